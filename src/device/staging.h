@@ -1,0 +1,18 @@
+/* Moving views between ordinary host memory and the device, on several threads, through small pinned chunks.
+ *
+ * The two views have one shape and any strides. An upload may widen single precision. */
+#ifndef CS_DEVICE_STAGING_H
+#define CS_DEVICE_STAGING_H
+
+#include "device/context.h"
+
+/* Acts as an operation on `queue`. The host view has been read when this returns. */
+cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_error *err);
+
+/* Waits for the work in `queue`. The host view has been written when this returns. */
+cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err);
+
+/* For context.c. Accepts NULL. */
+void cs_staging_destroy(struct cs_staging *staging, cs_device *device);
+
+#endif
