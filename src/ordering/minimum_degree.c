@@ -1,0 +1,349 @@
+/* Approximate minimum degree on the columns, after Davis, Gilbert, Larimore and Ng (ACM TOMS 30(3), 2004) and
+ * Amestoy, Davis and Duff (SIAM J. Matrix Anal. Appl. 17(4), 1996).
+ *
+ * The graph of AᵀA is a union of cliques, one for each row of A. Eliminating a column replaces the cliques
+ * that hold it by their union, so the lists never outgrow A. Columns that come to lie in the same cliques
+ * merge into one node, whose weight is their number. */
+#include "ordering/minimum_degree.h"
+
+#include <string.h>
+
+#include "ordering/density.h"
+
+/* List entries visited between two polls: about a millisecond. */
+#define POLL_WORK 262144
+/* A column is never set aside unless it is this many times as long as the average. */
+#define UNUSUAL_LENGTH 10
+
+enum { NONE = -1 };
+
+typedef struct {
+    int64_t start; /* of its cliques, in `memberships` */
+    int32_t length;
+    int32_t weight; /* 0 once merged, eliminated or set aside; negated while in the newest clique */
+    int32_t degree; /* a bound on the weight of its neighbours */
+    int32_t key;    /* its list in `queue`, or in `twins` while in the newest clique */
+    int32_t next, previous;
+} node;
+
+typedef struct {
+    int64_t start; /* of its nodes, in `members` */
+    int32_t length;
+    int32_t weight;  /* of its nodes; 0 once absorbed */
+    int32_t outside; /* the part of that weight that is not in clique `seen_by` */
+    int32_t seen_by;
+} clique;
+
+typedef struct {
+    int32_t columns, count;
+    node *nodes;
+    clique *cliques;
+    int32_t *memberships, *members;
+    int64_t members_used, members_room;
+    int32_t cliques_made;
+    int32_t *ring;     /* by column: the next in the circle of those that merged with it */
+    int32_t *queue;    /* by key: a doubly linked list of nodes */
+    int32_t lowest;    /* no list below this key holds a node */
+    int32_t *twins;    /* by hash: a list of the nodes of the newest clique */
+    int32_t remaining; /* the weight of all nodes */
+    int32_t *order;
+    int32_t ordered, wanted;
+    int64_t work;
+} quotient_graph;
+
+static inline void enqueue(quotient_graph *g, int32_t v, int32_t key) {
+    node *self = &g->nodes[v];
+    self->key = key;
+    self->previous = NONE;
+    self->next = g->queue[key];
+    if (self->next != NONE)
+        g->nodes[self->next].previous = v;
+    g->queue[key] = v;
+    if (key < g->lowest)
+        g->lowest = key;
+}
+
+static inline void dequeue(quotient_graph *g, const node *self) {
+    if (self->next != NONE)
+        g->nodes[self->next].previous = self->previous;
+    if (self->previous != NONE)
+        g->nodes[self->previous].next = self->next;
+    else
+        g->queue[self->key] = self->next;
+}
+
+static int32_t dequeue_lowest(quotient_graph *g) {
+    while (g->queue[g->lowest] == NONE)
+        g->lowest++;
+    const int32_t v = g->queue[g->lowest];
+    dequeue(g, &g->nodes[v]);
+    return v;
+}
+
+/* Appends the columns of a node to the order. */
+static void retire(quotient_graph *g, int32_t v) {
+    int32_t column = v;
+    do {
+        g->order[g->ordered++] = column;
+        g->remaining--;
+        column = g->ring[column];
+    } while (column != v);
+    g->nodes[v].weight = 0;
+}
+
+/* Gives each column its room, and sets the dense ones aside at the end of the order: a step would have to
+ * read their long lists, and they would come late in any case. */
+static void place_nodes(quotient_graph *g, const cs_pattern *by_row) {
+    memset(g->nodes, 0, (size_t)g->columns * sizeof *g->nodes);
+    for (int32_t row = 0; row < by_row->rows; row++)
+        if (cs_pattern_length(by_row, row) > 1)
+            for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
+                g->nodes[by_row->index[k]].length++;
+    int64_t start = 0;
+    cs_census census = {0};
+    for (int32_t v = 0; v < g->columns; v++)
+        cs_census_add(&census, g->nodes[v].length);
+    const int64_t dense = cs_max(cs_census_limit(&census, cs_min(by_row->rows, g->columns)),
+                                 UNUSUAL_LENGTH * census.entries / cs_max(g->columns, 1));
+    for (int32_t v = g->columns - 1; v >= 0; v--) {
+        node *self = &g->nodes[v];
+        g->ring[v] = v;
+        g->queue[v] = g->twins[v] = NONE;
+        if (self->length <= dense) {
+            self->start = start;
+            self->weight = 1;
+            start += self->length;
+            g->remaining++;
+        } else if (v < g->count) {
+            g->order[--g->wanted] = v;
+        }
+        self->length = 0;
+    }
+}
+
+static void load_cliques(quotient_graph *g, const cs_pattern *by_row) {
+    for (int32_t row = 0; row < by_row->rows; row++) {
+        int32_t *list = g->members + g->members_used, length = 0;
+        for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
+            if (g->nodes[by_row->index[k]].weight)
+                list[length++] = by_row->index[k];
+        if (length < 2)
+            continue;
+        for (int32_t k = 0; k < length; k++) {
+            node *member = &g->nodes[list[k]];
+            g->memberships[member->start + member->length++] = g->cliques_made;
+            member->degree = (int32_t)cs_min((int64_t)member->degree + length - 1, g->remaining - 1);
+        }
+        g->cliques[g->cliques_made++] = (clique){g->members_used, length, length, 0, NONE};
+        g->members_used += length;
+    }
+    for (int32_t v = g->count - 1; v >= 0; v--)
+        if (g->nodes[v].weight)
+            enqueue(g, v, g->nodes[v].degree);
+}
+
+/* Closes the gaps in `members`, where the cliques lie in the order of their numbers. */
+static void compact(quotient_graph *g) {
+    int64_t used = 0;
+    for (clique *self = g->cliques; self < g->cliques + g->cliques_made; self++) {
+        if (self->weight == 0)
+            continue;
+        const int32_t *list = g->members + self->start;
+        self->start = used;
+        for (int32_t k = 0; k < self->length; k++)
+            if (g->nodes[list[k]].weight)
+                g->members[used++] = list[k];
+        self->length = (int32_t)(used - self->start);
+    }
+    g->members_used = used;
+}
+
+/* Absorbs the cliques of the pivot into a new one, and takes its nodes out of the queue. */
+static clique unite(quotient_graph *g, const node *pivot) {
+    if (g->members_room - g->members_used < g->remaining)
+        compact(g);
+    clique made = {.start = g->members_used, .seen_by = NONE};
+    int32_t *list = g->members + made.start;
+    for (int32_t i = 0; i < pivot->length; i++) {
+        clique *old = &g->cliques[g->memberships[pivot->start + i]];
+        const int32_t *old_list = g->members + old->start;
+        for (int32_t k = 0, length = old->length; k < length; k++) {
+            const int32_t v = old_list[k];
+            node *member = &g->nodes[v];
+            if (member->weight <= 0)
+                continue;
+            made.weight += member->weight;
+            member->weight = -member->weight;
+            list[made.length++] = v;
+            if (v < g->count)
+                dequeue(g, member);
+        }
+        old->weight = 0;
+    }
+    return made;
+}
+
+/* Finds how much of each clique that meets the new one lies outside it, and drops the absorbed ones. */
+static void measure_overlaps(quotient_graph *g, const clique *made) {
+    const int32_t id = g->cliques_made;
+    clique *cliques = g->cliques;
+    for (int32_t k = 0; k < made->length; k++) {
+        node *member = &g->nodes[g->members[made->start + k]];
+        int32_t *list = g->memberships + member->start, kept = 0;
+        const int32_t length = member->length, weight = -member->weight;
+        for (int32_t i = 0; i < length; i++) {
+            clique *other = &cliques[list[i]];
+            list[kept] = list[i];
+            kept += other->weight != 0;
+            other->outside = (other->seen_by == id ? other->outside : other->weight) - weight;
+            other->seen_by = id;
+        }
+        member->length = kept;
+        g->work += length;
+    }
+}
+
+/* Bounds the degree of each node outside the new clique, and files the node under a hash of its cliques. A
+ * clique with nothing outside is absorbed, and a node with nothing outside is eliminated with the pivot. */
+static void bound_degrees(quotient_graph *g, clique *made) {
+    clique *cliques = g->cliques;
+    for (int32_t k = 0; k < made->length; k++) {
+        const int32_t v = g->members[made->start + k];
+        node *member = &g->nodes[v];
+        int32_t *list = g->memberships + member->start, kept = 0;
+        int64_t outside = 0;
+        uint32_t hash = 0;
+        for (int32_t i = 0, length = member->length; i < length; i++) {
+            clique *other = &cliques[list[i]];
+            if (other->outside == 0) {
+                other->weight = 0;
+                continue;
+            }
+            outside += other->outside;
+            hash += (uint32_t)list[i];
+            list[kept++] = list[i];
+        }
+        if (kept == 0 && v < g->count) {
+            made->weight += member->weight;
+            retire(g, v);
+            continue;
+        }
+        /* There is room: the node has lost a clique of the pivot. */
+        list[kept] = g->cliques_made;
+        member->length = kept + 1;
+        member->degree = (int32_t)cs_min(member->degree, outside);
+        const uint64_t slots = (uint64_t)cs_min(4 * (int64_t)made->length, g->columns);
+        member->key = (int32_t)((uint64_t)(hash * 0x9E3779B1U) * slots >> 32);
+        member->next = g->twins[member->key];
+        g->twins[member->key] = v;
+    }
+}
+
+/* Lists of cliques are always in ascending order, so equal sets are equal lists. */
+static bool are_twins(const quotient_graph *g, int32_t u, int32_t v) {
+    const node *a = &g->nodes[u], *b = &g->nodes[v];
+    if (a->length != b->length || (u < g->count) != (v < g->count))
+        return false;
+    int32_t i = 0;
+    while (i < a->length && g->memberships[a->start + i] == g->memberships[b->start + i])
+        i++;
+    return i == a->length;
+}
+
+static void merge_twins(quotient_graph *g, const clique *made) {
+    for (int32_t k = 0; k < made->length; k++) {
+        const node *member = &g->nodes[g->members[made->start + k]];
+        if (member->weight == 0)
+            continue;
+        for (int32_t u = g->twins[member->key]; u != NONE; u = g->nodes[u].next)
+            for (int32_t *link = &g->nodes[u].next; *link != NONE;) {
+                const int32_t v = *link, after = g->ring[u];
+                if (!are_twins(g, u, v)) {
+                    link = &g->nodes[v].next;
+                    continue;
+                }
+                g->nodes[u].weight += g->nodes[v].weight;
+                g->nodes[v].weight = 0;
+                g->ring[u] = g->ring[v];
+                g->ring[v] = after;
+                *link = g->nodes[v].next;
+            }
+        g->twins[member->key] = NONE;
+    }
+}
+
+/* Keeps the new clique, and returns its nodes to the queue. */
+static void requeue(quotient_graph *g, clique made) {
+    int32_t *list = g->members + made.start, kept = 0;
+    for (int32_t k = 0; k < made.length; k++) {
+        const int32_t v = list[k];
+        node *member = &g->nodes[v];
+        if (member->weight == 0)
+            continue;
+        member->weight = -member->weight;
+        list[kept++] = v;
+        if (v >= g->count)
+            continue;
+        member->degree =
+            (int32_t)cs_min((int64_t)member->degree + made.weight, g->remaining) - member->weight;
+        enqueue(g, v, member->degree);
+    }
+    made.length = kept;
+    g->members_used += kept;
+    g->cliques[g->cliques_made++] = made;
+}
+
+/* Dense rows stay in the graph, so their columns come late. Where such rows overlap, each of the last steps
+ * is as long as they are. Once those steps have spent the allowance, the rest goes by its last degrees: its
+ * factor is dense in any order. */
+static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_workers *workers, cs_error *err) {
+    const int64_t dense = cs_dense_length(g->columns);
+    int64_t dense_work_left = cs_dense_allowance(entries), next_poll = POLL_WORK;
+    while (g->ordered < g->wanted) {
+        const int32_t pivot = dequeue_lowest(g);
+        retire(g, pivot);
+        if (g->nodes[pivot].length == 0 || dense_work_left < 0)
+            continue;
+        const int64_t work_before = g->work;
+        clique made = unite(g, &g->nodes[pivot]);
+        measure_overlaps(g, &made);
+        bound_degrees(g, &made);
+        merge_twins(g, &made);
+        requeue(g, made);
+        if (made.length > dense)
+            dense_work_left -= g->work - work_before;
+        if (g->work >= next_poll) {
+            CS_CHECK(cs_workers_poll(workers, err));
+            next_poll = g->work + POLL_WORK;
+        }
+    }
+    return CS_OK;
+}
+
+cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *order, cs_scratch *scratch,
+                            cs_workers *workers, cs_error *err) {
+    const int64_t entries = cs_pattern_entries(by_row), cliques = (int64_t)by_row->rows + count;
+    if (cliques > INT32_MAX)
+        return CS_FAIL(err, CS_BAD_VALUE,
+                       "cannot order a matrix whose rows and columns number 2^31 or more together");
+    const cs_scratch_mark mark = scratch->top;
+    quotient_graph g = {.columns = by_row->cols, .count = count, .order = order, .wanted = count};
+    /* With this much slack, the steps between two compactions pay for them. */
+    g.members_room = 2 * entries + 2 * (int64_t)g.columns;
+    cs_status status;
+
+    CS_TRY(CS_TAKE(g.members, g.members_room, scratch, err));
+    CS_TRY(CS_TAKE(g.cliques, cliques, scratch, err));
+    CS_TRY(CS_TAKE(g.nodes, g.columns, scratch, err));
+    CS_TRY(CS_TAKE(g.memberships, entries, scratch, err));
+    CS_TRY(CS_TAKE(g.ring, g.columns, scratch, err));
+    CS_TRY(CS_TAKE(g.queue, g.columns, scratch, err));
+    CS_TRY(CS_TAKE(g.twins, g.columns, scratch, err));
+    place_nodes(&g, by_row);
+    CS_TRY(cs_workers_poll(workers, err));
+    load_cliques(&g, by_row);
+    CS_TRY(eliminate_all(&g, entries, workers, err));
+done:
+    cs_scratch_rewind(scratch, mark);
+    return status;
+}
