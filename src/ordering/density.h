@@ -13,6 +13,11 @@ static inline int64_t cs_dense_length(int64_t side) {
     return cs_max(16, (int64_t)(10 * sqrt((double)side)));
 }
 
+/* No column counts as dense unless it is also ten times as long as the average. */
+static inline int64_t cs_unusual_length(int64_t entries, int64_t columns) {
+    return 10 * entries / cs_max(columns, 1);
+}
+
 /* The operations that long lists may cost: in proportion to the matrix, but about 0.1 s in any case. The
  * ratio admits the rows of 81 entries that three-dimensional elasticity has. */
 static inline int64_t cs_dense_allowance(int64_t entries) {

@@ -12,8 +12,11 @@
 
 /* List entries visited between two polls: about a millisecond. */
 #define POLL_WORK 262144
-/* A column is never set aside unless it is this many times as long as the average. */
-#define UNUSUAL_LENGTH 10
+/* Steps over more nodes than this share an allowance of visits, in proportion to the matrix but about 0.2 s
+ * in any case. Meshes, circuits and linear programs stay within it. */
+#define LONG_STEP 1024
+#define LONG_WORK_AN_ENTRY 32
+#define LONG_WORK_FLOOR 20000000
 
 enum { NONE = -1 };
 
@@ -104,7 +107,7 @@ static void place_nodes(quotient_graph *g, const cs_pattern *by_row) {
     for (int32_t v = 0; v < g->columns; v++)
         cs_census_add(&census, g->nodes[v].length);
     const int64_t dense = cs_max(cs_census_limit(&census, cs_min(by_row->rows, g->columns)),
-                                 UNUSUAL_LENGTH * census.entries / cs_max(g->columns, 1));
+                                 cs_unusual_length(census.entries, g->columns));
     for (int32_t v = g->columns - 1; v >= 0; v--) {
         node *self = &g->nodes[v];
         g->ring[v] = v;
@@ -293,16 +296,15 @@ static void requeue(quotient_graph *g, clique made) {
     g->cliques[g->cliques_made++] = made;
 }
 
-/* Dense rows stay in the graph, so their columns come late. Where such rows overlap, each of the last steps
- * is as long as they are. Once those steps have spent the allowance, the rest goes by its last degrees: its
- * factor is dense in any order. */
+/* Dense rows stay in the graph, so their columns come late. Where such rows overlap, the last steps are many
+ * and as long as the rows. Once they have spent their allowance, the rest goes by its last degrees: its
+ * factor is nearly dense in any order. */
 static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_workers *workers, cs_error *err) {
-    const int64_t dense = cs_dense_length(g->columns);
-    int64_t dense_work_left = cs_dense_allowance(entries), next_poll = POLL_WORK;
+    int64_t allowance = cs_max(LONG_WORK_AN_ENTRY * entries, LONG_WORK_FLOOR), next_poll = POLL_WORK;
     while (g->ordered < g->wanted) {
         const int32_t pivot = dequeue_lowest(g);
         retire(g, pivot);
-        if (g->nodes[pivot].length == 0 || dense_work_left < 0)
+        if (g->nodes[pivot].length == 0 || allowance < 0)
             continue;
         const int64_t work_before = g->work;
         clique made = unite(g, &g->nodes[pivot]);
@@ -310,8 +312,8 @@ static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_workers *w
         bound_degrees(g, &made);
         merge_twins(g, &made);
         requeue(g, made);
-        if (made.length > dense)
-            dense_work_left -= g->work - work_before;
+        if (made.length > LONG_STEP)
+            allowance -= g->work - work_before;
         if (g->work >= next_poll) {
             CS_CHECK(cs_workers_poll(workers, err));
             next_poll = g->work + POLL_WORK;
@@ -345,5 +347,13 @@ cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *or
     CS_TRY(eliminate_all(&g, entries, workers, err));
 done:
     cs_scratch_rewind(scratch, mark);
+    return status;
+}
+
+cs_status cs_minimum_degree_all(const cs_pattern *by_row, int32_t *order, cs_workers *workers,
+                                cs_error *err) {
+    cs_scratch scratch = {0};
+    const cs_status status = cs_minimum_degree(by_row, by_row->cols, order, &scratch, workers, err);
+    cs_scratch_free(&scratch);
     return status;
 }

@@ -11,4 +11,7 @@
 cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *order, cs_scratch *scratch,
                             cs_workers *workers, cs_error *err);
 
+/* The same for all the columns, in memory of its own. */
+cs_status cs_minimum_degree_all(const cs_pattern *by_row, int32_t *order, cs_workers *workers, cs_error *err);
+
 #endif

@@ -4,8 +4,28 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "ordering/density.h"
+#include "ordering/dissection.h"
 #include "ordering/minimum_degree.h"
 #include "sparse/etree.h"
+
+/* The model behind CS_ORDER_AUTO, in seconds. It describes a machine of 16 cores and a data-centre GPU, not
+ * the one at hand, so that a pattern gets the same order everywhere. The ordering times are fitted to meshes,
+ * circuits and linear programs of 1e4 to 5e6 entries, for dissection from its work and its critical path, and
+ * are mostly within a factor of two. */
+#define AMD_SECONDS_AN_ENTRY 0.17e-6
+#define ND_SECONDS 5e-3
+#define ND_SECONDS_AN_ENTRY 0.04e-6
+#define ND_SECONDS_A_PAIR 0.012e-6 /* of entries in one row */
+/* Round figures for the factorization, which takes two flops or more for each unit of `squares`. A GPU also
+ * waits for each column on the tree's longest path. */
+#define CPU_SECONDS_A_SQUARE 2e-10
+#define GPU_SECONDS_A_SQUARE 4e-12
+#define GPU_SECONDS_A_COLUMN 5e-6
+/* The share of the factorization that one ordering may hope to save over the other. On large problems
+ * dissection saves 10% to 75% of the work; minimum degree seldom saves any, and then about 20%. */
+#define ND_SAVING 0.6
+#define AMD_SAVING 0.1
 
 typedef struct {
     const cs_pattern *by_row, *by_column;
@@ -38,10 +58,9 @@ static cs_status find_order(const problem *p, cs_elimination *plan, cs_error *er
             plan->order[k] = k;
         return CS_OK;
     }
-    cs_scratch scratch = {0};
-    const cs_status status = cs_minimum_degree(p->by_row, cols, plan->order, &scratch, p->workers, err);
-    cs_scratch_free(&scratch);
-    return status;
+    if (plan->method == CS_ORDER_ND)
+        return cs_nested_dissection(p->by_row, p->by_column, plan->order, p->workers, err);
+    return cs_minimum_degree_all(p->by_row, plan->order, p->workers, err);
 }
 
 /* The caller frees `plan` whatever the outcome. */
@@ -58,6 +77,55 @@ static cs_status plan_with(const problem *p, cs_order_method method, cs_eliminat
     return cs_row_counts(p->by_column, plan, p->workers, err);
 }
 
+static double dissection_seconds(const cs_pattern *by_row) {
+    const int64_t dense = cs_dense_length(by_row->cols);
+    int64_t pairs = 0;
+    for (int32_t row = 0; row < by_row->rows; row++) {
+        const int64_t length = cs_pattern_length(by_row, row);
+        pairs += length <= dense ? length * length : 0;
+    }
+    return ND_SECONDS + ND_SECONDS_AN_ENTRY * (double)cs_pattern_entries(by_row) +
+           ND_SECONDS_A_PAIR * (double)pairs;
+}
+
+static cs_status factor_seconds(const cs_elimination *plan, int32_t steps, double *seconds, cs_error *err) {
+    int32_t *depth, height = 0;
+    CS_CHECK(CS_NEW(depth, steps, err));
+    for (int32_t k = steps - 1; k >= 0; k--) {
+        depth[k] = plan->parent[k] < 0 ? 1 : depth[plan->parent[k]] + 1;
+        height = depth[k] > height ? depth[k] : height;
+    }
+    cs_free(depth);
+    *seconds = fmin(CPU_SECONDS_A_SQUARE * plan->squares,
+                    GPU_SECONDS_A_SQUARE * plan->squares + GPU_SECONDS_A_COLUMN * height);
+    return CS_OK;
+}
+
+/* Runs the ordering that should be quicker, then the other if it may save more than it costs. */
+static cs_status plan_best(const problem *p, cs_elimination *plan, cs_error *err) {
+    const double amd = AMD_SECONDS_AN_ENTRY * (double)cs_pattern_entries(p->by_row);
+    const double nd = dissection_seconds(p->by_row);
+    const bool dissect_first = nd < amd;
+    cs_elimination rival = {0};
+    double seconds, rival_seconds;
+    cs_status status;
+
+    CS_CHECK(plan_with(p, dissect_first ? CS_ORDER_ND : CS_ORDER_AMD, plan, err));
+    CS_CHECK(factor_seconds(plan, p->by_row->cols, &seconds, err));
+    if (dissect_first ? AMD_SAVING * seconds < amd : ND_SAVING * seconds < nd)
+        return CS_OK;
+    CS_TRY(plan_with(p, dissect_first ? CS_ORDER_AMD : CS_ORDER_ND, &rival, err));
+    CS_TRY(factor_seconds(&rival, p->by_row->cols, &rival_seconds, err));
+    if (rival_seconds < seconds) {
+        const cs_elimination loser = *plan;
+        *plan = rival;
+        rival = loser;
+    }
+done:
+    cs_elimination_free(&rival);
+    return status;
+}
+
 cs_status cs_elimination_create(const cs_pattern *by_row, const cs_pattern *by_column, cs_order_method method,
                                 const int32_t *given, cs_workers *workers, cs_elimination *out,
                                 cs_error *err) {
@@ -68,7 +136,7 @@ cs_status cs_elimination_create(const cs_pattern *by_row, const cs_pattern *by_c
     *out = (cs_elimination){0};
     if (!by_column)
         CS_TRY(cs_pattern_transpose(by_row, &transposed, NULL, workers, err));
-    CS_TRY(plan_with(&p, method == CS_ORDER_AUTO || method == CS_ORDER_ND ? CS_ORDER_AMD : method, out, err));
+    CS_TRY(method == CS_ORDER_AUTO ? plan_best(&p, out, err) : plan_with(&p, method, out, err));
 done:
     cs_pattern_free(&transposed);
     if (status != CS_OK)

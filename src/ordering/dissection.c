@@ -1,0 +1,326 @@
+/* Nested dissection (George, SIAM J. Numer. Anal. 10(2), 1973) of the graph of AᵀA: a separator goes last,
+ * and each side is ordered in the same way, down to leaves that go by minimum degree.
+ *
+ * A region is a range of the final order and a range of edges. It keeps its graph in those ranges of one of
+ * two stores, and writes the graphs of its sides to the same ranges of the other. So regions share nothing,
+ * and need no memory of their own. */
+#include "ordering/dissection.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "ordering/density.h"
+#include "ordering/locality.h"
+#include "ordering/minimum_degree.h"
+#include "ordering/separator.h"
+
+/* Leaves of 64 give 0.5% less fill than leaves of 128, and leaves of 256 give 1% more. Each halving costs a
+ * tenth more time. */
+#define LEAF_VERTICES 160
+/* A region gets this many attempts at a separator for the whole graph, in proportion to its size: the large
+ * separators decide the work of the factorization, and are found while most threads are idle. */
+#define ATTEMPTS_A_LEVEL 16
+/* A cut with a side below this share of the region gains nothing, and the region becomes a leaf. */
+#define LEAST_SIDE_SHARE 32
+/* Below this size a region takes under a millisecond, and stays with the thread that made it. */
+#define JOB_EDGES 8192
+
+typedef struct {
+    cs_graph graph;
+    int32_t *column; /* by vertex */
+} store;
+
+typedef struct {
+    cs_column_set columns;
+    store stores[2];
+    uint8_t *row_taken; /* a row meets one leaf only, so one thread reads and writes each */
+    int32_t *order;
+} dissection;
+
+typedef struct {
+    const dissection *whole;
+    int store;
+    int32_t first, vertices;
+    int64_t first_edge, edges;
+} region;
+
+static store view_of(const region *r) {
+    const store *in = &r->whole->stores[r->store];
+    const cs_graph graph = {.vertices = r->vertices,
+                            .total_weight = r->vertices,
+                            .edges = r->edges,
+                            .start = in->graph.start + r->first,
+                            .degree = in->graph.degree + r->first,
+                            .adjacent = in->graph.adjacent};
+    return (store){graph, in->column + r->first};
+}
+
+/* Lists the rows that meet a leaf, and counts their entries. */
+static cs_status take_rows(const dissection *whole, const store *leaf, int32_t **rows, int32_t *count,
+                           int64_t *entries, cs_scratch *scratch, cs_error *err) {
+    const cs_pattern *by_column = whole->columns.by_column;
+    int64_t most = 0;
+    for (int32_t v = 0; v < leaf->graph.vertices; v++)
+        most += cs_pattern_length(by_column, leaf->column[v]);
+    CS_CHECK(CS_TAKE(*rows, most, scratch, err));
+    for (int32_t v = 0; v < leaf->graph.vertices; v++)
+        for (int64_t k = by_column->start[leaf->column[v]]; k < by_column->start[leaf->column[v] + 1]; k++) {
+            const int32_t row = by_column->index[k], length = cs_pattern_length(whole->columns.by_row, row);
+            if (length < 2 || length > whole->columns.longest_row || whole->row_taken[row])
+                continue;
+            whole->row_taken[row] = 1;
+            (*rows)[(*count)++] = row;
+            *entries += length;
+        }
+    return CS_OK;
+}
+
+/* Minimum degree sees the separators around the leaf as its border (Pellegrini, Roman and Amestoy,
+ * Concurrency Pract. Exper. 12(2), 2000). */
+static cs_status order_leaf(const region *r, cs_hand *hand, cs_error *err) {
+    const cs_pattern *by_row = r->whole->columns.by_row;
+    const store leaf = view_of(r);
+    cs_pattern local = {.cols = r->vertices};
+    int32_t *rows, *column, *number = hand->slots, *order = r->whole->order + r->first;
+    int64_t entries = 0;
+    CS_CHECK(take_rows(r->whole, &leaf, &rows, &local.rows, &entries, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(local.start, (int64_t)local.rows + 1, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(local.index, entries, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(column, r->vertices + entries, &hand->scratch, err));
+    for (int32_t v = 0; v < r->vertices; v++) {
+        column[v] = leaf.column[v];
+        number[column[v]] = v + 1;
+    }
+    local.start[0] = entries = 0;
+    for (int32_t i = 0; i < local.rows; i++) {
+        for (int64_t k = by_row->start[rows[i]]; k < by_row->start[rows[i] + 1]; k++) {
+            const int32_t other = by_row->index[k];
+            if (!number[other]) {
+                column[local.cols++] = other;
+                number[other] = local.cols;
+            }
+            local.index[entries++] = number[other] - 1;
+        }
+        local.start[i + 1] = entries;
+    }
+    for (int32_t v = 0; v < local.cols; v++)
+        number[column[v]] = 0;
+    CS_CHECK(cs_minimum_degree(&local, r->vertices, order, &hand->scratch, hand->workers, err));
+    for (int32_t k = 0; k < r->vertices; k++)
+        order[k] = column[order[k]];
+    return CS_OK;
+}
+
+typedef struct {
+    int64_t vertices[CS_PARTS], edges[CS_PARTS];
+} tally;
+
+typedef struct {
+    store from, sides[2];
+    const uint8_t *part;
+    int32_t *separator; /* its place in the order */
+    int32_t *renamed;   /* by vertex: its number in its side, or -1 */
+    tally *before;      /* by piece */
+    int64_t grain, first_edge[2];
+} split_job;
+
+static cs_status tally_parts(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
+    (void)hand;
+    (void)err;
+    const split_job *job = arg;
+    tally sum = {{0}, {0}};
+    for (int64_t v = first; v < last; v++)
+        for (int side = CS_LEFT; side <= CS_RIGHT; side++) {
+            sum.vertices[side] += job->part[v] == side;
+            sum.edges[side] += job->part[v] == side ? job->from.graph.degree[v] : 0;
+        }
+    sum.vertices[CS_SEPARATOR] = last - first - sum.vertices[CS_LEFT] - sum.vertices[CS_RIGHT];
+    job->before[first / job->grain] = sum;
+    return CS_OK;
+}
+
+static cs_status rename_vertices(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
+    (void)hand;
+    (void)err;
+    const split_job *job = arg;
+    tally next = job->before[first / job->grain];
+    int32_t *columns[CS_PARTS] = {job->sides[CS_LEFT].column, job->sides[CS_RIGHT].column, job->separator};
+    for (int64_t v = first; v < last; v++) {
+        const int part = job->part[v];
+        const int32_t number = (int32_t)next.vertices[part]++;
+        columns[part][number] = job->from.column[v];
+        job->renamed[v] = part == CS_SEPARATOR ? -1 : number;
+    }
+    return CS_OK;
+}
+
+static cs_status copy_edges(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
+    (void)hand;
+    (void)err;
+    const split_job *job = arg;
+    const int32_t *renamed = job->renamed;
+    tally next = job->before[first / job->grain];
+    for (int64_t v = first; v < last; v++) {
+        const int side = job->part[v];
+        if (side == CS_SEPARATOR || job->sides[side].graph.vertices <= LEAF_VERTICES)
+            continue;
+        const cs_graph *to = &job->sides[side].graph;
+        const int64_t start = job->first_edge[side] + next.edges[side];
+        const int32_t *list = cs_neighbours(&job->from.graph, (int32_t)v);
+        int32_t *copy = to->adjacent + start, kept = 0;
+        for (int32_t k = 0, degree = job->from.graph.degree[v]; k < degree; k++) {
+            const int32_t other = renamed[list[k]];
+            copy[kept] = other;
+            kept += other >= 0;
+        }
+        to->start[renamed[v]] = start;
+        to->degree[renamed[v]] = kept;
+        next.edges[side] += kept;
+    }
+    return CS_OK;
+}
+
+/* Orders the separator, and makes regions of the sides. */
+static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_hand *hand, cs_error *err) {
+    split_job job = {.from = view_of(r), .part = cut->part};
+    job.grain = 2 * cs_graph_grain(&job.from.graph);
+    job.separator = r->whole->order + r->first + r->vertices - cut->length;
+    const int64_t pieces = cs_ceil_div(r->vertices, job.grain);
+    CS_CHECK(CS_TAKE(job.renamed, r->vertices, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(job.before, pieces, &hand->scratch, err));
+    CS_CHECK(cs_crew_for(hand, r->vertices, job.grain, tally_parts, &job, err));
+    tally sum = {{0}, {0}};
+    for (int64_t i = 0; i < pieces; i++) {
+        const tally own = job.before[i];
+        job.before[i] = sum;
+        for (int part = 0; part < CS_PARTS; part++) {
+            sum.vertices[part] += own.vertices[part];
+            sum.edges[part] += own.edges[part];
+        }
+    }
+    for (int side = CS_LEFT; side <= CS_RIGHT; side++) {
+        job.first_edge[side] = r->first_edge + side * sum.edges[CS_LEFT];
+        sides[side] = (region){.whole = r->whole,
+                               .store = 1 - r->store,
+                               .first = r->first + side * cut->weight[CS_LEFT],
+                               .vertices = cut->weight[side],
+                               .first_edge = job.first_edge[side],
+                               .edges = sum.edges[side]};
+        job.sides[side] = view_of(&sides[side]);
+    }
+    CS_CHECK(cs_crew_for(hand, r->vertices, job.grain, rename_vertices, &job, err));
+    return cs_crew_for(hand, r->vertices, job.grain, copy_edges, &job, err);
+}
+
+/* Leaves `sides` empty if the region is a leaf. */
+static cs_status bisect(const region *r, region sides[2], cs_hand *hand, cs_error *err) {
+    if (r->vertices <= LEAF_VERTICES || r->edges == 0)
+        return order_leaf(r, hand, err);
+    const cs_graph graph = view_of(r).graph;
+    const int64_t share = (int64_t)r->vertices * ATTEMPTS_A_LEVEL / r->whole->stores[0].graph.vertices;
+    cs_cut cut;
+    CS_CHECK(cs_cut_take(&cut, r->vertices, &hand->scratch, err));
+    CS_CHECK(cs_find_separator(&graph, (int)cs_clamp(share, 1, CS_MOST_ATTEMPTS), &cut, hand, err));
+    if (cs_min(cut.weight[CS_LEFT], cut.weight[CS_RIGHT]) <= r->vertices / LEAST_SIDE_SHARE)
+        return order_leaf(r, hand, err);
+    return split(r, &cut, sides, hand, err);
+}
+
+static cs_status dissect(void *arg, cs_hand *hand, cs_error *err) {
+    const cs_scratch_mark mark = hand->scratch.top;
+    region sides[2] = {{0}, {0}};
+    CS_CHECK(cs_workers_poll(hand->workers, err));
+    CS_CHECK(bisect(arg, sides, hand, err));
+    cs_scratch_rewind(&hand->scratch, mark);
+    if (sides[CS_LEFT].vertices == 0)
+        return CS_OK;
+    const int larger = sides[CS_RIGHT].edges > sides[CS_LEFT].edges;
+    region *other = &sides[1 - larger];
+    if (other->edges + other->vertices >= JOB_EDGES)
+        CS_CHECK(cs_crew_spawn(hand, dissect, other, sizeof *other, other->edges, err));
+    else
+        CS_CHECK(dissect(other, hand, err));
+    return dissect(&sides[larger], hand, err);
+}
+
+static cs_status begin(void *arg, cs_hand *hand, cs_error *err) {
+    dissection *whole = arg;
+    cs_graph *graph = &whole->stores[0].graph;
+    CS_CHECK(cs_column_graph(&whole->columns, graph, hand, err));
+    CS_CHECK(CS_NEW(whole->stores[1].graph.adjacent, graph->edges, err));
+    region all = {.whole = whole, .vertices = graph->vertices, .edges = graph->edges};
+    if (cs_graph_is_scattered(graph)) {
+        const store *local = &whole->stores[all.store = 1];
+        CS_CHECK(cs_graph_renumber(graph, &local->graph, local->column, hand, err));
+        for (int32_t v = 0; v < all.vertices; v++)
+            local->column[v] = whole->stores[0].column[local->column[v]];
+    }
+    return dissect(&all, hand, err);
+}
+
+/* Sets aside, at the end of the order, the dense columns and the columns of dense rows: no separator could do
+ * without them. Bounds the edges among the rest. */
+static void choose_columns(dissection *whole) {
+    cs_column_set *columns = &whole->columns;
+    const cs_pattern *by_row = columns->by_row;
+    cs_graph *graph = &whole->stores[0].graph;
+    cs_census census = {0};
+    for (int32_t row = 0; row < by_row->rows; row++)
+        cs_census_add(&census, cs_pattern_length(by_row, row));
+    columns->longest_row = cs_census_limit(&census, by_row->cols);
+    memset(columns->vertex, 0, (size_t)by_row->cols * sizeof *columns->vertex);
+    int32_t end = by_row->cols;
+    for (int32_t row = 0; row < by_row->rows; row++) {
+        const int64_t length = cs_pattern_length(by_row, row);
+        if (length <= columns->longest_row) {
+            graph->edges += length * (length - 1);
+            continue;
+        }
+        for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
+            columns->vertex[by_row->index[k]] = -1;
+    }
+    const int64_t dense =
+        cs_max(cs_dense_length(by_row->cols), cs_unusual_length(census.entries, by_row->cols));
+    for (int32_t column = 0; column < by_row->cols; column++) {
+        if (columns->vertex[column] < 0 || cs_pattern_length(columns->by_column, column) > dense) {
+            columns->vertex[column] = -1;
+            whole->order[--end] = column;
+        } else {
+            columns->column[graph->vertices] = column;
+            columns->vertex[column] = graph->vertices++;
+        }
+    }
+}
+
+cs_status cs_nested_dissection(const cs_pattern *by_row, const cs_pattern *by_column, int32_t *order,
+                               cs_workers *workers, cs_error *err) {
+    const int32_t cols = by_row->cols;
+    dissection whole = {.columns = {.by_row = by_row, .by_column = by_column}, .order = order};
+    cs_status status;
+
+    for (int i = 0; i < 2; i++) {
+        CS_TRY(CS_NEW(whole.stores[i].graph.start, cols, err));
+        CS_TRY(CS_NEW(whole.stores[i].graph.degree, cols, err));
+        CS_TRY(CS_NEW(whole.stores[i].column, cols, err));
+    }
+    CS_TRY(CS_NEW_ZEROED(whole.row_taken, by_row->rows, err));
+    whole.columns.column = whole.stores[0].column;
+    whole.columns.vertex = whole.stores[1].column;
+    choose_columns(&whole);
+    if (whole.stores[0].graph.vertices < cols / 2) {
+        CS_TRY(cs_minimum_degree_all(by_row, order, workers, err));
+        goto done;
+    }
+    const int64_t threads =
+        cs_clamp(whole.stores[0].graph.edges / (2 * JOB_EDGES), 1, cs_workers_count(workers));
+    CS_TRY(cs_crew_run(workers, (int)threads, (int64_t)cols + 1, begin, &whole, err));
+done:
+    for (int i = 0; i < 2; i++) {
+        cs_free(whole.stores[i].graph.start);
+        cs_free(whole.stores[i].graph.degree);
+        cs_free(whole.stores[i].graph.adjacent);
+        cs_free(whole.stores[i].column);
+    }
+    cs_free(whole.row_taken);
+    return status;
+}
