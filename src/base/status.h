@@ -2,6 +2,8 @@
 #ifndef CS_BASE_STATUS_H
 #define CS_BASE_STATUS_H
 
+#include <stddef.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif

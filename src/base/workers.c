@@ -89,6 +89,8 @@ void cs_workers_begin(cs_workers *workers, cs_watch watch) {
 }
 
 int cs_workers_count(cs_workers *workers) {
+    if (!workers)
+        return 1;
     if (workers->allowed == 0) {
         cpu_set_t cores;
         long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
@@ -103,6 +105,8 @@ int cs_workers_count(cs_workers *workers) {
 }
 
 cs_status cs_workers_poll(cs_workers *workers, cs_error *err) {
+    if (!workers)
+        return CS_OK;
     const bool may_ask = workers->watch.should_stop && pthread_equal(pthread_self(), workers->caller);
     if (may_ask && !atomic_load(&workers->cancelled) && cs_microseconds() >= workers->next_poll) {
         if (workers->watch.should_stop(workers->watch.arg))
@@ -204,6 +208,11 @@ static void await_helpers(cs_workers *workers, int helpers) {
 
 cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
                          cs_error *err) {
+    if (!workers) {
+        for (int64_t index = 0; index < count; index++)
+            CS_CHECK(task(arg, index, 0, err));
+        return CS_OK;
+    }
     int helpers = (int)cs_min(threads, count) - 1;
     helpers = helpers > 0 ? start_helpers(workers, (int)cs_min(helpers, cs_workers_count(workers) - 1)) : 0;
     workers->task = task;

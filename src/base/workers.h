@@ -28,6 +28,8 @@ void cs_workers_destroy(cs_workers *workers);
 /* Starts a call on this thread. `watch` may be empty. */
 void cs_workers_begin(cs_workers *workers, cs_watch watch);
 
+/* In the three functions below, NULL is a team of the caller alone that is never cancelled. */
+
 /* The threads a loop may use: the caller's CPU affinity, capped by CUSOLVEPY_NUM_THREADS. */
 int cs_workers_count(cs_workers *workers);
 

@@ -20,7 +20,6 @@
 enum { CS_PLUGIN_VERSION = 1 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
-typedef struct cs_queue cs_queue;
 typedef struct cs_event cs_event;
 struct cs_workers;
 
@@ -34,7 +33,7 @@ typedef struct {
 /* A thread's stay on a device. */
 typedef struct {
     void *previous;      /* what `leave` makes current again */
-    uint64_t generation; /* changes when another library resets the device, which ends all we had there */
+    uint64_t generation; /* never 0; changes when another library resets the device */
 } cs_visit;
 
 typedef enum { CS_DEVICE_MEMORY, CS_PINNED_MEMORY } cs_memory_kind;
@@ -56,6 +55,7 @@ typedef struct cs_backend {
     void (*leave)(const cs_visit *visit);
 
     cs_status (*free_bytes)(int64_t *bytes, cs_error *err);
+    /* A failure for lack of memory gives the bytes needed and free. */
     cs_status (*allocate)(cs_memory_kind kind, int64_t bytes, void **out, cs_error *err);
     void (*release)(cs_memory_kind kind, void *block);
 
@@ -79,6 +79,7 @@ typedef struct cs_backend {
     cs_status (*copy)(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err);
 
     const cs_dense_ops *dense;
+    const struct cs_sparse_ops *sparse; /* see sparse_ops.h */
 } cs_backend;
 
 /* What a capsule named CS_PLUGIN_CAPSULE points at. It lives as long as the process. */

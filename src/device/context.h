@@ -26,7 +26,6 @@ typedef struct cs_context {
 
     /* The rest is private to this folder. */
     struct cs_context *next_idle;
-    cs_visit visit;
     cs_queue *queues[CS_QUEUES];
     bool queue_used[CS_QUEUES];
     cs_event *events[CS_EVENTS];
@@ -60,8 +59,11 @@ cs_status cs_context_settle(cs_context *context, cs_error *err);
 /* The context's cusolverSp handle, made on first use. */
 cs_status cs_context_sparse_handle(cs_context *context, struct cs_handle **out, cs_error *err);
 
-/* For the runtime. A context whose device is lost is destroyed without calling the backend. */
+/* For runtime.c: settles, and forgets which queues the call used. */
+cs_status cs_context_end_call(cs_context *context, cs_error *err);
+
+/* For device.c. What a context holds on a device that is not `reachable` is abandoned. */
 cs_status cs_context_create(cs_device *device, cs_context **out, cs_error *err);
-void cs_context_destroy(cs_context *context);
+void cs_context_destroy(cs_context *context, bool reachable);
 
 #endif

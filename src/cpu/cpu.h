@@ -1,0 +1,16 @@
+/* The backend on the host's LAPACK and BLAS. Its operations end before they return. */
+#ifndef CS_CPU_CPU_H
+#define CS_CPU_CPU_H
+
+#include "base/workers.h"
+#include "device/backend.h"
+
+struct cs_queue {
+    cs_workers *workers;
+};
+
+extern const cs_plugin cs_cpu_plugin;
+extern const cs_dense_ops cs_cpu_dense_ops;
+extern const struct cs_sparse_ops cs_cpu_sparse_ops;
+
+#endif

@@ -1,0 +1,48 @@
+/* Binding SciPy's BLAS and LAPACK. */
+#include "cpu/lapack.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/process.h"
+
+cs_lapack_routines cs_lapack[CS_FLOATING_DTYPES];
+static atomic_bool bound;
+
+static const struct {
+    const char *name;
+    size_t offset;
+} routines[] = {
+    {"gemm", offsetof(cs_lapack_routines, gemm)},   {"gemv", offsetof(cs_lapack_routines, gemv)},
+    {"trsm", offsetof(cs_lapack_routines, trsm)},   {"trmm", offsetof(cs_lapack_routines, trmm)},
+    {"getrf", offsetof(cs_lapack_routines, getrf)}, {"getrs", offsetof(cs_lapack_routines, getrs)},
+    {"geqrf", offsetof(cs_lapack_routines, geqrf)}, {"geqrt", offsetof(cs_lapack_routines, geqrt)},
+    {"larfg", offsetof(cs_lapack_routines, larfg)}, {"larft", offsetof(cs_lapack_routines, larft)},
+    {"larfb", offsetof(cs_lapack_routines, larfb)},
+};
+
+bool cs_lapack_bind(void *(*find)(void *arg, const char *name), void *arg) {
+    cs_lapack_routines found[CS_FLOATING_DTYPES];
+    for (int dtype = 0; dtype < CS_FLOATING_DTYPES; dtype++) {
+        for (size_t i = 0; i < sizeof routines / sizeof *routines; i++) {
+            char name[16];
+            snprintf(name, sizeof name, "%c%s", "sdcz"[dtype], routines[i].name);
+            void *routine = find(arg, name);
+            if (!routine)
+                return false;
+            memcpy((char *)&found[dtype] + routines[i].offset, &routine, sizeof routine);
+        }
+    }
+    cs_lock();
+    if (!atomic_load(&bound))
+        memcpy(cs_lapack, found, sizeof found);
+    atomic_store(&bound, true);
+    cs_unlock();
+    return true;
+}
+
+bool cs_lapack_is_bound(void) {
+    return atomic_load(&bound);
+}
