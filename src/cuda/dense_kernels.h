@@ -1,0 +1,25 @@
+/* Launchers of the dense kernels that are bound by memory. */
+#ifndef CS_CUDA_DENSE_KERNELS_H
+#define CS_CUDA_DENSE_KERNELS_H
+
+#include "cuda/common.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+cs_status cs_cuda_restrict_band(cs_queue *queue, const cs_restrict_args *args, cs_error *err);
+cs_status cs_cuda_norm(cs_queue *queue, const cs_norm_args *args, cs_error *err);
+cs_status cs_cuda_inspect(cs_queue *queue, const cs_inspect_args *args, cs_error *err);
+cs_status cs_cuda_fill(cs_queue *queue, const cs_fill_args *args, cs_error *err);
+cs_status cs_cuda_summarize(cs_queue *queue, const cs_summarize_args *args, cs_error *err);
+cs_status cs_cuda_determinant(cs_queue *queue, const cs_determinant_args *args, cs_error *err);
+
+/* Writes the address of each item of `a`, and then of `b` if there is one, as the batched routines want them.
+ */
+cs_status cs_cuda_list_items(cs_queue *queue, void **list, const cs_view *a, const cs_view *b, cs_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
