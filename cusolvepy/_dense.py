@@ -1,0 +1,297 @@
+"""The dense functions, with SciPy's signatures. The `overwrite_*` flags are accepted; inputs never change."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core, _jobs, _rescue
+from ._arrays import CODES, Array, as_array, parse_trans, readable, real_dtype, working_dtype
+from ._devices import choose
+from ._findings import Findings, check_on_singular
+from ._jobs import Band, SlogdetResult, gpu_is_faster
+from ._lu import LU
+from ._system import System, distinct_matrices, fill_nan, flat
+
+
+def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False) -> Array:
+    """With `promote`, scalars and vectors count as matrices, as they do in SciPy's `solve` and `lu_factor`."""
+    a = as_array(value, name)
+    if a.ndim < 2:
+        if not promote or (square and a.size != 1):
+            raise ValueError(f"{name} must be a matrix or a stack of them, but has shape {a.shape}")
+        a = np.atleast_2d(a)
+    if square and a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"{name} must be square, but has shape {a.shape}")
+    return a
+
+
+def _sides(b: ArrayLike, n: int) -> Array:
+    sides = as_array(b, "b")
+    return sides.reshape(1) if n == 1 and sides.ndim == 0 else sides
+
+
+def _solve(
+    a: Array,
+    b: Array | None,
+    band: Band | None,
+    check_finite: bool,
+    vector: bool,
+    on_singular: str,
+    vendor_only: bool,
+    device: str | None,
+) -> Array:
+    with_nan = check_on_singular(on_singular)
+    matrices = a if b is None or a.ndim == 2 else distinct_matrices(a)
+    distinct = matrices.shape[:-2]
+    system = System(a.shape, distinct, a.dtype, b, vector)
+    place = choose(device, gpu_is_faster(matrices, system.x.size))
+    if not system.x.size:
+        return system.result
+    matrices = flat(readable(matrices, system.dtype))
+    records = _core.dense(
+        place, CODES[system.dtype], _jobs.SCREEN, matrices, system.b, system.x, vendor_only, band
+    )
+    if not records:
+        return system.finish()
+    findings = Findings(records, system.dtype, distinct, a.shape[:-2])
+    if not with_nan:
+        return system.finish_or_raise(findings, check_finite)
+    hopeless = _rescue.solve_again(place, matrices, band, system, findings)
+    findings.warn_of_growth(hopeless | findings.mask(findings.ill_conditioned))
+    return system.finish_with_nan(findings, hopeless)
+
+
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+    *,
+    vector: bool = False,
+    on_singular: str = "raise",
+    algorithm: str = "auto",
+    device: str | None = None,
+) -> Array:
+    """Solves `a @ x = b` by LU with partial pivoting, as `scipy.linalg.solve` does. Stacks broadcast.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+    b : (n,) or (..., n, k) array_like
+    lower, assume_a
+        Say which entries of `a` are read. The solve is LU regardless.
+    check_finite
+        Raise ValueError for infs and NaNs. Without it, they give NaN in the result.
+    transposed
+        Solve with the transpose of `a`, not its adjoint.
+    vector
+        Read `b` as a stack of vectors, of shape (..., n).
+    on_singular : {"raise", "nan"}
+        "nan" quietly fills with NaN the items that have a zero pivot, non-finite input, or rcond < eps even after
+        row and column scaling.
+    algorithm : {"auto", "cusolver"}
+        "cusolver" forces the vendor's getrf and getrs.
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        The default is CUSOLVEPY_DEVICE, or else "auto".
+
+    Raises
+    ------
+    SingularMatrixError
+        If a pivot is exactly zero. Where rcond < eps, a `scipy.linalg.LinAlgWarning` is issued instead.
+    """
+    matrices = _matrices(a, promote=True)
+    band = _jobs.band_of(assume_a, lower, transposed)
+    if transposed:
+        matrices = matrices.swapaxes(-1, -2)
+    options = (check_finite, vector, on_singular, _jobs.is_vendor_only(algorithm), device)
+    sides = _sides(b, matrices.shape[-1])
+    if matrices.shape[-1] == 1 and sides.ndim == 1 and len(sides) != 1 and not vector:
+        # SciPy divides each entry of such a b by the one coefficient.
+        return _solve(matrices, sides[None], band, *options)[..., 0, :]
+    return _solve(matrices, sides, band, *options)
+
+
+def inv(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+    on_singular: str = "raise",
+    device: str | None = None,
+) -> Array:
+    """The inverse of a matrix, or of each in a stack, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
+    band = _jobs.band_of(assume_a, lower, False)
+    return _solve(_matrices(a), None, band, check_finite, False, on_singular, False, device)
+
+
+def lu_factor(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    algorithm: str = "auto",
+    device: str | None = None,
+) -> LU:
+    """Factors a matrix or a stack, and keeps the factors on the device.
+
+    The `LU` unpacks to the `(lu, piv)` of `scipy.linalg.lu_factor`. A zero pivot or rcond < eps is a
+    `scipy.linalg.LinAlgWarning`. See `solve` for the arguments.
+    """
+    matrices = _matrices(a, square=False, promote=True)
+    dtype, vendor_only = working_dtype(matrices.dtype), _jobs.is_vendor_only(algorithm)
+    factors = LU._factor(
+        choose(device, gpu_is_faster(matrices)), readable(matrices, dtype), dtype, vendor_only
+    )
+    findings = factors._findings
+    try:
+        if check_finite:
+            findings.require_finite()
+        findings.warn_of_zero_pivots()
+        findings.warn_of_conditioning()
+        findings.warn_of_growth()
+    except BaseException:
+        factors.close()
+        raise
+    return factors
+
+
+def _given_pivots(piv: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """SciPy's pivots, checked, as _core wants them: the vendor's getrs would follow a bad one out of bounds."""
+    pivots, n = as_array(piv, "piv"), shape[-1]
+    if pivots.size and pivots.dtype.kind not in "iu":
+        raise TypeError(f"piv must hold integers, not {pivots.dtype}")
+    if pivots.shape != shape[:-1]:
+        raise ValueError(f"lu has shape {shape}, so piv must have {shape[:-1]}, but has {pivots.shape}")
+    if pivots.size and not 0 <= pivots.min() <= pivots.max() < n:
+        raise ValueError(
+            f"piv must lie in 0 to {n - 1}, as SciPy counts, but spans {pivots.min()} to {pivots.max()}"
+        )
+    return flat((pivots.astype(np.int32) + 1)[..., None])
+
+
+def lu_solve(
+    lu_and_piv: LU | Sequence[ArrayLike],
+    b: ArrayLike,
+    trans: int | str = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    vector: bool = False,
+    on_singular: str = "raise",
+    device: str | None = None,
+) -> Array:
+    """Solves with an `LU`, on its own device, or with SciPy's `(lu, piv)`, on `device`.
+
+    `trans` is 0 or "N" for A, 1 or "T" for its transpose, and 2, "H" or "C" for its adjoint. See `solve` for the
+    rest.
+    """
+    if isinstance(lu_and_piv, LU):
+        home = lu_and_piv.device
+        if device not in (None, "auto", home, home.partition(":")[0]):
+            raise ValueError(f"the factors are on {home}, so they cannot solve on device={device!r}")
+        return lu_and_piv.solve(b, trans, vector=vector, check_finite=check_finite, on_singular=on_singular)
+    if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
+        raise TypeError("lu_and_piv must be what lu_factor returned, or a pair (lu, piv)")
+    with_nan, operation = check_on_singular(on_singular), parse_trans(trans)
+    factors = _matrices(lu_and_piv[0], "lu")
+    pivots, stack = _given_pivots(lu_and_piv[1], factors.shape), factors.shape[:-2]
+    system = System(factors.shape, stack, factors.dtype, _sides(b, factors.shape[-1]), vector)
+    place = choose(device, gpu_is_faster(factors, system.x.size, factored=True))
+    if not system.x.size:
+        return system.result
+    factors = flat(readable(factors, system.dtype))
+    code = CODES[system.dtype]
+    records = _core.dense(
+        place, code, _jobs.SCREEN, factors, system.b, system.x, trans=operation, pivots=pivots
+    )
+    if not records:
+        return system.finish()
+    findings = Findings(records, system.dtype, stack)
+    if not with_nan:
+        return system.finish_or_raise(findings, check_finite, "lu")
+    items = factors.reshape(-1, *factors.shape[-2:])
+    return system.finish_with_nan(findings, _rescue.judge_factors(place, items.__getitem__, findings))
+
+
+def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Array) -> Array:
+    """Factors for the sake of `outputs`, and marks the matrices that are not finite."""
+    dtype = working_dtype(a.dtype)
+    place = choose(device, gpu_is_faster(a))
+    records = b""
+    if a.size:
+        views: dict[str, Any] = {name: flat(out) for name, out in outputs.items()}
+        records = _core.dense(place, CODES[dtype], _jobs.SKIP, flat(readable(a, dtype)), **views)
+    if not records:
+        return np.zeros((), bool)
+    findings = Findings(records, dtype, a.shape[:-2])
+    if check_finite:
+        findings.require_finite()
+    findings.warn_of_growth()
+    return findings.mask(findings.nonfinite)
+
+
+def _row_order(pivots: Array, rows: int) -> Array:
+    """For each row of each matrix, the row of L that it became."""
+    count = math.prod(pivots.shape[:-1])
+    order, items = np.tile(np.arange(rows, dtype=np.int32), (count, 1)), np.arange(count)
+    # Undoing the exchanges, last first, gives the inverse of the permutation that they make.
+    for step, others in reversed(list(enumerate(pivots.reshape(count, pivots.shape[-1]).T))):
+        order[:, step], order[items, others] = order[items, others], order[:, step].copy()
+    return order.reshape(*pivots.shape[:-1], rows)
+
+
+def lu(
+    a: ArrayLike,
+    permute_l: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    p_indices: bool = False,
+    *,
+    device: str | None = None,
+) -> tuple[Array, ...]:
+    """`(p, l, u)` with `a = p @ l @ u`, as `scipy.linalg.lu` gives them.
+
+    With `permute_l` it is `(p @ l, u)`. With `p_indices`, p is a vector and `a = l[p] @ u`.
+    """
+    matrices = _matrices(a, square=False)
+    dtype = working_dtype(matrices.dtype)
+    factors, pivots = _jobs.room_for_pair(matrices.shape, dtype)
+    nonfinite = _factor_into(matrices, check_finite, device, factors_out=factors, pivots_out=pivots)
+    fill_nan(factors, nonfinite)
+    rows, steps = matrices.shape[-2], pivots.shape[-2]
+    lower, upper = np.tril(factors[..., :steps], -1), np.triu(factors[..., :steps, :])
+    lower[..., range(steps), range(steps)] = 1
+    order = _row_order(pivots[..., 0] - 1, rows)
+    if permute_l:
+        return np.take_along_axis(lower, order[..., None], axis=-2), upper
+    return order if p_indices else np.eye(rows, dtype=real_dtype(dtype))[order], lower, upper
+
+
+def _determinants(a: Array, logarithm: bool, check_finite: bool, device: str | None) -> Array:
+    out = _jobs.room_for_determinants(a.shape, working_dtype(a.dtype), logarithm)
+    fill_nan(out, _factor_into(a, check_finite, device, determinants_out=out))
+    return out
+
+
+def det(
+    a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, device: str | None = None
+) -> Any:
+    """The determinant of a matrix, or of each in a stack, in double precision, as `scipy.linalg.det` gives it."""
+    return _determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()]
+
+
+def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:
+    """`(sign, logabsdet)` of each determinant, as `numpy.linalg.slogdet` gives them: NaN for non-finite input."""
+    matrices = _matrices(a)
+    return _jobs.split_slogdet(_determinants(matrices, True, False, device), working_dtype(matrices.dtype))

@@ -1,0 +1,142 @@
+"""What _core found wrong with each matrix of a stack, as data, and the one place where that becomes an error."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ._arrays import Array, DType
+from ._errors import warn
+
+# cs_finding in src/dense/dense.h.
+_RECORD = np.dtype(
+    [
+        ("item", "i8"),
+        ("info", "i8"),
+        ("nonfinite_a", "i8"),
+        ("nonfinite_b", "i8"),
+        ("rcond", "f8"),
+        ("growth", "f8"),
+    ]
+)
+_MOST_NAMED = 5
+
+Indices = tuple[Array, ...]
+
+
+class SingularMatrixError(np.linalg.LinAlgError):
+    """A matrix is singular. For a stack, `indices` says which are, as `numpy.nonzero` would."""
+
+    __module__ = "cusolvepy"
+
+    def __init__(self, message: str = "singular matrix", indices: Indices = ()) -> None:
+        super().__init__(message)
+        self.indices = indices
+
+
+def warn_ill_conditioned(message: str, indices: Indices = ()) -> None:
+    from scipy.linalg import LinAlgWarning  # loading SciPy would double the time to a first GPU solve
+
+    warning = LinAlgWarning(message)
+    vars(warning)["indices"] = indices
+    warn(warning)
+
+
+def check_on_singular(on_singular: str) -> bool:
+    """Whether hopeless items are to be filled with NaN."""
+    if on_singular not in ("raise", "nan"):
+        raise ValueError(f'on_singular must be "raise" or "nan", not {on_singular!r}')
+    return on_singular == "nan"
+
+
+class Findings:
+    """Items count through the `distinct` matrices, which broadcast to the caller's `stack`."""
+
+    def __init__(
+        self,
+        records: bytes | Array,
+        dtype: DType,
+        distinct: tuple[int, ...],
+        stack: tuple[int, ...] | None = None,
+    ) -> None:
+        self.records = np.frombuffer(records, _RECORD) if isinstance(records, bytes) else records
+        self.dtype = dtype
+        self.distinct = distinct
+        self.stack = distinct if stack is None else stack
+        eps = np.finfo(dtype).eps
+        finite = self.records["nonfinite_a"] == 0
+        pivoted = finite & (self.records["info"] == 0)
+        self.nonfinite = self.records[~finite]
+        self.singular = self.records[finite & ~pivoted]
+        self.ill_conditioned = self.records[pivoted & (self.records["rcond"] < eps)]
+        self.unstable = self.records[pivoted & (self.records["growth"] * math.sqrt(eps) > 1)]
+
+    def of_item(self, item: int) -> Findings:
+        records = self.records[self.records["item"] == item]
+        records["item"] = 0
+        return Findings(records, self.dtype, ())
+
+    def spread(self, records: Array, field: str, rest: float, dtype: DType | type) -> Array:
+        """One field for every distinct matrix, with `rest` for those that have no record."""
+        values: Array = np.full(math.prod(self.distinct), rest, dtype)
+        values[records["item"]] = records[field]
+        return values.reshape(self.distinct)
+
+    def mask(self, *groups: Array) -> Array:
+        marked = np.zeros(math.prod(self.distinct), bool)
+        for records in groups:
+            marked[records["item"]] = True
+        return marked.reshape(self.distinct)
+
+    def _locate(self, records: Array) -> tuple[str, Indices]:
+        if not self.stack:
+            return "the matrix", ()
+        indices = np.nonzero(np.broadcast_to(self.mask(records), self.stack))
+        count = len(indices[0])
+        places = zip(*(axis[:_MOST_NAMED].tolist() for axis in indices), strict=True)
+        names = ", ".join(str(place[0] if len(place) == 1 else place) for place in places)
+        if count == 1:
+            return f"the matrix at index {names}", indices
+        return (
+            f"each of {count} matrices (at indices {names}{', ...' if count > _MOST_NAMED else ''})",
+            indices,
+        )
+
+    def require_finite(self, name: str = "a") -> None:
+        if len(self.nonfinite):
+            where = f", but {self._locate(self.nonfinite)[0]} does" if self.stack else ""
+            raise ValueError(f"{name} must not contain infs or NaNs{where}")
+        if self.records["nonfinite_b"].any():
+            raise ValueError("b must not contain infs or NaNs")
+
+    def _singularity(self) -> tuple[str, Indices]:
+        subject, indices = self._locate(self.singular)
+        which = "a pivot" if len(self.singular) > 1 else f"pivot {self.singular['info'][0]}, counting from 1,"
+        return f"{subject} is singular: {which} is exactly zero", indices
+
+    def require_pivots(self) -> None:
+        if len(self.singular):
+            message, indices = self._singularity()
+            hint = '. on_singular="nan" solves the others' if self.stack else ""
+            raise SingularMatrixError(message + hint, indices)
+
+    def warn_of_zero_pivots(self) -> None:
+        if len(self.singular):
+            warn_ill_conditioned(*self._singularity())
+
+    def warn_of_conditioning(self) -> None:
+        if len(self.ill_conditioned):
+            subject, indices = self._locate(self.ill_conditioned)
+            rcond = self.ill_conditioned["rcond"].min()
+            message = f"{subject} is ill-conditioned (rcond = {rcond:.3g}): the result may not be accurate"
+            warn_ill_conditioned(message, indices)
+
+    def warn_of_growth(self, excused: Array | None = None) -> None:
+        """`excused` marks the distinct matrices whose results are being thrown away."""
+        records = self.unstable if excused is None else self.unstable[~excused.ravel()[self.unstable["item"]]]
+        if len(records):
+            subject, indices = self._locate(records)
+            growth = records["growth"].max()
+            message = f"the LU factors of {subject} grew {growth:.3g} times: the result may not be accurate"
+            warn_ill_conditioned(message, indices)

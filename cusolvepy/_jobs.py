@@ -1,0 +1,89 @@
+"""The vocabulary of dense jobs: their options, and which device is faster."""
+
+from __future__ import annotations
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from ._arrays import Array, DType, real_dtype, widened
+
+# cs_condition_check in src/dense/dense.h.
+SKIP, SCREEN, ESTIMATE = range(3)
+
+# The diagonals that are read below and above the main one, and the transpose that fills the rest, or 0.
+Band = tuple[int, int, int]
+_ALL = sys.maxsize
+_BANDS: dict[str, Band | None] = {
+    **dict.fromkeys(("general", "gen", "banded"), None),
+    "diagonal": (0, 0, 0),
+    "tridiagonal": (1, 1, 0),
+    "upper triangular": (0, _ALL, 0),
+    "lower triangular": (_ALL, 0, 0),
+    **dict.fromkeys(("symmetric", "sym"), (0, _ALL, 1)),
+    **dict.fromkeys(("hermitian", "her", "positive definite", "pos"), (0, _ALL, 2)),
+}
+
+# In real flops, with the fixed costs of an entry and of an item counted as flops too. docs/performance.md has the
+# measurements behind them.
+_BREAK_EVEN = 4_000_000
+_ENTRY_COST = 30
+_ITEM_COST = 3000
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def band_of(assume_a: str | None, lower: bool, transposed: bool) -> Band | None:
+    """Which entries are read, of A or, if it is `transposed`, of Aᵀ."""
+    if assume_a is None:
+        return None
+    if assume_a not in _BANDS:
+        raise ValueError(f"assume_a must be None or one of {', '.join(map(repr, _BANDS))}, not {assume_a!r}")
+    band = _BANDS[assume_a]
+    if band is None or bool(lower and band[2]) == bool(transposed):
+        return band
+    return band[1], band[0], band[2]
+
+
+def is_vendor_only(algorithm: str) -> bool:
+    if algorithm not in ("auto", "cusolver"):
+        raise ValueError(f'algorithm must be "auto" or "cusolver", not {algorithm!r}')
+    return algorithm == "cusolver"
+
+
+def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
+    """For a job on the stack `a` that also solves for `solved` entries in all."""
+    rows, cols = a.shape[-2:]
+    entries, steps = a.size, min(rows, cols)
+    if not entries:
+        return False
+    count = entries // (rows * cols)
+    flops = 2 * solved * steps + (0 if factored else entries * steps - count * steps**3 // 3)
+    work = flops * (4 if a.dtype.kind == "c" else 1) + (entries + solved) * _ENTRY_COST + count * _ITEM_COST
+    # There is no batched routine for rectangular items, so each must pay for its own launches.
+    return work >= _BREAK_EVEN * (1 if rows == cols else count)
+
+
+def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool) -> Array:
+    """What _core fills with a stack's determinants. For 0 × 0 matrices it already holds them."""
+    out = np.empty((*shape[:-2], 1 + logarithm, 1), widened(dtype))
+    if shape[-1] == 0:
+        out[..., 0] = (1, 0)[: 1 + logarithm]
+    return out
+
+
+def split_slogdet(out: Array, dtype: DType) -> SlogdetResult:
+    sign, logarithm = out[..., 0, 0].astype(dtype), out[..., 1, 0].real.astype(real_dtype(dtype))
+    return SlogdetResult(sign[()], logarithm[()])
+
+
+def room_for_pair(shape: tuple[int, ...], dtype: DType) -> tuple[Array, Array]:
+    """What _core fills with a stack's factors, in Fortran order, and with its pivots, as columns."""
+    *stack, rows, cols = shape
+    return np.empty((*stack, cols, rows), dtype).swapaxes(-1, -2), np.empty(
+        (*stack, min(rows, cols), 1), np.int32
+    )

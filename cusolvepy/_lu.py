@@ -1,0 +1,241 @@
+"""LU factors that stay on their device."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core, _jobs, _rescue
+from ._arrays import CODES, Array, DType, as_array, parse_trans, real_dtype
+from ._devices import Place, name_of
+from ._findings import Findings, check_on_singular
+from ._jobs import SlogdetResult
+from ._system import System, fill_nan, flat
+
+
+class LU:
+    """The LU factors of a matrix or a stack, held on the device that made them. `lu_factor` makes one.
+
+    It is a context manager that threads may share, and a sequence of two, SciPy's `(lu, piv)`.
+    """
+
+    __module__ = "cusolvepy"
+
+    _place: Place
+    _memory: _core.Memory
+    _shape: tuple[int, ...]
+    _dtype: DType
+    _span: tuple[int, int]  # the items that the memory holds, and the first of ours
+    _vendor_only: bool
+    _findings: Findings
+    _lock: threading.RLock
+    _pair: tuple[Array, Array] | None
+    _hopeless: Array | None
+
+    def __init__(self) -> None:
+        raise TypeError("an LU comes from cusolvepy.lu_factor")
+
+    @classmethod
+    def _make(
+        cls, place: Place, memory: _core.Memory, shape: tuple[int, ...], dtype: DType, vendor_only: bool
+    ) -> Self:
+        self = object.__new__(cls)
+        self._place, self._memory = (place[0], memory.ordinal), memory
+        self._shape, self._dtype, self._vendor_only = shape, dtype, vendor_only
+        self._span = (math.prod(shape[:-2]), 0)
+        self._lock = threading.RLock()
+        self._pair = self._hopeless = None
+        return self
+
+    @classmethod
+    def _factor(cls, place: Place, a: Array, dtype: DType, vendor_only: bool) -> Self:
+        size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
+        self = cls._make(place, _core.Memory(place, size), a.shape, dtype, vendor_only)
+        check = _jobs.SCREEN if a.shape[-1] == a.shape[-2] else _jobs.SKIP
+        try:
+            self._findings = Findings(self._run(dtype, check, a=flat(a)), dtype, a.shape[:-2])
+        except BaseException:
+            self.close()  # a traceback kept by a notebook must not keep the memory
+            raise
+        return self
+
+    def _run(self, dtype: DType, check: int = _jobs.SKIP, **stages: Any) -> bytes:
+        self._require_open()
+        if 0 in self._shape:
+            return b""
+        total, first = self._span
+        resident = (
+            self._memory,
+            CODES[self._dtype],
+            total,
+            *self._shape[-2:],
+            first,
+            math.prod(self._shape[:-2]),
+        )
+        return _core.dense(
+            self._place, CODES[dtype], check, resident=resident, vendor_only=self._vendor_only, **stages
+        )
+
+    def _require_open(self) -> None:
+        if self._memory.closed:
+            raise ValueError("the LU factorization has been closed")
+
+    def _require_square(self, what: str) -> None:
+        self._require_open()
+        if self._shape[-1] != self._shape[-2]:
+            raise ValueError(f"{what} needs a square matrix, but these factors have shape {self._shape}")
+
+    @property
+    def device(self) -> str:
+        """Where the factors are: "cpu" or "cuda:N"."""
+        return name_of(self._place, self._place[1])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the factors take on their device; 0 once closed."""
+        if self._memory.closed:
+            return 0
+        return _core.lu_bytes(CODES[self._dtype], math.prod(self._shape[:-2]), *self._shape[-2:])
+
+    @property
+    def info(self) -> Any:
+        """LAPACK's code for each matrix: 0, or the first pivot that is exactly zero, counted from 1."""
+        self._require_open()
+        codes = self._findings.spread(self._findings.singular, "info", 0, np.int32)
+        return codes if codes.ndim else int(codes)
+
+    def solve(
+        self,
+        b: ArrayLike,
+        trans: int | str = "N",
+        *,
+        vector: bool = False,
+        check_finite: bool = True,
+        on_singular: str = "raise",
+    ) -> Array:
+        """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. The other arguments are those of `solve`."""
+        self._require_square("a solve")
+        system = System(self._shape, self._shape[:-2], self._dtype, as_array(b, "b"), vector)
+        return self._solve(system, parse_trans(trans), check_finite, on_singular)
+
+    def inv(self, *, on_singular: str = "raise") -> Array:
+        """The inverse of each matrix."""
+        self._require_square("an inverse")
+        return self._solve(
+            System(self._shape, self._shape[:-2], self._dtype, None, False), 0, False, on_singular
+        )
+
+    def _solve(self, system: System, trans: int, check_finite: bool, on_singular: str) -> Array:
+        with_nan = check_on_singular(on_singular)
+        if not system.x.size:
+            return system.result
+        known = self._findings
+        if not with_nan:
+            known.require_pivots()
+        records = self._run(system.dtype, b=system.b, x=system.x, trans=trans)
+        if not records and not len(known.records):
+            return system.finish()
+        fresh = Findings(records, self._dtype, known.distinct)
+        if not with_nan:
+            if check_finite:
+                fresh.require_finite()
+            return system.finish_or_raise(known, check_finite, "lu")
+        with self._lock:
+            if self._hopeless is None:
+                self._hopeless = _rescue.judge_factors(self._place, self._fetch_items, known)
+            hopeless = self._hopeless
+        known.warn_of_growth(hopeless)
+        return system.finish_with_nan(fresh, hopeless)
+
+    def _fetch_items(self, items: Array) -> Array:
+        return self._download()[0].reshape(-1, *self._shape[-2:])[items]
+
+    def slogdet(self) -> SlogdetResult:
+        """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them."""
+        self._require_square("a determinant")
+        out = _jobs.room_for_determinants(self._shape, self._dtype, True)
+        self._run(self._dtype, determinants_out=flat(out))
+        fill_nan(out, self._findings.mask(self._findings.nonfinite))
+        return _jobs.split_slogdet(out, self._dtype)
+
+    def rcond(self) -> Any:
+        """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each matrix, which is seldom more than three times too large."""
+        self._require_square("a condition number")
+        found = Findings(self._run(self._dtype, _jobs.ESTIMATE), self._dtype, self._shape[:-2])
+        values = found.spread(found.records, "rcond", 1, real_dtype(self._dtype))
+        values[self._findings.mask(self._findings.singular)] = 0
+        values[self._findings.mask(self._findings.nonfinite)] = math.nan
+        return values[()]
+
+    def item(self, index: int | tuple[int, ...]) -> LU:
+        """The `LU` of one matrix of a stack, by flat position or by a tuple. It shares the stack's memory, which is
+        freed when all that share it are closed."""
+        self._require_open()
+        stack = self._shape[:-2]
+        lengths, indices = (stack, index) if isinstance(index, tuple) else ((math.prod(stack),), (index,))
+        if len(indices) != len(lengths) or not all(
+            -n <= operator.index(i) < n for i, n in zip(indices, lengths, strict=True)
+        ):
+            raise IndexError(f"index {index} is out of range for a stack of shape {stack}")
+        position = 0
+        for i, length in zip(indices, lengths, strict=True):
+            position = position * length + operator.index(i) % length
+        one = self._make(self._place, self._memory.share(), self._shape[-2:], self._dtype, self._vendor_only)
+        one._span = (self._span[0], self._span[1] + position)
+        one._findings = self._findings.of_item(position)
+        return one
+
+    def _download(self) -> tuple[Array, Array]:
+        factors, pivots = _jobs.room_for_pair(self._shape, self._dtype)
+        self._run(self._dtype, factors_out=flat(factors), pivots_out=flat(pivots))
+        fill_nan(factors, self._findings.mask(self._findings.nonfinite))
+        pivots -= 1
+        return factors, pivots[..., 0]
+
+    def _as_pair(self) -> tuple[Array, Array]:
+        with self._lock:
+            self._require_open()
+            pair = self._pair = self._pair or self._download()
+        return pair
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, index: int) -> Array:
+        return self._as_pair()[index]
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._as_pair())
+
+    def close(self) -> None:
+        """Frees the factors, once any solve that is using them has ended. It may be called again."""
+        self._memory.close()
+        self._pair = None
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an LU cannot be pickled or copied: keep tuple(lu), which lu_solve accepts")
+
+    def __repr__(self) -> str:
+        state = "closed" if self._memory.closed else f"{self.nbytes:,} bytes"
+        return f"<LU of shape {self._shape}, {self._dtype}, on {self.device}, {state}>"

@@ -1,0 +1,46 @@
+"""Equilibrating rows and columns by Sinkhorn and Knopp's iteration, in powers of two so that nothing is rounded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ._arrays import Array
+
+# One sweep cannot undo column units of 1e±12 in a sparse pattern, and ten do not; a hundred do.
+_MOST_SWEEPS = 200
+# A sweep that changes no factor by more than this ends the iteration.
+_SETTLED = 0.01
+_RANGE = 2.0**1000
+
+
+def _reciprocal(sums: Array) -> Array:
+    return 1 / np.clip(np.where(sums == 0, 1, sums), 1 / _RANGE, _RANGE)
+
+
+def balance(
+    row_sums: Callable[[Array], Array], column_sums: Callable[[Array], Array], shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Exponents for the rows and columns of a square matrix or stack M ≥ 0, after which they sum to about 1.
+
+    `row_sums(c)` is M @ c and `column_sums(r)` is Mᵀ @ r, for vectors of `shape`.
+    """
+    columns = np.ones(shape)
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_SWEEPS):
+            rows = _reciprocal(row_sums(columns))
+            previous, columns = columns, _reciprocal(column_sums(rows))
+            if np.all(abs(columns / previous - 1) <= _SETTLED):
+                break
+    return np.rint(np.log2(rows)).astype(np.int32), np.rint(np.log2(columns)).astype(np.int32)
+
+
+def scaled(values: Array, exponents: Array) -> Array:
+    """values · 2^exponents, as a new array."""
+    with np.errstate(over="ignore", under="ignore"):
+        if values.dtype.kind != "c":
+            return np.asarray(np.ldexp(values, exponents))
+        result = np.empty(np.broadcast_shapes(values.shape, exponents.shape), values.dtype)
+        result.real, result.imag = np.ldexp(values.real, exponents), np.ldexp(values.imag, exponents)
+        return result

@@ -1,0 +1,81 @@
+/* Loading, factoring and solving one batch. */
+#include "base/tune.h"
+#include "dense/batch.h"
+#include "device/staging.h"
+
+bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
+    return rows == cols && count > 1 && rows <= CS_TUNE("BATCHED_ORDER", 1024) &&
+           count * CS_TUNE("BATCHED_SLOPE", 64) >= rows;
+}
+
+/* The batch's norms, where they stand in the reports and where they stay with the factors. */
+static cs_view reported_norms(const cs_batch *batch) {
+    cs_view norms =
+        cs_view_packed(&cs_batch_reports(batch)->value[CS_NORM], CS_FLOAT64, batch->lu.factors.count, 1, 1);
+    norms.item_stride = sizeof(cs_report);
+    return norms;
+}
+
+static cs_view kept_norms(const cs_batch *batch) {
+    return cs_view_packed(batch->lu.norms, CS_FLOAT64, batch->lu.factors.count, 1, 1);
+}
+
+cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
+    const cs_getrf_args args = {.a = batch->lu.factors, .batched = batch->batched};
+    return batch->context->backend->dense->getrf_workspace(batch->queue, &args, bytes, err);
+}
+
+cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    cs_context *context = batch->context;
+    const cs_backend *backend = context->backend;
+    const cs_view *factors = &batch->lu.factors, norms = reported_norms(batch);
+    const int64_t first = batch->first, count = factors->count;
+    CS_CHECK(backend->zero(batch->queue, batch->summary, (count + 1) * (int64_t)sizeof(cs_report), err));
+    if (!job->a.data) {
+        const cs_lu resident = cs_lu_items(job->resident, first, count);
+        if (resident.factors.dtype != factors->dtype)
+            CS_CHECK(backend->copy(batch->queue, factors, &resident.factors, err));
+        if (job->condition == CS_SKIP_CONDITION)
+            return CS_OK;
+        const cs_view kept = kept_norms(batch);
+        return backend->copy(batch->queue, &norms, &kept, err);
+    }
+    CS_CHECK(cs_upload(context, batch->queue, *factors, cs_view_items(job->a, first, count), err));
+    if (job->given_pivots.data) {
+        const cs_view pivots = cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1);
+        CS_CHECK(
+            cs_upload(context, batch->queue, pivots, cs_view_items(job->given_pivots, first, count), err));
+    }
+    if (job->given_norms.data)
+        CS_CHECK(cs_upload(context, batch->queue, norms, cs_view_items(job->given_norms, first, count), err));
+    return CS_OK;
+}
+
+cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_backend *backend = batch->context->backend;
+    const cs_dense_ops *ops = backend->dense;
+    const cs_view a = batch->lu.factors;
+    cs_queue *queue = batch->queue;
+    cs_report *reports = cs_batch_reports(batch);
+    if (!job->a.data)
+        return CS_OK;
+    if (!job->given_pivots.data) {
+        if (job->below < a.rows - 1 || job->above < a.cols - 1 || job->mirror == CS_ADJOINT)
+            CS_CHECK(
+                ops->restrict_band(queue, &(cs_restrict_args){a, job->below, job->above, job->mirror}, err));
+        CS_CHECK(ops->norm(queue, &(cs_norm_args){a, reports, CS_NORM}, err));
+        CS_CHECK(
+            ops->getrf(queue, &(cs_getrf_args){a, batch->lu.pivots, batch->workspace, batch->batched}, err));
+    }
+    const bool orphan = job->given_pivots.data && !job->given_norms.data;
+    CS_CHECK(ops->inspect(queue, &(cs_inspect_args){a, batch->lu.pivots, reports, orphan}, err));
+    if (!job->resident.factors.data && !job->norms_out.data)
+        return CS_OK;
+    const cs_view kept = kept_norms(batch), norms = reported_norms(batch);
+    return backend->copy(queue, &kept, &norms, err);
+}
+
+cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, cs_error *err) {
+    const cs_getrs_args args = {batch->lu.factors, b, batch->lu.pivots, trans, batch->batched};
+    return batch->context->backend->dense->getrs(queue, &args, err);
+}

@@ -1,0 +1,267 @@
+/* Running a dense job as a pipeline.
+ *
+ * A step is a batch of items or, for very many right-hand sides, a band of one item's columns. Steps take
+ * turns in a few slots, each with its own queue and memory. The host loads one step while the device works on
+ * earlier ones and collects the oldest afterwards, so a job needs memory for its slots alone, however long
+ * the stack. */
+#include "base/tune.h"
+#include "dense/batch.h"
+#include "device/staging.h"
+
+/* Large enough to share among the transfer threads, small enough that the last step's work is a short tail.
+ */
+#define STEP_BYTES (CS_TUNE("STEP_MIB", 32) * CS_MIB)
+/* On the CPU a step stays in cache between its stages. */
+#define HOST_STEP_BYTES (4 * CS_MIB)
+/* The batched routines give an item few thread blocks, so it takes this many to keep the device busy. */
+#define BATCHED_ITEMS CS_TUNE("BATCHED_ITEMS", 48)
+/* Triangular solves are bound by latency until they have about this many columns. */
+enum { BAND_COLUMNS = 1024 };
+/* A step this large fills the device by itself: a second slot hides its transfers, and more only cost memory.
+ */
+#define LARGE_STEP_BYTES (256 * CS_MIB)
+/* The slots together take at most this share of the device, unless one step alone is larger. */
+enum { DEVICE_SHARE = 4 };
+enum { ALIGNMENT = 256 };
+
+typedef struct {
+    cs_batch batch;
+    cs_lu own; /* room for factors that are not resident */
+    void *rhs, *determinants;
+    int64_t column; /* the band's first */
+    cs_view x;
+} slot;
+
+typedef struct {
+    cs_context *context;
+    cs_dense_job *job;
+    int64_t count, rows, cols;
+    bool batched, owns_factors;
+    int64_t items, columns, bands; /* of a full step, and the bands to an item */
+    int depth;
+    slot slots[CS_COMPUTE_QUEUES];
+} pipeline;
+
+static pipeline plan(cs_context *context, cs_dense_job *job) {
+    const cs_view *shape = job->a.data ? &job->a : &job->resident.factors;
+    pipeline line = {
+        .context = context, .job = job, .count = shape->count, .rows = shape->rows, .cols = shape->cols};
+    line.batched = cs_prefers_batched(line.count, line.rows, line.cols);
+    line.owns_factors = !job->resident.factors.data || job->resident.factors.dtype != job->dtype;
+
+    const bool on_host = context->backend->on_host;
+    const int64_t budget = context->device->info.memory / DEVICE_SHARE;
+    const int64_t target = on_host ? HOST_STEP_BYTES : cs_min(STEP_BYTES, budget / CS_COMPUTE_QUEUES);
+    const int64_t column_bytes = line.rows * cs_dtype_size(job->dtype), width = job->x.data ? job->x.cols : 0;
+    line.bands = cs_max(cs_ceil_div(width, cs_max(target / column_bytes, BAND_COLUMNS)), 1);
+    line.columns = cs_ceil_div(width, line.bands);
+
+    const int64_t beside = cs_size_add(cs_size_mul(column_bytes, line.columns + 1), sizeof(cs_report));
+    const int64_t item_bytes = cs_size_add(cs_lu_bytes(job->dtype, 1, line.rows, line.cols), beside);
+    int64_t items = target / item_bytes;
+    if (line.batched && !on_host)
+        items = cs_max(items, cs_min(BATCHED_ITEMS, budget / CS_COMPUTE_QUEUES / item_bytes));
+    const int64_t batches = cs_ceil_div(line.count, line.bands > 1 ? 1 : cs_max(items, 1));
+    line.items = cs_ceil_div(line.count, batches);
+
+    const int64_t step_bytes = cs_size_mul(line.items, line.owns_factors ? item_bytes : beside);
+    const int64_t most = on_host ? 1 : step_bytes >= LARGE_STEP_BYTES ? 2 : CS_COMPUTE_QUEUES;
+    line.depth = (int)cs_clamp(budget / step_bytes, 1, cs_min(most, batches * line.bands));
+    return line;
+}
+
+/* Takes all of a slot's memory in one piece, so that a job that cannot fit fails before any transfer. */
+static cs_status furnish(pipeline *line, int number, cs_error *err) {
+    const cs_dense_job *job = line->job;
+    slot *own = &line->slots[number];
+    cs_batch *batch = &own->batch;
+    void *mailbox;
+    *batch = (cs_batch){.context = line->context, .batched = line->batched};
+    CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
+    CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
+    batch->mail = (cs_report *)mailbox + number;
+
+    enum { FACTORS, RHS, REPORTS, TEST_VECTORS, DETERMINANTS, PARTS };
+    const int64_t vectors = line->items * line->rows * cs_dtype_size(job->dtype);
+    const int64_t sizes[PARTS] = {
+        [FACTORS] = line->owns_factors ? cs_lu_bytes(job->dtype, line->items, line->rows, line->cols) : 0,
+        [RHS] = cs_size_mul(vectors, line->columns),
+        [REPORTS] = (line->items + 1) * (int64_t)sizeof(cs_report),
+        [TEST_VECTORS] = vectors,
+        [DETERMINANTS] = job->determinants_out.data ? line->items * 2 * cs_dtype_size(CS_COMPLEX128) : 0,
+    };
+    int64_t starts[PARTS + 1] = {0};
+    for (int part = 0; part < PARTS; part++)
+        starts[part + 1] = cs_size_add(starts[part], cs_round_up(sizes[part], ALIGNMENT));
+    void *memory;
+    CS_CHECK(cs_context_scratch(line->context, starts[PARTS], &memory, err));
+    char *block = memory;
+    if (line->owns_factors)
+        own->own = cs_lu_at(block, job->dtype, line->items, line->rows, line->cols);
+    own->rhs = block + starts[RHS];
+    own->determinants = block + starts[DETERMINANTS];
+    batch->summary = (cs_report *)(block + starts[REPORTS]);
+    batch->test_vectors = block + starts[TEST_VECTORS];
+
+    if (!job->a.data || job->given_pivots.data)
+        return CS_OK;
+    int64_t bytes;
+    batch->lu = cs_lu_items(line->owns_factors ? own->own : job->resident, 0, line->items);
+    CS_CHECK(cs_batch_workspace(batch, &bytes, err));
+    return bytes ? cs_context_scratch(line->context, bytes, &batch->workspace, err) : CS_OK;
+}
+
+static void assign(const pipeline *line, slot *own, int64_t step) {
+    const cs_dense_job *job = line->job;
+    cs_batch *batch = &own->batch;
+    batch->first = step / line->bands * line->items;
+    const int64_t count = cs_min(line->items, line->count - batch->first);
+    batch->lu = job->resident.factors.data ? cs_lu_items(job->resident, batch->first, count)
+                                           : cs_lu_items(own->own, 0, count);
+    if (line->owns_factors)
+        batch->lu.factors = cs_view_items(own->own.factors, 0, count);
+    own->column = step % line->bands * line->columns;
+    own->x = cs_view_packed(own->rhs, job->dtype, count, line->rows,
+                            cs_min(line->columns, job->x.cols - own->column));
+}
+
+/* The step's share of a host view with an entry for each item. */
+static cs_view share_of(const slot *own, cs_view view) {
+    return cs_view_items(view, own->batch.first, own->batch.lu.factors.count);
+}
+
+static cs_view band_of(const slot *own, cs_view view) {
+    return cs_view_cols(share_of(own, view), own->column, own->x.cols);
+}
+
+static cs_view determinants_of(const slot *own, const cs_view *out) {
+    return cs_view_packed(own->determinants, out->dtype, own->batch.lu.factors.count, out->rows, 1);
+}
+
+static cs_status issue(const pipeline *line, const slot *own, cs_error *err) {
+    cs_context *context = line->context;
+    const cs_dense_job *job = line->job;
+    const cs_dense_ops *ops = context->backend->dense;
+    const cs_batch *batch = &own->batch;
+    cs_queue *queue = batch->queue, *checker = queue;
+
+    CS_CHECK(cs_batch_load(batch, job, err));
+    if (job->b.data) {
+        CS_CHECK(cs_upload(context, queue, own->x, band_of(own, job->b), err));
+        CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_RHS_NORM}, err));
+    } else if (job->x.data) {
+        CS_CHECK(ops->fill(queue, &(cs_fill_args){own->x, CS_IDENTITY, own->column, NULL}, err));
+    }
+    CS_CHECK(cs_batch_factor(batch, job, err));
+
+    /* With no other step to fill the device, the check runs beside the solve: getrs takes three times as long
+     * for two columns as for one. */
+    const bool checks = job->condition != CS_SKIP_CONDITION;
+    if (checks && job->x.data && line->depth == 1 && !context->backend->on_host) {
+        CS_CHECK(cs_context_queue(context, 1, &checker, err));
+        CS_CHECK(cs_context_order(context, checker, queue, err));
+    }
+    if (checks)
+        CS_CHECK(cs_batch_start_check(batch, checker, job->condition, err));
+    if (job->x.data)
+        CS_CHECK(cs_batch_solve(batch, queue, own->x, job->trans, err));
+    CS_CHECK(cs_context_order(context, queue, checker, err));
+    if (job->determinants_out.data) {
+        const cs_determinant_args args = {batch->lu.factors, determinants_of(own, &job->determinants_out),
+                                          batch->lu.pivots};
+        CS_CHECK(ops->determinant(queue, &args, err));
+    }
+    return cs_batch_post(batch, err);
+}
+
+static cs_status collect(const pipeline *line, const slot *own, cs_error *err) {
+    cs_context *context = line->context;
+    cs_dense_job *job = line->job;
+    const cs_batch *batch = &own->batch;
+    const cs_lu *lu = &batch->lu;
+    const int64_t count = lu->factors.count, steps = cs_min(line->rows, line->cols);
+    const struct {
+        const cs_view *host;
+        cs_view device;
+    } outputs[] = {
+        {&job->factors_out, lu->factors},
+        {&job->pivots_out, cs_view_packed(lu->pivots, CS_INT32, count, steps, 1)},
+        {&job->norms_out, cs_view_packed(lu->norms, CS_FLOAT64, count, 1, 1)},
+        {&job->determinants_out, determinants_of(own, &job->determinants_out)},
+    };
+    if (job->x.data)
+        CS_CHECK(cs_download(context, batch->queue, band_of(own, job->x), own->x, err));
+    else
+        CS_CHECK(context->backend->drain(batch->queue, err));
+    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
+        if (outputs[i].host->data)
+            CS_CHECK(
+                cs_download(context, batch->queue, share_of(own, *outputs[i].host), outputs[i].device, err));
+    return cs_batch_judge(batch, job->condition, &job->findings, err);
+}
+
+static cs_status run_steps(pipeline *line, cs_error *err) {
+    const int64_t steps = cs_ceil_div(line->count, line->items) * line->bands;
+    for (int number = 0; number < line->depth; number++)
+        CS_CHECK(furnish(line, number, err));
+    for (int64_t step = 0; step < steps + line->depth; step++) {
+        slot *own = &line->slots[step % line->depth];
+        CS_CHECK(cs_workers_poll(line->context->workers, err));
+        if (step >= line->depth)
+            CS_CHECK(collect(line, own, err));
+        if (step >= steps)
+            continue;
+        assign(line, own, step);
+        CS_CHECK(issue(line, own, err));
+    }
+    return CS_OK;
+}
+
+static cs_view item_of(cs_view view, int64_t item) {
+    return view.data ? cs_view_items(view, item, 1) : view;
+}
+
+/* Runs one stage of a job on one item, adding what it finds to the job's list. */
+static cs_status run_stage(cs_context *context, cs_dense_job *job, cs_dense_job stage, int64_t item,
+                           cs_error *err) {
+    const int64_t known = job->findings.count;
+    stage.findings = job->findings;
+    pipeline line = plan(context, &stage);
+    const cs_status status = run_steps(&line, err);
+    job->findings = stage.findings;
+    for (int64_t i = known; i < job->findings.count; i++)
+        job->findings.list[i].item = item;
+    return status;
+}
+
+/* Bands share their item's factors, so those are made first, by a job of their own. */
+static cs_status run_in_bands(cs_context *context, cs_dense_job *job, int64_t item, cs_error *err) {
+    const int64_t n = job->a.rows;
+    void *block;
+    CS_CHECK(cs_context_scratch(context, cs_lu_bytes(job->dtype, 1, n, n), &block, err));
+    cs_dense_job factoring = *job;
+    factoring.resident = cs_lu_at(block, job->dtype, 1, n, n);
+    factoring.a = item_of(job->a, item);
+    factoring.given_pivots = item_of(job->given_pivots, item);
+    factoring.given_norms = item_of(job->given_norms, item);
+    factoring.b = factoring.x = (cs_view){0};
+    CS_CHECK(run_stage(context, job, factoring, item, err));
+
+    const cs_dense_job solving = {.dtype = job->dtype,
+                                  .resident = factoring.resident,
+                                  .vendor_only = job->vendor_only,
+                                  .b = item_of(job->b, item),
+                                  .x = item_of(job->x, item),
+                                  .trans = job->trans};
+    CS_CHECK(run_stage(context, job, solving, item, err));
+    return cs_context_settle(context, err);
+}
+
+cs_status cs_dense_run(cs_context *context, void *job, cs_error *err) {
+    pipeline line = plan(context, job);
+    if (line.bands == 1 || !line.job->a.data)
+        return run_steps(&line, err);
+    for (int64_t item = 0; item < line.count; item++)
+        CS_CHECK(run_in_bands(context, job, item, err));
+    return CS_OK;
+}

@@ -1,0 +1,152 @@
+/* _core's entry points to the vendor's own routines. */
+#include "python/core.h"
+
+#include "dense/vendor_lu.h"
+#include "sparse/csrlsvqr.h"
+
+enum { MOST_OPERANDS = 5 };
+
+/* What a call keeps alive while it runs without the GIL. */
+typedef struct {
+    cs_py_state *state;
+    cs_shared_handle *handle, *descriptor;
+    cs_buffer *buffers[MOST_OPERANDS];
+    int count;
+} holdings;
+
+static void let_go(holdings *held) {
+    while (held->count > 0)
+        cs_py_drop_memory(held->buffers[--held->count]);
+    cs_py_drop_handle(held->handle);
+    cs_py_drop_handle(held->descriptor);
+}
+
+/* `given` is NULL, or (Memory or address, bytes, dtype, stream). */
+static bool hold_operand(holdings *held, PyObject *given, const char *name, cs_operand *operand) {
+    PyObject *source;
+    long long bytes;
+    unsigned long long stream;
+    *operand = (cs_operand){.name = name, .bytes = CS_UNKNOWN, .dtype = CS_UNKNOWN};
+    if (!given)
+        return true;
+    if (!PyArg_ParseTuple(given, "OLiK", &source, &bytes, &operand->dtype, &stream))
+        return false;
+    operand->bytes = cs_max(bytes, CS_UNKNOWN);
+    operand->dtype = (int)cs_clamp(operand->dtype, CS_UNKNOWN, CS_DTYPES - 1);
+    operand->stream = stream;
+    if (PyLong_Check(source)) {
+        operand->address = PyLong_AsVoidPtr(source);
+        return !PyErr_Occurred();
+    }
+    cs_buffer *buffer = cs_py_hold_memory(held->state, source, name);
+    if (!buffer)
+        return false;
+    held->buffers[held->count++] = buffer;
+    operand->address = buffer->data;
+    /* After a reset its address may be someone else's. */
+    if (buffer->device->ordinal == held->handle->device->ordinal && buffer->device != held->handle->device) {
+        cs_error err;
+        cs_describe(&err, CS_DEVICE_FAILED,
+                    "another library reset the device between making %s and the handle", name);
+        return cs_py_raise(held->state, &err) == 0;
+    }
+    return true;
+}
+
+static PyObject *vendor_lu(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"routine", "handle", "dtype", "m",    "n", "a",   "lda", "workspace",
+                            "pivots",  "info",   "trans", "nrhs", "b", "ldb", NULL};
+    holdings held = {.state = cs_py_state_of(module)};
+    cs_vendor_lu_call call = {0};
+    PyTypeObject *tuple = &PyTuple_Type;
+    PyObject *handle, *a, *workspace = NULL, *pivots = NULL, *info = NULL, *b = NULL;
+    int routine;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iOO&iiO!i|$O!O!O!O&iO!i", names, &routine, &handle,
+                                     cs_py_to_dtype, &call.dtype, &call.m, &call.n, tuple, &a, &call.lda,
+                                     tuple, &workspace, tuple, &pivots, tuple, &info, cs_py_to_trans,
+                                     &call.trans, &call.nrhs, tuple, &b, &call.ldb))
+        return NULL;
+    call.routine = (cs_lu_routine)cs_clamp(routine, CS_GETRF_BUFFER_SIZE, CS_GETRS);
+    if (call.routine == CS_GETRS)
+        call.m = call.n;
+    call.handle = held.handle = cs_py_hold_handle(held.state, handle, "handle", CS_SOLVER_DN);
+    const bool done =
+        call.handle && hold_operand(&held, a, "a", &call.a) && hold_operand(&held, b, "b", &call.b) &&
+        hold_operand(&held, workspace, "workspace", &call.workspace) &&
+        hold_operand(&held, pivots, "devIpiv", &call.pivots) &&
+        hold_operand(&held, info, "devInfo", &call.info) &&
+        cs_py_run(held.state, (cs_place){.device = call.handle->device}, cs_vendor_lu, &call) == 0;
+    let_go(&held);
+    return done ? PyLong_FromLong(call.workspace_elements) : NULL;
+}
+
+static PyObject *vendor_csrlsvqr(PyObject *module, PyObject *args) {
+    holdings held = {.state = cs_py_state_of(module)};
+    cs_csrlsvqr_call call = {0};
+    cs_vendor_csrlsvqr *sizes = &call.sizes;
+    PyTypeObject *tuple = &PyTuple_Type;
+    PyObject *handle, *descriptor, *values, *starts, *columns, *b, *x;
+    if (!PyArg_ParseTuple(args, "OO&iiOO!O!O!O!diO!", &handle, cs_py_to_dtype, &sizes->dtype, &sizes->m,
+                          &sizes->nnz, &descriptor, tuple, &values, tuple, &starts, tuple, &columns, tuple,
+                          &b, &sizes->tol, &sizes->reorder, tuple, &x))
+        return NULL;
+    call.handle = held.handle = cs_py_hold_handle(held.state, handle, "handle", CS_SOLVER_SP);
+    if (call.handle)
+        call.descriptor = held.descriptor =
+            cs_py_hold_handle(held.state, descriptor, "descr", CS_MATRIX_DESCRIPTOR);
+    const bool done =
+        call.descriptor && hold_operand(&held, values, "val", &call.values) &&
+        hold_operand(&held, starts, "rowptr", &call.row_starts) &&
+        hold_operand(&held, columns, "colind", &call.columns) && hold_operand(&held, b, "b", &call.b) &&
+        hold_operand(&held, x, "x", &call.x) &&
+        cs_py_run(held.state, (cs_place){.device = call.handle->device}, cs_csrlsvqr_on_device, &call) == 0;
+    let_go(&held);
+    return done ? PyLong_FromLong(call.singularity) : NULL;
+}
+
+static PyObject *csrlsvqr(PyObject *module, PyObject *args) {
+    cs_csrlsvqr_job job = {0};
+    cs_vendor_csrlsvqr *matrix = &job.matrix;
+    cs_place place;
+    cs_py_arrays arrays = {0};
+    cs_view starts, columns, values;
+    PyObject *given[5], *result = NULL;
+    if (!PyArg_ParseTuple(args, "O&O&OOOOOdi", cs_py_to_place, &place, cs_py_to_dtype, &matrix->dtype,
+                          &given[0], &given[1], &given[2], &given[3], &given[4], &matrix->tol,
+                          &matrix->reorder))
+        return NULL;
+    if (cs_py_borrow_vector(&arrays, given[0], "indptr", false, CS_INT32, &starts) < 0 ||
+        cs_py_borrow_vector(&arrays, given[1], "indices", false, CS_INT32, &columns) < 0 ||
+        cs_py_borrow_vector(&arrays, given[2], "data", false, matrix->dtype, &values) < 0 ||
+        cs_py_borrow(&arrays, given[3], "b", false, &job.b) < 0 ||
+        cs_py_borrow(&arrays, given[4], "x", true, &job.x) < 0)
+        goto done;
+    const int64_t m = starts.rows - 1;
+    if (cs_max(m, values.rows) > INT32_MAX || columns.rows != values.rows || job.b.dtype != matrix->dtype ||
+        job.x.dtype != matrix->dtype || job.b.count != 1 || job.x.count != 1 || job.b.rows != m ||
+        job.x.rows != m || job.x.cols != job.b.cols) {
+        PyErr_SetString(PyExc_ValueError, "the arrays of csrlsvqr do not agree");
+        goto done;
+    }
+    matrix->m = (int)m;
+    matrix->nnz = (int)values.rows;
+    matrix->values = values.data;
+    matrix->row_starts = (int *)starts.data;
+    matrix->columns = (int *)columns.data;
+    if (cs_py_run(cs_py_state_of(module), place, cs_csrlsvqr_from_host, &job) == 0)
+        result = PyLong_FromLong(job.singularity);
+done:
+    cs_py_return_arrays(&arrays);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"vendor_lu", CS_PY_METHOD(vendor_lu), METH_VARARGS | METH_KEYWORDS, "getrf_bufferSize, getrf or getrs."},
+    {"vendor_csrlsvqr", vendor_csrlsvqr, METH_VARARGS, "csrlsvqr on device memory."},
+    {"csrlsvqr", csrlsvqr, METH_VARARGS, "csrlsvqr on host arrays."},
+    {0},
+};
+
+int cs_py_add_vendor(PyObject *module) {
+    return PyModule_AddFunctions(module, functions);
+}
