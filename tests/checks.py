@@ -1,0 +1,69 @@
+"""Test matrices, and the measures by which solves are judged. Every comparison is phrased so that NaN fails."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+
+def random(rng, shape, dtype=np.float64):
+    values = rng.uniform(-0.5, 0.5, shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * rng.uniform(-0.5, 0.5, shape)
+    return values.astype(dtype)
+
+
+def well_conditioned(rng, shape, dtype=np.float64):
+    """Not symmetric, and with its dominant entries off the diagonal, so that it needs pivoting."""
+    n = shape[-1]
+    return random(rng, shape, dtype) + (np.eye(n)[rng.permutation(n)] * (1 + n**0.5)).astype(dtype)
+
+
+def backward_error(a, x, b):
+    """The worst ‖b − Ax‖∞ / (‖A‖∞‖x‖∞ + ‖b‖∞) over the items and columns, in double precision."""
+    if x.ndim == 1:
+        x, b = x[:, None], b[:, None]
+    x = x.astype(np.result_type(x, np.float64))
+    norm = np.asarray(abs(a).sum(axis=-1)).max(axis=-1)[..., None]
+    return np.max(abs(b - a @ x).max(axis=-2) / (norm * abs(x).max(axis=-2) + abs(b).max(axis=-2)))
+
+
+def assert_solves(a, x, b):
+    """The backward error is within four times LAPACK's on the same input, or 4 eps."""
+    a, b = np.asarray(a), np.asarray(b)
+    columns = b[:, None] if b.ndim == 1 else b
+    stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
+    assert x.shape == stack + b.shape[-min(b.ndim, 2) :]
+    reference = lapack_solve(a.astype(x.dtype), columns.astype(x.dtype))
+    bound = 4 * max(backward_error(a, reference, columns), np.finfo(x.dtype).eps)
+    assert backward_error(a, x.reshape(reference.shape), columns) <= bound
+
+
+def lapack_solve(a, b):
+    if a.ndim > 2 or b.ndim > 2:
+        if a.dtype.char in "dD":
+            return np.linalg.solve(a, b)
+        # NumPy would compute in double precision.
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + b.shape[-2:])
+        return np.reshape([lapack_solve(a[i], b[i]) for i in np.ndindex(stack)], b.shape)
+    return scipy.linalg.get_lapack_funcs("gesv", (a,))(a, b)[2]
+
+
+def assert_close(actual, expected, eps=100):
+    """Equal in shape and dtype, and within so many eps of the largest entry."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    assert np.all(abs(actual - expected) <= eps * np.finfo(actual.dtype).eps * abs(expected).max(initial=0))
+
+
+def transposed(a, trans):
+    """op(a) for LAPACK's number."""
+    return [a, a.swapaxes(-1, -2), a.swapaxes(-1, -2).conj()][trans]
+
+
+def grid_laplacian(k, shift=0.0):
+    """Singular unless shifted: it has no boundary condition."""
+    path = scipy.sparse.diags_array(
+        [-np.ones(k - 1), np.r_[1, 2 * np.ones(k - 2), 1], -np.ones(k - 1)], offsets=[-1, 0, 1]
+    )
+    return scipy.sparse.csr_array(scipy.sparse.kronsum(path, path) + shift * scipy.sparse.eye_array(k * k))

@@ -1,0 +1,148 @@
+"""One suite over every backend.
+
+A test that takes `device` runs on the CPU, the strict backend and CUDA; one that takes `gpu` on the last two; and
+`cuda` or `strict` on that one alone. On the strict backend the device is spelt "cuda" too.
+"""
+
+import functools
+import os
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from backends import CAPACITY, Strict, build_strict
+from hypothesis import HealthCheck, settings
+
+import cusolvepy as cs
+from cusolvepy import _devices
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[
+        HealthCheck.function_scoped_fixture,
+        HealthCheck.too_slow,
+        HealthCheck.differing_executors,
+    ],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-cuda", action="store_true", help="fail, not skip, the tests that need a GPU")
+
+
+def pytest_configure(config):
+    os.environ.pop("CUSOLVEPY_DEVICE", None)
+    build_strict()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        backends = getattr(item, "callspec", None) and item.callspec.params.values()
+        if "cuda" in item.fixturenames or any(
+            isinstance(value, str) and value == "cuda" for value in backends or ()
+        ):
+            item.add_marker("on_cuda")
+
+
+@functools.cache
+def why_no_cuda():
+    try:
+        _devices._list_devices()
+    except cs.CUDAError as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture
+def need_gpu_machine(request):
+    """Skips for want of something that a GPU machine has, or with --require-cuda fails."""
+    return pytest.fail if request.config.getoption("--require-cuda") else pytest.skip
+
+
+@pytest.fixture
+def cuda(need_gpu_machine):
+    if reason := why_no_cuda():
+        need_gpu_machine(f"no GPU: {reason}")
+    return "cuda"
+
+
+@pytest.fixture(scope="session")
+def strict_backend():
+    _devices.cpu()  # it borrows the CPU backend's LAPACK
+    return Strict(build_strict())
+
+
+@pytest.fixture
+def strict(strict_backend, request):
+    why_no_cuda()
+    known = dict(vars(_devices._known))
+    strict_backend.install()
+    strict_backend.seed = zlib.crc32(request.node.nodeid.encode())
+    strict_backend.calls()
+    yield strict_backend
+    vars(_devices._known).update(known)
+    strict_backend.countdown = strict_backend.vendor_status = 0
+    strict_backend.singularity = -1
+    strict_backend.capacity = CAPACITY
+    strict_backend.check()
+
+
+def use_backend(request):
+    if request.param != "cpu":
+        request.getfixturevalue(request.param)
+    return "cpu" if request.param == "cpu" else "cuda"
+
+
+@pytest.fixture(params=["cpu", "strict", "cuda"])
+def device(request):
+    return use_backend(request)
+
+
+@pytest.fixture(params=["strict", "cuda"])
+def gpu(request):
+    return use_backend(request)
+
+
+@pytest.fixture
+def backend(request):
+    """Which backend the test's `device` or `gpu` is."""
+    params = request.node.callspec.params
+    return params.get("device") or params["gpu"]
+
+
+@pytest.fixture(params=[np.float32, np.float64, np.complex64, np.complex128], ids=lambda kind: kind.__name__)
+def dtype(request):
+    return np.dtype(request.param)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2026)
+
+
+@pytest.fixture(scope="session")
+def matrix_folder():
+    folder = os.environ.get("CUSOLVEPY_MATRICES")
+    if not folder:
+        pytest.skip("CUSOLVEPY_MATRICES does not name a folder of real matrices")
+    assert Path(folder).is_dir(), f"CUSOLVEPY_MATRICES={folder} is not a folder"
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_matrix(matrix_folder):
+    """Reads NAME.mtx.gz as a CSR array."""
+
+    def read(name):
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of the class it returns
+            return scipy.sparse.csr_array(scipy.io.mmread(matrix_folder / f"{name}.mtx.gz"))
+
+    return read

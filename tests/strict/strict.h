@@ -1,0 +1,75 @@
+/* The strict backend: the CPU backend's arithmetic, with all that makes a GPU unforgiving.
+ *
+ * Device addresses fault when the host touches them, and are checked against their allocation. Fresh memory
+ * holds NaN. Work runs only when it is waited for, in a seeded order among those that the events allow. Any
+ * call can be made to fail. A breach of the contract is recorded, and fails the test that made it. */
+#ifndef STRICT_H
+#define STRICT_H
+
+#include "base/workers.h"
+#include "device/sparse_ops.h"
+#include "device/vendor.h"
+
+enum { STRICT_DEVICES = 2, STRICT_LOG_BYTES = 1 << 16 };
+
+typedef struct {
+    const cs_backend *cpu;
+    uint64_t seed;
+    int64_t capacity;   /* of each device */
+    int64_t countdown;  /* the call that brings it to 0 fails */
+    int64_t generation; /* a reset raises it */
+    int64_t blocks, queues, events, handles;
+    int64_t bytes, peak_bytes, uploaded, downloaded, factored;
+    int64_t singularity;   /* what csrlsvqr reports */
+    int64_t vendor_status; /* if not 0, the next vendor routine fails with it */
+    char breach[256];
+    char log[STRICT_LOG_BYTES]; /* the vendor's calls, one a line */
+} strict_state;
+
+extern strict_state strict;
+extern const cs_backend strict_backend;
+extern const cs_dense_ops strict_dense_ops;
+extern const cs_sparse_ops strict_sparse_ops;
+extern const cs_vendor strict_vendor;
+
+/* state.c. One recursive lock guards everything, and is held while deferred work runs. */
+void strict_lock(void);
+void strict_unlock(void);
+void strict_breach(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Starts every call that can fail: checks that the thread has entered a device, and counts down. */
+cs_status strict_call(const char *name, cs_error *err);
+cs_status strict_device_count(int *count, cs_error *err);
+cs_status strict_current_device(int *ordinal, cs_error *err);
+cs_status strict_describe(int ordinal, cs_device_info *info, cs_error *err);
+cs_status strict_enter(int ordinal, cs_visit *visit, cs_error *err);
+void strict_leave(const cs_visit *visit);
+/* The device that this thread has entered, or -1. */
+int strict_ordinal(void);
+/* Records a breach unless this thread may use an object made on that device in that generation. */
+void strict_check_owner(const char *what, int ordinal, int64_t generation);
+
+/* memory.c */
+cs_status strict_free_bytes(int64_t *bytes, cs_error *err);
+cs_status strict_allocate(cs_memory_kind kind, int64_t bytes, void **out, cs_error *err);
+void strict_release(cs_memory_kind kind, void *block);
+cs_status strict_locate(const void *address, cs_location *where, cs_error *err);
+void strict_check_pinned(const void *address, int64_t bytes);
+/* Forgets every allocation, as a device reset does. */
+void strict_reset_memory(void);
+/* For deferred work: where the host can reach `bytes` at a device address. NULL stays NULL. An address
+ * outside a live allocation is a breach, after which no more work runs. */
+void *strict_reach(const void *address, int64_t bytes);
+cs_view strict_reach_view(cs_view view);
+static inline bool strict_sound(void) {
+    return !strict.breach[0];
+}
+
+/* queues.c. `run` gets its own copy of the record and a queue of the CPU backend. It turns the record's
+ * addresses into host ones and, if strict_sound(), does the work. */
+typedef cs_status (*strict_work)(cs_queue *cpu, void *record, cs_error *err);
+cs_status strict_defer(cs_queue *queue, const char *name, strict_work run, const void *record, size_t size,
+                       cs_error *err);
+/* For a question that is answered at once. */
+cs_queue *strict_cpu_queue(cs_queue *queue);
+
+#endif

@@ -1,0 +1,147 @@
+/* vendor.h for the strict backend. It checks addresses, records calls and returns statuses. It never
+ * computes. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "strict.h"
+
+struct cs_handle {
+    cs_handle_kind kind;
+    int ordinal, base;
+    int64_t generation;
+};
+
+__attribute__((format(printf, 1, 2))) static void note(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    strict_lock();
+    const size_t used = strlen(strict.log);
+    vsnprintf(strict.log + used, sizeof strict.log - used, format, arguments);
+    strict_unlock();
+    va_end(arguments);
+}
+
+static cs_status begin(const char *name, const cs_handle *handle, cs_handle_kind kind, cs_error *err) {
+    static const char *const names[] = {
+        [2] = "CUSOLVER_STATUS_ALLOC_FAILED", [7] = "CUSOLVER_STATUS_INTERNAL_ERROR"};
+    CS_CHECK(strict_call(name, err));
+    strict_check_owner("a handle", handle->ordinal, handle->generation);
+    if (handle->kind != kind)
+        strict_breach("%s got the wrong kind of handle", name);
+    strict_lock();
+    const int status = (int)strict.vendor_status;
+    strict.vendor_status = 0;
+    strict_unlock();
+    if (!status)
+        return CS_OK;
+    cs_describe(err, status == 2 ? CS_NO_DEVICE_MEMORY : CS_DEVICE_FAILED, "%s failed with %s", name,
+                names[status]);
+    cs_blame_vendor(err, status, names[status], name);
+    return err->status;
+}
+
+static cs_status create(cs_handle_kind kind, cs_handle **out, cs_error *err) {
+    CS_CHECK(strict_call("create", err));
+    *out = malloc(sizeof **out);
+    strict_lock();
+    **out = (cs_handle){kind, strict_ordinal(), 0, strict.generation};
+    strict.handles++;
+    strict_unlock();
+    return CS_OK;
+}
+
+static void destroy(cs_handle *handle) {
+    strict_check_owner("a handle", handle->ordinal, handle->generation);
+    strict_lock();
+    strict.handles--;
+    strict_unlock();
+    free(handle);
+}
+
+static cs_status set_stream(cs_handle *dense, uintptr_t stream, cs_error *err) {
+    CS_CHECK(begin("set_stream", dense, CS_SOLVER_DN, err));
+    note("set_stream %zu\n", (size_t)stream);
+    return CS_OK;
+}
+
+static cs_status set_index_base(cs_handle *descriptor, int base, cs_error *err) {
+    CS_CHECK(begin("set_index_base", descriptor, CS_MATRIX_DESCRIPTOR, err));
+    descriptor->base = base;
+    return CS_OK;
+}
+
+static cs_status await_stream(uintptr_t stream, cs_error *err) {
+    if (stream)
+        note("await_stream %zu\n", (size_t)stream);
+    return strict_call("await_stream", err);
+}
+
+static void reach_matrix(const void *matrix, cs_dtype dtype, int rows, int cols, int ld) {
+    strict_reach(matrix, ((int64_t)ld * (cols - 1) + rows) * cs_dtype_size(dtype));
+}
+
+static cs_status getrf_buffer_size(cs_handle *dense, const cs_vendor_getrf *args, int *elements,
+                                   cs_error *err) {
+    *elements = args->m + args->n;
+    return begin("getrf_buffer_size", dense, CS_SOLVER_DN, err);
+}
+
+static cs_status getrf(cs_handle *dense, const cs_vendor_getrf *args, cs_error *err) {
+    CS_CHECK(begin("getrf", dense, CS_SOLVER_DN, err));
+    reach_matrix(args->a, args->dtype, args->m, args->n, args->lda);
+    reach_matrix(args->workspace, args->dtype, args->m + args->n, 1, 0);
+    reach_matrix(args->pivots, CS_INT32, (int)cs_min(args->m, args->n), 1, 0);
+    reach_matrix(args->info, CS_INT32, 1, 1, 0);
+    note("getrf %s m=%d n=%d lda=%d\n", cs_dtype_name(args->dtype), args->m, args->n, args->lda);
+    return CS_OK;
+}
+
+static cs_status getrs(cs_handle *dense, const cs_vendor_getrs *args, cs_error *err) {
+    CS_CHECK(begin("getrs", dense, CS_SOLVER_DN, err));
+    reach_matrix(args->a, args->dtype, args->n, args->n, args->lda);
+    reach_matrix(args->b, args->dtype, args->n, args->nrhs, args->ldb);
+    reach_matrix(args->pivots, CS_INT32, args->n, 1, 0);
+    reach_matrix(args->info, CS_INT32, 1, 1, 0);
+    note("getrs %s trans=%d n=%d nrhs=%d lda=%d ldb=%d\n", cs_dtype_name(args->dtype), args->trans, args->n,
+         args->nrhs, args->lda, args->ldb);
+    return CS_OK;
+}
+
+static void note_integers(const char *name, const int *address, int count) {
+    const int *values = strict_reach(address, count * (int64_t)sizeof *values);
+    note(" %s=", name);
+    for (int i = 0; i < count && i < 64 && strict_sound(); i++)
+        note("%s%d", i ? "," : "", values[i]);
+}
+
+static cs_status csrlsvqr(cs_handle *sparse, const cs_vendor_csrlsvqr *args, int *singularity,
+                          cs_error *err) {
+    CS_CHECK(begin("csrlsvqr", sparse, CS_SOLVER_SP, err));
+    reach_matrix(args->values, args->dtype, args->nnz, 1, 0);
+    reach_matrix(args->b, args->dtype, args->m, 1, 0);
+    reach_matrix(args->x, args->dtype, args->m, 1, 0);
+    strict_lock();
+    note("csrlsvqr %s m=%d nnz=%d base=%d reorder=%d", cs_dtype_name(args->dtype), args->m, args->nnz,
+         args->descriptor->base, args->reorder);
+    note_integers("rowptr", args->row_starts, args->m + 1);
+    note_integers("colind", args->columns, args->nnz);
+    note("\n");
+    *singularity = (int)strict.singularity;
+    strict_unlock();
+    return CS_OK;
+}
+
+const cs_vendor strict_vendor = {
+    .create = create,
+    .destroy = destroy,
+    .set_stream = set_stream,
+    .set_index_base = set_index_base,
+    .await_stream = await_stream,
+    .locate = strict_locate,
+    .getrf_buffer_size = getrf_buffer_size,
+    .getrf = getrf,
+    .getrs = getrs,
+    .csrlsvqr = csrlsvqr,
+};
