@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from cusolvepy import _core
 from cusolvepy.sparse._input import canonical
 
 FORMATS = ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]
@@ -279,3 +280,13 @@ def test_any_allocation_may_fail(kind, strict):
         sweep(strict, lambda: canonical(matrix), lambda result: assert_canonical(result, matrix.toarray()))
         > 0
     )
+
+
+def test_the_extension_rechecks_the_arrays_it_is_given():
+    with pytest.raises(ValueError, match="no value 2 among 2"):
+        _core.gather(np.empty(1), np.ones(2), np.array([2]))
+    with pytest.raises(ValueError, match="3 values are needed"):
+        _core.gather(np.empty(3), np.ones(2), None)
+    indptr, indices, spare = np.array([0, 2]), np.array([0, 1], np.int32), np.empty(2, np.int64)
+    with pytest.raises(ValueError, match="indices must have room for 2"):
+        _core.canonical_pattern(0, (1, 2), indptr, indices, spare, indices[:1].copy(), spare, spare)

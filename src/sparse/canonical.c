@@ -131,7 +131,7 @@ static cs_status take_coordinates(intake *job, cs_canonical *out, cs_workers *wo
         return CS_FAIL(err, CS_BAD_VALUE, "there are %" PRId64 " row indices but %" PRId64 " column indices",
                        raw->outer.length, stored);
     int32_t *rows;
-    cs_status status;
+    cs_status status = CS_OK;
 
     CS_CHECK(CS_NEW(rows, cs_size_mul(stored, 2), err));
     int32_t *cols = rows + stored;
