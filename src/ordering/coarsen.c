@@ -11,8 +11,8 @@
 /* Blocks are this long at least, so that few clusters are cramped by their ends. */
 #define BLOCK_VERTICES 16384
 #define MOST_BLOCKS 32
-/* The vertices of a cluster in the finest graph, and in the others. On two- and three-dimensional meshes,
- * pairs take 1.4 times as long and give no less fill. */
+/* The vertices of a cluster in the finest graph, and in the others. Over two- and three-dimensional meshes,
+ * pairs take 1.4 times as long for the same fill on average. */
 #define FINEST_CLUSTER 8
 #define COARSE_CLUSTER 4
 /* A seed passes over neighbours that are rated below this share of its best. */

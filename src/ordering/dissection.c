@@ -14,8 +14,7 @@
 #include "ordering/minimum_degree.h"
 #include "ordering/separator.h"
 
-/* Leaves of 64 give 0.5% less fill than leaves of 128, and leaves of 256 give 1% more. Each halving costs a
- * tenth more time. */
+/* On meshes, leaves of 64 give 0.5% less fill than leaves of 128; leaves of 256 give 1% more, sooner. */
 #define LEAF_VERTICES 160
 /* A region gets this many attempts at a separator for the whole graph, in proportion to its size: the large
  * separators decide the work of the factorization, and are found while most threads are idle. */

@@ -51,8 +51,16 @@ typedef struct {
     int32_t remaining; /* the weight of all nodes */
     int32_t *order;
     int32_t ordered, wanted;
-    int64_t work;
+    cs_workers *workers;
+    int64_t work, next_poll; /* in list entries visited */
 } quotient_graph;
+
+static inline cs_status poll_if_due(quotient_graph *g, cs_error *err) {
+    if (g->work < g->next_poll)
+        return CS_OK;
+    g->next_poll = g->work + POLL_WORK;
+    return cs_workers_poll(g->workers, err);
+}
 
 static inline void enqueue(quotient_graph *g, int32_t v, int32_t key) {
     node *self = &g->nodes[v];
@@ -96,12 +104,15 @@ static void retire(quotient_graph *g, int32_t v) {
 
 /* Gives each column its room, and sets the dense ones aside at the end of the order: a step would have to
  * read their long lists, and they would come late in any case. */
-static void place_nodes(quotient_graph *g, const cs_pattern *by_row) {
+static cs_status place_nodes(quotient_graph *g, const cs_pattern *by_row, cs_error *err) {
     memset(g->nodes, 0, (size_t)g->columns * sizeof *g->nodes);
-    for (int32_t row = 0; row < by_row->rows; row++)
+    for (int32_t row = 0; row < by_row->rows; row++) {
+        g->work += cs_pattern_length(by_row, row);
+        CS_CHECK(poll_if_due(g, err));
         if (cs_pattern_length(by_row, row) > 1)
             for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
                 g->nodes[by_row->index[k]].length++;
+    }
     int64_t start = 0;
     cs_census census = {0};
     for (int32_t v = 0; v < g->columns; v++)
@@ -122,10 +133,13 @@ static void place_nodes(quotient_graph *g, const cs_pattern *by_row) {
         }
         self->length = 0;
     }
+    return CS_OK;
 }
 
-static void load_cliques(quotient_graph *g, const cs_pattern *by_row) {
+static cs_status load_cliques(quotient_graph *g, const cs_pattern *by_row, cs_error *err) {
     for (int32_t row = 0; row < by_row->rows; row++) {
+        g->work += cs_pattern_length(by_row, row);
+        CS_CHECK(poll_if_due(g, err));
         int32_t *list = g->members + g->members_used, length = 0;
         for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
             if (g->nodes[by_row->index[k]].weight)
@@ -143,6 +157,7 @@ static void load_cliques(quotient_graph *g, const cs_pattern *by_row) {
     for (int32_t v = g->count - 1; v >= 0; v--)
         if (g->nodes[v].weight)
             enqueue(g, v, g->nodes[v].degree);
+    return CS_OK;
 }
 
 /* Closes the gaps in `members`, where the cliques lie in the order of their numbers. */
@@ -299,8 +314,8 @@ static void requeue(quotient_graph *g, clique made) {
 /* Dense rows stay in the graph, so their columns come late. Where such rows overlap, the last steps are many
  * and as long as the rows. Once they have spent their allowance, the rest goes by its last degrees: its
  * factor is nearly dense in any order. */
-static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_workers *workers, cs_error *err) {
-    int64_t allowance = cs_max(LONG_WORK_AN_ENTRY * entries, LONG_WORK_FLOOR), next_poll = POLL_WORK;
+static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_error *err) {
+    int64_t allowance = cs_max(LONG_WORK_AN_ENTRY * entries, LONG_WORK_FLOOR);
     while (g->ordered < g->wanted) {
         const int32_t pivot = dequeue_lowest(g);
         retire(g, pivot);
@@ -314,10 +329,7 @@ static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_workers *w
         requeue(g, made);
         if (made.length > LONG_STEP)
             allowance -= g->work - work_before;
-        if (g->work >= next_poll) {
-            CS_CHECK(cs_workers_poll(workers, err));
-            next_poll = g->work + POLL_WORK;
-        }
+        CS_CHECK(poll_if_due(g, err));
     }
     return CS_OK;
 }
@@ -329,7 +341,12 @@ cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *or
         return CS_FAIL(err, CS_BAD_VALUE,
                        "cannot order a matrix whose rows and columns number 2^31 or more together");
     const cs_scratch_mark mark = scratch->top;
-    quotient_graph g = {.columns = by_row->cols, .count = count, .order = order, .wanted = count};
+    quotient_graph g = {.columns = by_row->cols,
+                        .count = count,
+                        .order = order,
+                        .wanted = count,
+                        .workers = workers,
+                        .next_poll = POLL_WORK};
     /* With this much slack, the steps between two compactions pay for them. */
     g.members_room = 2 * entries + 2 * (int64_t)g.columns;
     cs_status status;
@@ -341,10 +358,9 @@ cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *or
     CS_TRY(CS_TAKE(g.ring, g.columns, scratch, err));
     CS_TRY(CS_TAKE(g.queue, g.columns, scratch, err));
     CS_TRY(CS_TAKE(g.twins, g.columns, scratch, err));
-    place_nodes(&g, by_row);
-    CS_TRY(cs_workers_poll(workers, err));
-    load_cliques(&g, by_row);
-    CS_TRY(eliminate_all(&g, entries, workers, err));
+    CS_TRY(place_nodes(&g, by_row, err));
+    CS_TRY(load_cliques(&g, by_row, err));
+    CS_TRY(eliminate_all(&g, entries, err));
 done:
     cs_scratch_rewind(scratch, mark);
     return status;

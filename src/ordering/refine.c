@@ -9,13 +9,14 @@
 #include <string.h>
 
 /* The price of skew, which is (left - right)² / (4 left right): sides of 2 : 1 must have a separator 3%
- * lighter than even ones, and 3 : 1 14%. On three-dimensional grids this gives 13% less fill than a price of
- * 1 for both terms. Beyond MOST_SKEW, about 7 : 1, a cut is only a step towards a better balanced one. */
+ * lighter than even ones, and sides of 3 : 1 one 14% lighter. On three-dimensional grids this gives a tenth
+ * less fill than a price of 1 for both terms. Beyond MOST_SKEW, about 7 : 1, a cut is only a step towards a
+ * better balanced one. */
 #define SKEW_PRICE 0.15
 #define SKEW_SQUARED_PRICE 0.8
 #define MOST_SKEW 1.3
 #define UNBALANCED_COST 1e10
-/* Four passes give 0.5% more fill than these, and ten no less. */
+/* On meshes, four passes and ten give the same fill to within 1%. */
 #define MOST_PASSES 6
 /* A pass goes on without gain for this many moves plus the length of the separator, which lets it shift the
  * whole separator by a layer: half as many give 3% more fill. It stops early if the separator grows by half.

@@ -6,7 +6,7 @@
 
 #include "ordering/coarsen.h"
 
-/* Coarsening stops at this many vertices. Stopping at 100 gives 2% more fill. */
+/* Coarsening stops at this many vertices. On meshes, 30 to 200 give the same fill to within 3%. */
 #define COARSEST 40
 /* The cuts grown in the coarsest graph. A third gives no less fill. */
 #define SEEDS 2

@@ -13,10 +13,13 @@
  * the one at hand, so that a pattern gets the same order everywhere. The ordering times are fitted to meshes,
  * circuits and linear programs of 1e4 to 5e6 entries, for dissection from its work and its critical path, and
  * are mostly within a factor of two. */
-#define AMD_SECONDS_AN_ENTRY 0.17e-6
-#define ND_SECONDS 5e-3
-#define ND_SECONDS_AN_ENTRY 0.04e-6
-#define ND_SECONDS_A_PAIR 0.012e-6 /* of entries in one row */
+#define AMD_SECONDS_AN_ENTRY 0.2e-6
+#define ND_SECONDS 8e-3
+#define ND_SECONDS_AN_ENTRY 0.07e-6
+/* For each pair of entries in one row. Rows of even length, as in a mesh, mostly repeat one another's pairs.
+ * The surplus that uneven rows bring is new edges. */
+#define ND_SECONDS_A_PAIR 0.001e-6
+#define ND_SECONDS_A_SURPLUS_PAIR 0.012e-6
 /* Round figures for the factorization, which takes two flops or more for each unit of `squares`. A GPU also
  * waits for each column on the tree's longest path. */
 #define CPU_SECONDS_A_SQUARE 2e-10
@@ -84,8 +87,10 @@ static double dissection_seconds(const cs_pattern *by_row) {
         const int64_t length = cs_pattern_length(by_row, row);
         pairs += length <= dense ? length * length : 0;
     }
-    return ND_SECONDS + ND_SECONDS_AN_ENTRY * (double)cs_pattern_entries(by_row) +
-           ND_SECONDS_A_PAIR * (double)pairs;
+    const double entries = (double)cs_pattern_entries(by_row);
+    const double even_pairs = fmin((double)pairs, entries * entries / (double)cs_max(by_row->rows, 1));
+    return ND_SECONDS + ND_SECONDS_AN_ENTRY * entries + ND_SECONDS_A_PAIR * even_pairs +
+           ND_SECONDS_A_SURPLUS_PAIR * ((double)pairs - even_pairs);
 }
 
 static cs_status factor_seconds(const cs_elimination *plan, int32_t steps, double *seconds, cs_error *err) {
