@@ -8,9 +8,12 @@ from scipy.spatial import Delaunay
 
 
 def _along_each_axis(operator: sp.dia_array, dimensions: int) -> list[sp.csr_array]:
-    identity = sp.eye_array(operator.shape[1])
-    factors = [[operator if i == axis else identity for i in range(dimensions)] for axis in range(dimensions)]
-    return [sp.csr_array(reduce(lambda a, b: sp.kron(a, b, format="csr"), each)) for each in factors]
+    side = operator.shape[1]
+    terms = []
+    for axis in range(dimensions):
+        before, after = sp.eye_array(side**axis), sp.eye_array(side ** (dimensions - 1 - axis))
+        terms.append(sp.csr_array(sp.kron(sp.kron(before, operator, format="csr"), after, format="csr")))
+    return terms
 
 
 def convection(side: int, dimensions: int) -> sp.csr_array:

@@ -1,0 +1,135 @@
+"""Fill and time of the orderings, over the matrices in CUSOLVEPY_MATRICES and model problems.
+
+Entries are exact counts of R, without the padding of merged fronts. Times cover the check of the pattern, the
+ordering, the tree and the counts. With --metis, the order of a METIS 5 library is counted in the same way.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import ctypes
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from grids import grid, mesh, shuffled
+from numpy.typing import ArrayLike, NDArray
+
+from cusolvepy import _core
+
+METHODS = ("auto", "amd", "nd", "natural")
+
+# SuiteSparseQR 7.10.1's entries of R, padding included: with COLAMD, and with its best ordering.
+GRIDS = {
+    "conv2d_300": (9.2e6, 9.0e6),
+    "conv3d_40": (8.9e7, 5.7e7),
+    "conv2d_1000": (1.4e8, 1.4e8),
+    "grad3d_40": (2.3e7, 1.6e7),
+    "grad2d_1000": (5.5e7, 4.5e7),
+}
+
+
+class Elimination(NamedTuple):
+    """The fields of src/sparse/elimination.h."""
+
+    method: str
+    order: NDArray[np.int32]
+    parent: NDArray[np.int32]
+    leftmost: NDArray[np.int32]
+    count: NDArray[np.int32]  # type: ignore[assignment]
+
+    @property
+    def entries(self) -> int:
+        """Of R."""
+        return int(self.count.sum(dtype=np.int64))
+
+
+def eliminate(matrix: sp.csr_array, ordering: str | ArrayLike) -> Elimination:
+    """The shape of R under a named ordering or a permutation of the columns."""
+    rows, cols = matrix.shape
+    named = isinstance(ordering, str)
+    order = np.empty(cols, np.int32) if named else np.array(ordering, np.int32)
+    parent, count, leftmost = (np.empty(length, np.int32) for length in (cols, cols, rows))
+    method = METHODS.index(ordering) if named else len(METHODS)
+    used = _core.eliminate(
+        (rows, cols), matrix.indptr, matrix.indices, method, order, parent, count, leftmost
+    )
+    return Elimination((*METHODS, "given")[used], order, parent, leftmost, count)
+
+
+def metis_order(library: ctypes.CDLL, matrix: sp.csr_array) -> NDArray[np.int32]:
+    """METIS_NodeND on the graph of AᵀA. The library must have 32-bit indices."""
+    pattern = sp.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
+    upper = sp.triu(pattern.T @ pattern, 1)
+    graph = sp.csr_array(upper + upper.T)
+    order, inverse = np.empty((2, graph.shape[0]), np.int32)
+    inputs = [np.array(values, np.int32) for values in (graph.shape[0], graph.indptr, graph.indices)]
+    if (
+        library.METIS_NodeND(*(array.ctypes for array in inputs), None, None, order.ctypes, inverse.ctypes)
+        != 1
+    ):
+        raise RuntimeError("METIS_NodeND failed")
+    return np.array(order)
+
+
+def cases(folder: str | None) -> Iterator[tuple[str, Any, float, float]]:
+    """Each name and matrix, with the two reference counts or NaN."""
+    if folder:
+        with Path(folder, "INDEX.tsv").open(encoding="utf-8") as index:
+            for row in csv.DictReader(index, delimiter="\t"):
+                matrix = scipy.io.mmread(Path(folder, f"{row['name']}.mtx.gz"), spmatrix=False)
+                tall = matrix.T if matrix.shape[0] < matrix.shape[1] else matrix
+                yield row["name"], sp.csr_array(tall), float(row["nnz_r_colamd"]), float(row["nnz_r_best"])
+    for name, (colamd, best) in GRIDS.items():
+        yield name, grid(name), colamd, best
+        yield f"{name} shuffled", shuffled(grid(name)), np.nan, best
+    yield "mesh2d_200000", mesh(200_000), np.nan, np.nan
+    yield "mesh3d_30000", mesh(30_000, 3), np.nan, np.nan
+
+
+def timed(matrix: sp.csr_array, method: str, repeats: int) -> tuple[Elimination, float]:
+    """The result, and the least time in milliseconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = eliminate(matrix, method)
+        times.append(time.perf_counter() - start)
+    return result, 1e3 * min(times)
+
+
+def main() -> None:
+    """Prints a line for each matrix, then the geometric mean and the worst of each ratio."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--metis", type=ctypes.CDLL, help="the path of libmetis.so")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these cases")
+    args = parser.parse_args()
+
+    titles = ("amd/colamd", "better/best", "auto/best", "nd/metis")
+    print(f"{'':21}", *(f"{t:>11}" for t in ("amd", "nd", *titles, "amd ms", "nd ms", "auto ms")), "choice")
+    table = []
+    for name, matrix, colamd, best in cases(os.environ.get("CUSOLVEPY_MATRICES")):
+        if args.only and name not in args.only:
+            continue
+        (amd, nd, auto), times = zip(
+            *(timed(matrix, m, args.repeats) for m in ("amd", "nd", "auto")), strict=True
+        )
+        metis = eliminate(matrix, metis_order(args.metis, matrix)).entries if args.metis else np.nan
+        better = min(amd.entries, nd.entries)
+        table.append((amd.entries / colamd, better / best, auto.entries / best, nd.entries / metis))
+        figures = (f"{figure:11.2f}" for figure in (*table[-1], *times))
+        print(f"{name:21} {amd.entries:11} {nd.entries:11}", *figures, auto.method, flush=True)
+    for title, column in zip(titles, np.transpose(table), strict=True):
+        known = column[np.isfinite(column)]
+        if known.size:
+            print(f"{title}: geometric mean {np.exp(np.log(known).mean()):.3f}, worst {known.max():.3f}")
+
+
+if __name__ == "__main__":
+    main()
