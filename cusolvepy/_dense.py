@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -220,8 +219,10 @@ def lu_solve(
     findings = Findings(records, system.dtype, stack)
     if not with_nan:
         return system.finish_or_raise(findings, check_finite, "lu")
-    items = factors.reshape(-1, *factors.shape[-2:])
-    return system.finish_with_nan(findings, _rescue.judge_factors(place, items.__getitem__, findings))
+    n = factors.shape[-1]
+    verdict = _rescue.FactorVerdict(place, factors.reshape(-1, n, n), pivots.reshape(-1, n) - 1, findings)
+    verdict.warn_if_swamped(system, operation)
+    return system.finish_with_nan(findings, verdict.hopeless)
 
 
 def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Array) -> Array:
@@ -239,16 +240,6 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
         findings.require_finite()
     findings.warn_of_growth()
     return findings.mask(findings.nonfinite)
-
-
-def _row_order(pivots: Array, rows: int) -> Array:
-    """For each row of each matrix, the row of L that it became."""
-    count = math.prod(pivots.shape[:-1])
-    order, items = np.tile(np.arange(rows, dtype=np.int32), (count, 1)), np.arange(count)
-    # Undoing the exchanges, last first, gives the inverse of the permutation that they make.
-    for step, others in reversed(list(enumerate(pivots.reshape(count, pivots.shape[-1]).T))):
-        order[:, step], order[items, others] = order[items, others], order[:, step].copy()
-    return order.reshape(*pivots.shape[:-1], rows)
 
 
 def lu(
@@ -272,7 +263,7 @@ def lu(
     rows, steps = matrices.shape[-2], pivots.shape[-2]
     lower, upper = np.tril(factors[..., :steps], -1), np.triu(factors[..., :steps, :])
     lower[..., range(steps), range(steps)] = 1
-    order = _row_order(pivots[..., 0] - 1, rows)
+    order = _jobs.row_order(pivots[..., 0] - 1, rows)
     if permute_l:
         return np.take_along_axis(lower, order[..., None], axis=-2), upper
     return order if p_indices else np.eye(rows, dtype=real_dtype(dtype))[order], lower, upper

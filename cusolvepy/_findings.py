@@ -125,10 +125,11 @@ class Findings:
         if len(self.singular):
             warn_ill_conditioned(*self._singularity())
 
-    def warn_of_conditioning(self) -> None:
-        if len(self.ill_conditioned):
-            subject, indices = self._locate(self.ill_conditioned)
-            rcond = self.ill_conditioned["rcond"].min()
+    def warn_of_conditioning(self, records: Array | None = None) -> None:
+        records = self.ill_conditioned if records is None else records
+        if len(records):
+            subject, indices = self._locate(records)
+            rcond = records["rcond"].min()
             message = f"{subject} is ill-conditioned (rcond = {rcond:.3g}): the result may not be accurate"
             warn_ill_conditioned(message, indices)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import NamedTuple
 
@@ -87,3 +88,13 @@ def room_for_pair(shape: tuple[int, ...], dtype: DType) -> tuple[Array, Array]:
     return np.empty((*stack, cols, rows), dtype).swapaxes(-1, -2), np.empty(
         (*stack, min(rows, cols), 1), np.int32
     )
+
+
+def row_order(pivots: Array, rows: int) -> Array:
+    """For each row of each matrix, the row of L that it became."""
+    count = math.prod(pivots.shape[:-1])
+    order, items = np.tile(np.arange(rows, dtype=np.int32), (count, 1)), np.arange(count)
+    # Undoing the exchanges, last first, gives the inverse of the permutation that they make.
+    for step, others in reversed(list(enumerate(pivots.reshape(count, pivots.shape[-1]).T))):
+        order[:, step], order[items, others] = order[items, others], order[:, step].copy()
+    return order.reshape(*pivots.shape[:-1], rows)

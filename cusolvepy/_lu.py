@@ -36,7 +36,7 @@ class LU:
     _findings: Findings
     _lock: threading.RLock
     _pair: tuple[Array, Array] | None
-    _hopeless: Array | None
+    _verdict: _rescue.FactorVerdict | None
 
     def __init__(self) -> None:
         raise TypeError("an LU comes from cusolvepy.lu_factor")
@@ -50,7 +50,7 @@ class LU:
         self._shape, self._dtype, self._vendor_only = shape, dtype, vendor_only
         self._span = (math.prod(shape[:-2]), 0)
         self._lock = threading.RLock()
-        self._pair = self._hopeless = None
+        self._pair = self._verdict = None
         return self
 
     @classmethod
@@ -154,15 +154,19 @@ class LU:
             if check_finite:
                 fresh.require_finite()
             return system.finish_or_raise(known, check_finite, "lu")
-        with self._lock:
-            if self._hopeless is None:
-                self._hopeless = _rescue.judge_factors(self._place, self._fetch_items, known)
-            hopeless = self._hopeless
-        known.warn_of_growth(hopeless)
-        return system.finish_with_nan(fresh, hopeless)
+        verdict = self._judge()
+        known.warn_of_growth(verdict.hopeless)
+        verdict.warn_if_swamped(system, trans)
+        return system.finish_with_nan(fresh, verdict.hopeless)
 
-    def _fetch_items(self, items: Array) -> Array:
-        return self._download()[0].reshape(-1, *self._shape[-2:])[items]
+    def _judge(self) -> _rescue.FactorVerdict:
+        with self._lock:
+            if self._verdict is None:
+                n, needed = self._shape[-1], len(self._findings.ill_conditioned)
+                factors, pivots = self._download() if needed else (np.empty(0), np.empty(0))
+                pair = (factors.reshape(-1, n, n), pivots.reshape(-1, n))
+                self._verdict = _rescue.FactorVerdict(self._place, *pair, self._findings)
+            return self._verdict
 
     def slogdet(self) -> SlogdetResult:
         """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them."""

@@ -10,7 +10,7 @@ from . import _core
 from ._arrays import CODES, Array, DType
 from ._devices import Place
 from ._findings import Findings
-from ._jobs import ESTIMATE, Band
+from ._jobs import ESTIMATE, Band, row_order
 from ._scaling import balance, scaled
 from ._system import System
 
@@ -75,29 +75,47 @@ def solve_again(place: Place, a: Array, band: Band | None, system: System, findi
     return hopeless
 
 
-def judge_factors(place: Place, fetch: Callable[[Array], Array], findings: Findings) -> Array:
-    """Marks the hopeless matrices where only their factors remain. `fetch` gives those of some items.
+class FactorVerdict:
+    """The same judgement where only the factors remain, with their pivots counted from 0.
 
-    The factors are exact for a matrix within a few eps of |L||U|, so that is what must be well conditioned once
-    equilibrated. Row exchanges do not affect the verdict.
+    They are exact for a matrix within a few eps of |L||U|, so that is what must be well conditioned once
+    equilibrated.
     """
-    hopeless = findings.mask(findings.nonfinite, findings.singular)
-    suspects = findings.ill_conditioned
-    if not len(suspects):
-        return hopeless
-    factors = fetch(suspects["item"])
-    count, n = factors.shape[:2]
-    lower, upper = np.tril(abs(factors), -1) + np.eye(n, dtype=np.float32), np.triu(abs(factors))
-    column_sums = _times(upper.swapaxes(1, 2), lower.swapaxes(1, 2))
-    rows, columns = balance(_times(lower, upper), column_sums, (count, n))
-    with np.errstate(all="ignore"):
-        norms = scaled(column_sums(np.exp2(rows)), columns).max(axis=1).reshape(count, 1, 1)
-    del lower, upper, column_sums
-    exponents = rows[:, :, None] + np.where(
-        np.tri(n, k=-1, dtype=bool), -rows[:, None, :], columns[:, None, :]
-    )
-    pivots = np.broadcast_to(np.arange(1, n + 1, dtype=np.int32)[:, None], (count, n, 1))
-    code = CODES[factors.dtype]
-    records = _core.dense(place, code, ESTIMATE, scaled(factors, exponents), pivots=pivots, norms=norms)
-    hopeless.ravel()[suspects["item"]] = _still_hopeless(records, factors.dtype, suspects)
-    return hopeless
+
+    def __init__(self, place: Place, factors: Array, pivots: Array, findings: Findings) -> None:
+        suspects = findings.ill_conditioned
+        factors, n, count = factors[suspects["item"]], factors.shape[-1], len(suspects)
+        self._findings = findings
+        self.hopeless = findings.mask(findings.nonfinite, findings.singular)
+        self._rescued = suspects
+        if not count:
+            return
+        lower, upper = np.tril(abs(factors), -1) + np.eye(n, dtype=np.float32), np.triu(abs(factors))
+        column_sums = _times(upper.swapaxes(1, 2), lower.swapaxes(1, 2))
+        rows, columns = balance(_times(lower, upper), column_sums, (count, n))
+        with np.errstate(all="ignore"):
+            norms = scaled(column_sums(np.exp2(rows)), columns).max(axis=1).reshape(count, 1, 1)
+        del lower, upper, column_sums
+        exponents = rows[:, :, None] + np.where(
+            np.tri(n, k=-1, dtype=bool), -rows[:, None, :], columns[:, None, :]
+        )
+        unmoved = np.broadcast_to(np.arange(1, n + 1, dtype=np.int32)[:, None], (count, n, 1))
+        records = _core.dense(
+            place, CODES[factors.dtype], ESTIMATE, scaled(factors, exponents), pivots=unmoved, norms=norms
+        )
+        lost = _still_hopeless(records, factors.dtype, suspects)
+        self.hopeless.ravel()[suspects["item"]] = lost
+        self._rescued = suspects[~lost]
+        rows = np.take_along_axis(rows, row_order(pivots[suspects["item"]], n), axis=1)
+        self._units = (columns[~lost], rows[~lost])
+
+    def warn_if_swamped(self, system: System, trans: int) -> None:
+        """A rescued solution is accurate in the scaled units. Its rounding errors may still swamp it in the
+        caller's, where bad row units misled the pivoting."""
+        if not len(self._rescued):
+            return
+        units = self._units[trans != 0][:, :, None]
+        sizes = abs(system.x.reshape(self.hopeless.size, units.shape[1], -1)[self._rescued["item"]])
+        noise = scaled(sizes, units.max(axis=1, keepdims=True) - units).max(axis=1)
+        swamped = (noise * np.sqrt(np.finfo(self._findings.dtype).eps) > sizes.max(axis=1)).any(axis=1)
+        self._findings.warn_of_conditioning(self._rescued[swamped])

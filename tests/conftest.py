@@ -95,6 +95,17 @@ def strict(strict_backend, request):
     strict_backend.check()
 
 
+@pytest.fixture
+def small_strict(strict):
+    """The strict backend as a device of 32 MiB, on which small jobs take several steps."""
+    cs.free_memory()
+    strict.module.reset()  # so that the device is described anew
+    strict.capacity = 32 * 2**20
+    yield strict
+    cs.free_memory()
+    strict.module.reset()
+
+
 def use_backend(request):
     if request.param != "cpu":
         request.getfixturevalue(request.param)

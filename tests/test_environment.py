@@ -1,0 +1,159 @@
+"""Importing, choosing a device, and explaining a broken installation."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from backends import compile_c
+from conftest import why_no_cuda
+
+import cusolvepy as cs
+from cusolvepy import _devices, _libraries
+
+needs_cuda_build = pytest.mark.skipif(not _libraries.MAJOR, reason="built with CUSOLVEPY_CUDA=0")
+SOLVE_ON_CUDA = "import cusolvepy as cs; cs.solve([[1.0]], [1.0], device='cuda')"
+
+
+def python(*arguments, cwd=None, **settings):
+    environment = {**os.environ, **{name: str(value) for name, value in settings.items()}}
+    done = subprocess.run(
+        [sys.executable, *arguments], env=environment, cwd=cwd, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def succeeds(code, **settings):
+    status, output = python("-c", textwrap.dedent(code), **settings)
+    assert status == 0, output
+
+
+@pytest.mark.process
+def test_import_starts_nothing_and_small_problems_stay_off_cuda():
+    succeeds("""
+        import sys, cusolvepy, cusolvepy.cusolver
+        assert not {"numpy", "scipy", "ctypes", "cusolvepy._cuda"} & set(sys.modules)
+        assert cusolvepy.solve([[2.0]], [4.0]) == 2
+        maps = open("/proc/self/maps").read()
+        assert "libcuda" not in maps and "libcublas" not in maps
+    """)
+
+
+@pytest.mark.process
+def test_gpu_solve_needs_no_scipy(cuda):
+    succeeds(SOLVE_ON_CUDA + "; import sys; assert 'scipy' not in sys.modules")
+
+
+def test_every_public_name_loads():
+    for module in (cs, cs.cusolver, cs.sparse):
+        assert all(hasattr(module, name) for name in module.__all__)
+    assert not hasattr(cs, "nothing")
+
+
+@pytest.mark.process
+def test_unbuilt_source_folder_explains_itself(tmp_path):
+    shutil.copytree(Path(cs.__file__).parent, tmp_path / "cusolvepy", ignore=shutil.ignore_patterns("*.so"))
+    (tmp_path / "setup.py").touch()
+    status, output = python("-S", "-c", "import cusolvepy", cwd=tmp_path)
+    assert status == 1
+    assert "pip install -e ." in output
+
+
+def test_auto_chooses_by_the_problem(strict, monkeypatch):
+    assert cs.lu_factor(np.eye(64)).device == "cpu"
+    assert cs.lu_factor(np.eye(600)).device == "cuda:0"
+    assert cs.lu_factor(np.eye(64)).device == "cpu"
+    assert cs.lu_factor(np.tile(np.eye(4), (20_000, 1, 1))).device == "cuda:0"
+    monkeypatch.setenv("CUSOLVEPY_DEVICE", "cuda:1")
+    assert cs.lu_factor(np.eye(2)).device == "cuda:1"
+    assert cs.lu_factor(np.eye(2), device="cpu").device == "cpu"
+    monkeypatch.setenv("CUSOLVEPY_DEVICE", "tpu")
+    with pytest.raises(ValueError, match="CUSOLVEPY_DEVICE"):
+        cs.det(np.eye(2))
+
+
+def test_device_that_does_not_exist(gpu):
+    with pytest.raises(cs.CUDAUnavailableError, match="no cuda:99"):
+        cs.det(np.eye(2), device="cuda:99")
+
+
+def test_auto_warns_once_and_cuda_never_falls_back(monkeypatch):
+    monkeypatch.setattr(_devices, "_known", _devices._Known())
+    monkeypatch.setattr(_libraries, "DRIVER", "libno-such-driver.so.1")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert [cs.lu_factor(np.eye(600)).device for _ in range(2)] == ["cpu", "cpu"]
+    assert [(warning.category, warning.filename) for warning in caught] == [(cs.CPUFallbackWarning, __file__)]
+    cause = "no NVIDIA driver was found" if _libraries.MAJOR else "built without CUDA"
+    assert cause in str(caught[0].message)
+    with pytest.raises(cs.CUDAUnavailableError, match=cause):
+        cs.det(np.eye(2), device="cuda")
+    assert cs.devices() == []
+
+
+def test_lapack_with_wide_integers_is_refused(monkeypatch):
+    monkeypatch.setattr(_devices, "_known", _devices._Known())
+    monkeypatch.setattr("scipy.linalg.cython_lapack._blas_int_size", lambda: 8, raising=False)
+    with pytest.raises(ImportError, match="64-bit integers"):
+        cs.det(np.eye(2), device="cpu")
+
+
+def fake_library(folder, name, code=""):
+    (folder / "fake.c").write_text(code)
+    compile_c(folder / name, folder / "fake.c", f"-Wl,-soname,{name}")
+
+
+def fake_driver(folder, version, status=0):
+    fake_library(
+        folder, "libcuda.so.1", f"int cuDriverGetVersion(int *v) {{ *v = {version}; return {status}; }}"
+    )
+
+
+def explanation(**settings):
+    status, output = python("-c", SOLVE_ON_CUDA, **settings)
+    assert status == 1
+    return output[output.rindex("CUDAUnavailableError") :]
+
+
+@needs_cuda_build
+@pytest.mark.process
+def test_old_driver_and_stub_are_explained(tmp_path):
+    fake_driver(tmp_path, 11080)
+    text = explanation(LD_LIBRARY_PATH=tmp_path)
+    assert all(
+        part in text
+        for part in ("too old", "CUDA 11.8", f"built with CUDA {_libraries.MAJOR}.", "Install driver 5")
+    )
+    fake_driver(tmp_path, 0, 34)
+    assert f"{tmp_path}/libcuda.so.1 is only a stub" in explanation(LD_LIBRARY_PATH=tmp_path)
+
+
+@needs_cuda_build
+@pytest.mark.process
+def test_missing_and_mismatched_libraries_are_explained(tmp_path):
+    fake_driver(tmp_path, 99000)
+    settings = {"LD_LIBRARY_PATH": tmp_path, "CUSOLVEPY_CUDA_LIBRARIES": tmp_path}
+    text = explanation(**settings)
+    assert all(part in text for part in ("is missing", _libraries.SONAMES["cusolver"], "pip install"))
+    for name in _libraries.SONAMES.values():
+        fake_library(tmp_path, name)
+    text = explanation(**settings)
+    assert all(part in text for part in ("undefined symbol", "mixed or old", f"{tmp_path}/libcusparse.so.12"))
+
+
+@pytest.mark.process
+def test_no_visible_gpu_is_explained(cuda):
+    assert "CUDA_VISIBLE_DEVICES" in explanation(CUDA_VISIBLE_DEVICES="")
+
+
+@pytest.mark.process
+def test_diagnosis_lists_the_libraries_and_tests_itself():
+    status, output = python("-m", "cusolvepy", "--require-cuda")
+    assert status == (1 if why_no_cuda() else 0), output
+    assert "cpu dense: ok" in output
+    assert (why_no_cuda() or "cuda:0 csrlsvqr: ok") in output
+    assert not _libraries.MAJOR or all(f"  {name} " in output for name in _libraries.SONAMES)
