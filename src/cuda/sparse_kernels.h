@@ -1,0 +1,24 @@
+/* Launchers for the kernels of sparse QR. Each does the operation of that name in device/sparse_ops.h. */
+#ifndef CS_CUDA_SPARSE_KERNELS_H
+#define CS_CUDA_SPARSE_KERNELS_H
+
+#include <cuda_runtime_api.h>
+
+#include "device/sparse_ops.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+cudaError_t cs_launch_assemble(cudaStream_t stream, const cs_assemble_args *args);
+cudaError_t cs_launch_eliminate(cudaStream_t stream, const cs_eliminate_args *args);
+cudaError_t cs_launch_reflect(cudaStream_t stream, const cs_reflect_args *args);
+cudaError_t cs_launch_substitute(cudaStream_t stream, const cs_substitute_args *args);
+cudaError_t cs_launch_lines(cudaStream_t stream, const cs_line_args *args);
+cudaError_t cs_launch_move(cudaStream_t stream, const cs_move_args *args);
+cudaError_t cs_launch_norms(cudaStream_t stream, const cs_norms_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

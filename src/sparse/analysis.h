@@ -1,0 +1,45 @@
+/* What the pattern alone says about a multifrontal QR (Davis, TOMS 38(1), 2011): the column order and the
+ * tree of fronts. A position is a column's place in that order, and so a row and a column of R. */
+#ifndef CS_SPARSE_ANALYSIS_H
+#define CS_SPARSE_ANALYSIS_H
+
+#include "sparse/elimination.h"
+
+/* Both ways to walk a matrix whose values are stored by rows. */
+typedef struct {
+    cs_pattern by_row, by_column;
+    int64_t *source; /* by entry of `by_column`: its entry of `by_row` */
+} cs_two_way;
+
+/* Makes the rest from `by_row`. */
+cs_status cs_two_way_finish(cs_two_way *pattern, cs_workers *workers, cs_error *err);
+void cs_two_way_free(cs_two_way *pattern);
+
+typedef struct {
+    int32_t first_pivot, pivots, cols;
+    int32_t first_descendant; /* the first position of its subtree */
+    int32_t parent;           /* -1 at a root */
+    int32_t first_child, children;
+} cs_node;
+
+typedef struct {
+    cs_two_way pattern;
+    cs_order_method method;
+    int32_t *order, *position; /* inverse permutations: by position and by column */
+    cs_pattern starters;       /* by position: the rows whose leftmost entry is there. Empty rows come last */
+
+    /* Fronts are numbered by depth, deepest first, so the children of a level are the level before it. */
+    int32_t node_count, levels;
+    cs_node *nodes;
+    int32_t *level_start;
+    int64_t r_entries;
+    double squares; /* the sum of the squared lengths of the rows of R */
+} cs_analysis;
+
+/* Copies the pattern, which must be valid. `given` is read for CS_ORDER_GIVEN only. */
+cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, const int32_t *given,
+                             cs_workers *workers, cs_analysis **out, cs_error *err);
+/* Accepts NULL. */
+void cs_analysis_destroy(cs_analysis *analysis);
+
+#endif
