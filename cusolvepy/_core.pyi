@@ -104,3 +104,50 @@ def csrlsvqr(
     reorder: int,
     /,
 ) -> int: ...
+
+# Sparse QR. An analysis, a plan, a plan's tables on a device and a factorization are capsules.
+def qr_analyze(indptr: Any, indices: Any, method: int, order: Any, /) -> tuple[object, int, int, int]: ...
+def qr_subtrees(analysis: object, out: Any, /) -> None: ...
+def qr_plan(analysis: object, damped: bool, /) -> tuple[object, bool, float, int, int]: ...
+def qr_memory(plan: object, dtype: int, /) -> int: ...
+def qr_ordinal(place: _Place, /) -> int: ...
+def qr_factor(
+    place: _Place,
+    plan: object,
+    resident: object,
+    values: Any,
+    damp: Any,
+    sweeps: int,
+    tol: float,
+    critical: float,
+    smallest: Any,
+    left: Any,
+    /,
+) -> tuple[object, int]: ...
+def qr_resident(factors: object, /) -> object: ...
+def qr_solve(factors: object, mode: int, b: Any, x: Any, errors: Any, norms: Any, /) -> None: ...
+
+# Sparse input and ordering.
+def canonical_pattern(
+    layout: int,
+    shape: tuple[int, int],
+    outer: Any,
+    inner: Any,
+    indptr: Any,
+    indices: Any,
+    source: Any,
+    first: Any,
+    /,
+) -> tuple[int, bool, bool, bool]: ...
+def gather(to: Any, values: Any, source: Any | None, /) -> None: ...
+def eliminate(
+    shape: tuple[int, int],
+    indptr: Any,
+    indices: Any,
+    method: int,
+    order: Any,
+    parent: Any,
+    count: Any,
+    leftmost: Any,
+    /,
+) -> int: ...

@@ -1,6 +1,8 @@
-"""Sparse solves by QR."""
+"""Sparse direct solvers: square systems, least squares and reusable factorizations, by multifrontal QR."""
 
-from .. import _numpy_guard  # noqa: F401
-from ._csrlsvqr import csrlsvqr
+from cusolvepy import _numpy_guard  # noqa: F401
+from cusolvepy.sparse._csrlsvqr import csrlsvqr
+from cusolvepy.sparse._functions import analyze, factorized, lstsq, qr_factor, spsolve
+from cusolvepy.sparse._qr import QR, Analysis
 
-__all__ = ["csrlsvqr"]
+__all__ = ["QR", "Analysis", "analyze", "csrlsvqr", "factorized", "lstsq", "qr_factor", "spsolve"]

@@ -1,0 +1,153 @@
+"""The native sparse QR of a matrix M, as `src/sparse/qr.h` describes it. No verdict is given here."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+
+from cusolvepy import _core
+from cusolvepy._arrays import Array
+from cusolvepy._devices import Place
+
+_METHODS = ("auto", "amd", "nd", "natural")
+_GIVEN = len(_METHODS)
+
+
+class Mode(IntEnum):
+    """cs_qr_mode."""
+
+    LEAST_SQUARES = 0
+    SHORTEST = 1
+    UPPER = 2
+    GRAM = 3
+
+
+class Plan(NamedTuple):
+    handle: object
+    deficient: bool
+    flops: float
+    steps: int
+    q_entries: int
+
+
+class Solution(NamedTuple):
+    """`x` is (items, rows, columns), and the others are (items, columns)."""
+
+    x: Array
+    backward_error: Array
+    residual_norm: Array
+
+
+def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[np.int32]]:
+    if isinstance(ordering, str):
+        if ordering not in _METHODS:
+            raise ValueError(f"ordering must be one of {_METHODS} or a permutation, not {ordering!r}")
+        return _METHODS.index(ordering), np.empty(count, np.int32)
+    given = np.asarray(ordering)
+    if given.shape != (count,) or (count and given.dtype.kind not in "iu"):
+        raise ValueError(
+            f"ordering must be a permutation of {count} integers, not {given.dtype} of shape {given.shape}"
+        )
+    if count and (given.min() < 0 or given.max() >= count):
+        raise ValueError(f"ordering must be a permutation of 0 to {count - 1}")
+    return _GIVEN, given.astype(np.int32)
+
+
+class Tree:
+    """The fronts of a canonical pattern, with its plans, which are made on first use."""
+
+    def __init__(
+        self, cols: int, indptr: Array, indices: Array, ordering: str | ArrayLike, *, line: str = "row"
+    ) -> None:
+        self.shape = indptr.size - 1, cols
+        self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
+        self._line = line  # what the caller calls a row of M
+        method, self.order = _read_ordering(ordering, cols)
+        self.handle, self.nnz_r, self.fronts, self.levels = _core.qr_analyze(
+            self.indptr, self.indices, method, self.order
+        )
+        self.order.flags.writeable = False
+        self._plans: dict[bool, Plan] = {}
+
+    def plan(self, damped: bool) -> Plan:
+        if damped not in self._plans:
+            self._plans.setdefault(damped, Plan(*_core.qr_plan(self.handle, damped)))
+        return self._plans[damped]
+
+    def usable_plan(self, damped: bool) -> Plan:
+        plan = self.plan(damped)
+        return self.plan(True) if plan.deficient else plan
+
+    def matrix(self, values: Array) -> Any:
+        return sp.csr_array((values, self.indices, self.indptr), shape=self.shape)
+
+    def blame(self) -> str:
+        """Names the row whose fill is a good part of R, if there is one."""
+        lengths = np.diff(self.indptr)
+        longest = int(lengths.max(initial=0))
+        fill = longest * (longest + 1) // 2
+        if 4 * fill < self.nnz_r or fill < 10 * self.indices.size:
+            return ""
+        return (
+            f". The cause is {self._line} {lengths.argmax()}, whose {longest} entries put {fill} in R "
+            "under any ordering"
+        )
+
+
+class Factors:
+    """QR of a stack of M, each with diag(`damp`) beneath it if that is given.
+
+    `smallest` estimates each item's least singular value, after scaling and without dead columns. With
+    damping, `left` is by position the scaled norm that was left of each column, which is dead within `tol`.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        place: Place,
+        values: Array,
+        damp: Array | None = None,
+        *,
+        sweeps: int = 0,
+        tol: float = -1,
+        critical: float = 0,
+        resident: object = None,
+    ) -> None:
+        self.tree, self.dtype, self.items = tree, values.dtype, len(values)
+        self.smallest = np.empty(self.items)
+        damped = damp is not None
+        self.left = np.empty((self.items, tree.shape[1] * damped, 1))
+        diagonal = (
+            None if damp is None else np.broadcast_to(damp.astype(self.dtype)[:, None], self.left.shape)
+        )
+        plan = tree.plan(damped).handle
+        try:
+            self.handle, self.nbytes = _core.qr_factor(
+                place,
+                plan,
+                resident,
+                values[..., None],
+                diagonal,
+                sweeps,
+                tol,
+                critical,
+                self.smallest,
+                self.left,
+            )
+        except MemoryError as error:
+            raise MemoryError(f"{error}{tree.blame()}") from None
+
+    def apply(self, mode: Mode, b: Array) -> Solution:
+        """`b` is (items, rows, columns), of the factors' dtype."""
+        rows, columns = self.tree.shape[mode != Mode.SHORTEST], b.shape[2]
+        x = np.empty((self.items, columns, rows), self.dtype).swapaxes(1, 2)
+        errors, norms = np.zeros((2, self.items, columns))
+        _core.qr_solve(self.handle, mode, b, x, errors.ravel(), norms.ravel())
+        return Solution(x, errors, norms)
+
+    def apply_one(self, mode: Mode, b: Array) -> Array:
+        return self.apply(mode, b[None]).x[0]  # type: ignore[no-any-return]

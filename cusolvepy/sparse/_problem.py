@@ -1,0 +1,258 @@
+"""The caller's matrix A in terms of the matrix M that is factored, which is Aᴴ where A is wide."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from cusolvepy import _core
+from cusolvepy._arrays import Array, as_array, working_dtype
+from cusolvepy._devices import Place
+from cusolvepy.sparse._engine import Mode, Tree
+from cusolvepy.sparse._input import Canonical, canonical
+from cusolvepy.sparse._rank import column_norms
+from cusolvepy.sparse._solver import Solver
+
+# Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
+_MOST_DAMP_SPREAD = 1e3
+
+
+def require_finite(values: Array, name: str) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must not contain infs or NaNs")
+    return values
+
+
+def read_columns(b: Any) -> Any:
+    """A sparse right-hand side as checked CSC."""
+    given = canonical(b.reshape(-1, 1) if b.ndim == 1 else b)
+    return sp.csr_array((given.data, given.indices, given.indptr), shape=given.shape).tocsc()
+
+
+def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
+    """One value for each column, or None where there is no damping."""
+    if damp is None:
+        return None
+    array = np.asarray(damp)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"damp must be real, not {array.dtype}")
+    if array.shape not in ((), (count,)):
+        raise ValueError(f"damp must be a scalar or have shape ({count},), not {array.shape}")
+    if (require_finite(array, "damp") < 0).any():
+        raise ValueError("damp must not be negative")
+    return np.broadcast_to(array, count).astype(np.float64) if array.any() else None
+
+
+def read_tol(tol: float | None) -> float | None:
+    if tol is None:
+        return None
+    if not 0 <= float(tol) < 1:
+        raise ValueError(f"tol is relative to each column's norm and must be in [0, 1), not {tol!r}")
+    return float(tol)
+
+
+class Form(NamedTuple):
+    """M is A, or else diag(`weights`) Aᴴ with entries from A's `source`. `damp` goes beneath M."""
+
+    tree: Tree
+    damp: Array | None
+    source: Array | None = None
+    weights: Array | None = None
+
+
+class Structure:
+    """A pattern and its tree. Plain arrays of values follow `first`, if the pattern has grown from that."""
+
+    def __init__(
+        self, pattern: Canonical, ordering: str | ArrayLike, *, dense: bool, first: Canonical | None = None
+    ) -> None:
+        self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
+        self._dense, self._first = dense, first
+        self._ordering = ordering if isinstance(ordering, str) else np.array(ordering)
+        rows, cols = pattern.shape
+        self._source: Array | None = None
+        if rows >= cols:
+            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering)
+        else:
+            places = np.arange(pattern.indices.size)
+            by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
+            self._source = by_column.data
+            self.tree = Tree(rows, by_column.indptr, by_column.indices, ordering, line="column")
+
+    @cached_property
+    def _column_tree(self) -> Tree:
+        """For a wide matrix that must be factored as it stands."""
+        ordering = self._ordering if isinstance(self._ordering, str) else "auto"
+        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering)
+
+    def form(self, damp: Array | None) -> Form:
+        if self._source is None or damp is None:
+            return Form(self.tree, damp, self._source)
+        most = damp.max()
+        if damp.min() * _MOST_DAMP_SPREAD < most:
+            return Form(self._column_tree, damp)
+        # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
+        return Form(self.tree, np.full(self.tree.shape[1], most), self._source, most / damp)
+
+    def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
+        """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
+        if not sp.issparse(values) and not (self._dense and np.shape(values) == self.pattern.shape):
+            return self, require_finite(self._arrange(values), "values")
+        other = canonical(values)
+        require_finite(other.data, "values")
+        data = self.pattern.embed(other)
+        if data is not None:
+            return self, data
+        if not reanalyze:
+            raise ValueError("values has entries outside the pattern that was analysed")
+        union = self.pattern.union(other)
+        return Structure(
+            union, self._ordering, dense=self._dense, first=self._first or self.pattern
+        ), union.data
+
+    def _arrange(self, values: ArrayLike) -> Array:
+        data = (self._first or self.pattern).arrange(values)
+        if data.ndim > 2:
+            raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {np.shape(values)}")
+        if self._first is None:
+            return data
+        present = self.pattern.embed(replace(self._first, data=np.ones(self._first.indices.size, bool)))
+        spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype)
+        spread[..., present] = data
+        return spread
+
+
+class Answer(NamedTuple):
+    x: Array
+    residual_norm: Array
+
+
+class Problem:
+    """Values on a device, factored in their own dtype and, once a right-hand side asks, in a wider one."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        place: Place,
+        data: Array,
+        damp: Array | None,
+        tol: float | None,
+        kept: dict[object, object],
+    ) -> None:
+        """`kept` carries a plan's tables on the device from one problem to the next."""
+        self.stack, self.dtype = data.shape[:-1], data.dtype
+        self._shape, self._place, self._tol = structure.pattern.shape, place, tol
+        self._form = form = structure.form(damp)
+        values = np.atleast_2d(data)
+        if form.source is not None:
+            values = np.take(values, form.source, axis=1).conj()
+        with np.errstate(over="ignore"):
+            if form.weights is not None:
+                values *= np.repeat(form.weights, np.diff(form.tree.indptr))
+                require_finite(values, "the matrix, weighted by damp,")
+            if damp is not None:
+                require_finite(damp.astype(self.dtype), f"damp, as {self.dtype},")
+        self._values, self._kept = values, kept
+        self._solvers: dict[np.dtype[Any], Solver] = {}
+        self._solver(self.dtype)
+
+    def _solver(self, dtype: np.dtype[Any]) -> Solver:
+        if dtype not in self._solvers:
+            tree, damp = self._form[:2]
+            key = tree, damp is None
+            values = self._values.astype(dtype, copy=False)
+            solver = Solver(tree, self._place, values, damp, self._tol, self._kept.get(key), bool(self.stack))
+            if solver.factors is not None and key not in self._kept:
+                resident = _core.qr_resident(solver.factors.handle)
+                self._kept.clear()
+                self._kept[key] = resident
+            self._solvers[dtype] = solver
+        return self._solvers[dtype]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(solver.nbytes for solver in list(self._solvers.values()))
+
+    def ranks(self, *, warn: bool, like: np.dtype[Any] | None = None) -> Array:
+        ranks = self._solver(self._precision(like or self.dtype)).ranks(warn=warn)
+        if self._form.weights is not None:  # damping makes the columns of A independent
+            ranks[ranks == self._shape[0]] = self._shape[1]
+        return ranks.reshape(self.stack)
+
+    def _precision(self, other: np.dtype[Any]) -> np.dtype[Any]:
+        """The dtype to factor in. Real factors serve a complex right-hand side as they are."""
+        return np.promote_types(self.dtype, np.finfo(other).dtype)
+
+    def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
+        """b as (..., rows, columns), and whether that added the last axis."""
+        if sp.issparse(b):
+            b = read_columns(b).toarray().reshape(np.shape(b))
+        array = as_array(b, "b")
+        array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
+        vector = vector or array.ndim == 1
+        if array.ndim == 0 or array.shape[-1 if vector else -2] != rows:
+            hint = (
+                ": pass vector=True for a stack of vectors"
+                if self.stack and array.shape[-1:] == (rows,)
+                else ""
+            )
+            raise ValueError(f"b has shape {array.shape}, but the system has {rows} equations{hint}")
+        return array[..., None] if vector else array, vector
+
+    def solve(self, b: Any, *, trans: int = 0, vector: bool = False, min_norm: bool | None = None) -> Answer:
+        """With `min_norm` None, a rank that is not full is an error and the residual norms stay zero."""
+        array, vector = self._columns(b, self._shape[trans != 0], vector)
+        try:
+            batch = np.broadcast_shapes(self.stack, array.shape[:-2])
+        except ValueError:
+            raise ValueError(
+                f"b of shape {np.shape(b)} does not broadcast against {self.stack[0]} matrices"
+            ) from None
+        # Each item gets all the right-hand sides that share it, as columns.
+        items, (rows, width) = len(self._values), array.shape[-2:]
+        sharing = int(np.prod(batch if items == 1 else batch[:-1]))
+        array = np.broadcast_to(array, (*batch, rows, width)).reshape(sharing, items, rows, width)
+        columns = array.transpose(1, 2, 0, 3).reshape(items, rows, sharing * width)
+        if trans == 1 and self.dtype.kind == "c":
+            x, norms = self._solve_promoted(columns.conj(), True, min_norm)
+            x = x.conj()
+        else:
+            x, norms = self._solve_promoted(columns, trans != 0, min_norm)
+        unknowns = x.shape[1]
+        x = x.reshape(items, unknowns, sharing, width).transpose(2, 0, 1, 3).reshape(*batch, unknowns, width)
+        norms = norms.reshape(items, sharing, width).swapaxes(0, 1).reshape(*batch, width)
+        with np.errstate(over="ignore"):
+            norms = norms.astype(x.real.dtype)
+        return Answer(x[..., 0], norms[..., 0][()]) if vector else Answer(x, norms)
+
+    def _solve_promoted(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
+        dtype, count = self._precision(b.dtype), b.shape[2]
+        if b.dtype.kind != "c" or dtype.kind == "c":
+            return self._solve_columns(b.astype(dtype, copy=False), adjoint, min_norm)
+        parts, norms = self._solve_columns(
+            np.concatenate([b.real, b.imag], axis=2, dtype=dtype), adjoint, min_norm
+        )
+        x = parts[..., :count].astype(np.promote_types(dtype, b.dtype))
+        x.imag = parts[..., count:]
+        return Answer(x, np.hypot(norms[:, :count], norms[:, count:]))
+
+    def _solve_columns(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
+        form, solver = self._form, self._solver(b.dtype)
+        mode = Mode.LEAST_SQUARES if adjoint == (form.source is not None) else Mode.SHORTEST
+        if form.weights is not None and adjoint:
+            b = b * form.weights[:, None].astype(b.real.dtype)
+        if min_norm is None:
+            x, norms = solver.solve(mode, b), np.zeros((len(b), b.shape[2]))
+        else:
+            x, norms = solver.least_squares(mode, b, min_norm=min_norm)
+        if form.weights is not None and not adjoint:
+            if min_norm is not None:  # the solver's residual includes the damping
+                for item, values in enumerate(solver.values):
+                    norms[item] = column_norms(b[item] - form.tree.matrix(values.conj()).T @ x[item])
+            x *= form.weights[:, None]
+        return Answer(x, norms)

@@ -1,0 +1,184 @@
+"""The public objects: the analysis of a pattern, and a factorization."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from cusolvepy import _core
+from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
+from cusolvepy._devices import choose, name_of
+from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol
+
+# Seconds for a factorization and one solve. benchmarks/sparse.py --break-even measures both sides.
+_CPU_PER_FLOP, _CPU_PER_ENTRY = 3e-11, 1.5e-8
+_GPU_FIXED, _GPU_PER_STEP, _GPU_PER_LEVEL = 1.5e-3, 4.5e-5, 2e-5
+
+
+def _gpu_is_faster(form: Form, data: Array) -> bool:
+    tree, plan = form.tree, form.tree.usable_plan(form.damp is not None)
+    one = _CPU_PER_FLOP * plan.flops + _CPU_PER_ENTRY * (plan.q_entries + tree.nnz_r)
+    cpu = one * (len(data) if data.ndim == 2 else 1) * (3 if data.dtype.kind == "c" else 1)
+    return cpu > _GPU_FIXED + _GPU_PER_STEP * plan.steps + _GPU_PER_LEVEL * tree.levels
+
+
+class LstsqResult(NamedTuple):
+    """`residual_norm` is ‖b - Ax‖₂ for each column of b, without the damping term."""
+
+    x: NDArray[Any]
+    residual_norm: Any
+    rank: Any
+
+
+class Analysis:
+    """The ordering and the fronts of a pattern, from `analyze`. It holds no values and nothing on a GPU."""
+
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._structure.pattern.shape
+
+    @property
+    def nnz_r(self) -> int:
+        """The entries of R that are stored, with the padding of merged fronts."""
+        return self._structure.tree.nnz_r
+
+    @property
+    def flops(self) -> float:
+        """The real arithmetic of a factorization. A complex one takes four times as much."""
+        return self._structure.tree.usable_plan(False).flops
+
+    @property
+    def permutation(self) -> NDArray[np.int32]:
+        """The p for which `A[:, p]` is factored, or `A[p]` for a wide A. Read-only."""
+        return self._structure.tree.order
+
+    def memory(self, dtype: DTypeLike = np.float64) -> int:
+        """The peak bytes of device memory to factor one matrix of full rank and solve for one vector."""
+        plan = self._structure.tree.usable_plan(False)
+        return _core.qr_memory(plan.handle, CODES[working_dtype(np.dtype(dtype))])
+
+    def factor(
+        self,
+        values: Any,
+        *,
+        damp: ArrayLike | None = None,
+        tol: float | None = None,
+        device: str | None = None,
+    ) -> QR:
+        """Factors a sparse matrix within the pattern, an array ordered as `A.data`, or a stack (k, nnz)."""
+        data = self._structure.read(values, reanalyze=False)[1]
+        return QR(self, data, read_damp(damp, self.shape[1]), read_tol(tol), device)
+
+    def __repr__(self) -> str:
+        return f"<Analysis of a {self.shape[0]} x {self.shape[1]} pattern, {self.nnz_r} entries in R>"
+
+
+class QR:
+    """A sparse QR factorization, or a stack of them, from `qr_factor` or `Analysis.factor`.
+
+    The factors stay on the device until `close`. Threads may share the object.
+    """
+
+    def __init__(
+        self, analysis: Analysis, data: Array, damp: Array | None, tol: float | None, device: str | None
+    ) -> None:
+        place = choose(device, _gpu_is_faster(analysis._structure.form(damp), data))
+        self._place = place[0], _core.qr_ordinal(place)  # the current device may change
+        self._tol, self._closed = tol, False
+        self._lock = threading.RLock()
+        self._kept: dict[object, object] = {}
+        self._factor(analysis, data, damp)
+
+    def _factor(self, analysis: Analysis, data: Array, damp: Array | None) -> None:
+        self._problem: Problem | None = None  # its memory serves the new factors
+        self._analysis, self._damp = analysis, damp
+        self._shape, self._dtype = (*data.shape[:-1], *analysis.shape), data.dtype
+        self._problem = Problem(analysis._structure, self._place, data, damp, self._tol, self._kept)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ValueError("the QR factorization is closed")
+
+    def _current(self) -> Problem:
+        with self._lock:
+            self._require_open()
+            if self._problem is None:
+                raise ValueError("the last refactor failed, so there are no factors: call refactor again")
+            return self._problem
+
+    @property
+    def analysis(self) -> Analysis:
+        return self._analysis
+
+    @property
+    def device(self) -> str:
+        return name_of(self._place, self._place[1])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The memory held on the device."""
+        problem = self._problem
+        return 0 if problem is None else problem.nbytes
+
+    @property
+    def rank(self) -> Any:
+        """The numerical rank: an int, or an array for a stack. With damping, that of A over diag(damp)."""
+        ranks = self._current().ranks(warn=True)
+        return ranks if ranks.ndim else int(ranks)
+
+    def solve(self, b: Any, trans: str | int = "N", *, vector: bool = False) -> NDArray[Any]:
+        """The solution, the least-squares solution or the shortest solution, as the shape of op(A) asks.
+
+        Raises `SingularMatrixError` where the rank is not full.
+        """
+        return self._current().solve(b, trans=parse_trans(trans), vector=vector).x
+
+    def lstsq(self, b: Any, *, min_norm: bool = True, vector: bool = False) -> LstsqResult:
+        """The least-squares solution for any rank: the shortest one, or else a cheaper one."""
+        problem = self._current()
+        x, residual_norm = problem.solve(b, vector=vector, min_norm=bool(min_norm))
+        ranks = problem.ranks(warn=False, like=x.dtype)
+        return LstsqResult(x, residual_norm, ranks if ranks.ndim else int(ranks))
+
+    def refactor(self, values: Any, *, damp: ArrayLike | None = None, reanalyze: bool = True) -> None:
+        """Factors new values, given as to `Analysis.factor`. The damping stays unless `damp` is given.
+
+        Entries outside the pattern lead to an analysis of the union, or with `reanalyze=False` to an error.
+        """
+        with self._lock:
+            self._require_open()
+            analysis = self._analysis
+            damping = self._damp if damp is None else read_damp(damp, analysis.shape[1])
+            structure, data = analysis._structure.read(values, reanalyze=reanalyze)
+            self._factor(analysis if structure is analysis._structure else Analysis(structure), data, damping)
+
+    def close(self) -> None:
+        """Frees the factors, once the solves that are running have ended."""
+        with self._lock:
+            self._closed, self._problem, self._kept = True, None, {}
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return (
+            f"<QR of shape {self.shape}, {self.dtype}, {'closed' if self._closed else f'on {self.device}'}>"
+        )

@@ -1,0 +1,135 @@
+"""Singular and rank-deficient sparse matrices."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from checks import grid_laplacian, random
+from scipy.linalg import LinAlgWarning
+from sparse_checks import convection, in_eps, of_rank, relative_error, scattered, shortest
+
+import cusolvepy as cs
+from cusolvepy import sparse
+
+
+def singular_matrix(kind):
+    a = convection(6).toarray()
+    if kind == "empty row":
+        a[7] = 0
+    elif kind == "empty column":
+        a[:, 7] = 0
+    elif kind == "equal columns":
+        a[:, 7] = a[:, 20]
+    elif kind == "three rows in two columns":
+        a[:3, 2:] = 0
+        a[2, :2] = 1
+    return {"laplacian": grid_laplacian(6), "no entries": sp.csr_array((36, 36))}.get(kind, sp.csr_array(a))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["empty row", "empty column", "equal columns", "three rows in two columns", "laplacian", "no entries"],
+)
+def test_singular_matrices_raise_from_solves_and_have_a_rank(device, dtype, rng, kind):
+    a, b = singular_matrix(kind).astype(dtype), random(rng, 36, dtype)
+    with pytest.raises(cs.SingularMatrixError, match="lstsq"):
+        sparse.spsolve(a, b, device=device)
+    with sparse.qr_factor(a, device=device) as qr:
+        with pytest.raises(cs.SingularMatrixError):
+            qr.solve(b, "H")
+        x, _, rank = qr.lstsq(b)
+        assert rank == qr.rank == (0 if kind == "no entries" else 35)
+    expected = shortest(a, b, rcond=1e-6)
+    assert np.linalg.norm(x - expected) <= in_eps(1e-12, dtype) * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("shape", [(90, 90), (300, 70), (70, 300)], ids=str)
+def test_basic_and_shortest_solutions(device, dtype, rng, shape):
+    a, b = of_rank(rng, *shape, 45, dtype), random(rng, (shape[0], 2), dtype)
+    expected = shortest(a, b, rcond=1e-5)
+    with sparse.qr_factor(a, device=device) as qr:
+        basic, best = qr.lstsq(b, min_norm=False), qr.lstsq(b)
+        with pytest.raises(cs.SingularMatrixError, match="lstsq serves"):
+            qr.solve(b)
+    assert relative_error(best.x, expected) <= in_eps(1e-12, dtype)
+    for x, residual_norm, rank in (basic, best):
+        assert rank == 45
+        assert relative_error(a @ x, a @ expected) <= in_eps(1e-12, dtype)
+        assert relative_error(residual_norm, np.linalg.norm(b - a @ expected, axis=0)) <= in_eps(1e-13, dtype)
+    if shape[0] >= shape[1]:
+        assert np.count_nonzero(basic.x.any(axis=1)) == 45
+
+
+def test_dead_columns_in_a_front_of_many_tiles(device, rng):
+    a, b = sp.csr_array(random(rng, (2000, 50)) @ random(rng, (50, 75))), random(rng, 2000)
+    x, _, rank = sparse.lstsq(a, b, device=device)
+    assert rank == 50
+    assert relative_error(x, shortest(a, b)) < 1e-11
+
+
+def test_the_shortest_solution_ignores_internal_scaling(device, rng):
+    a, b = of_rank(rng, 60, 40, 25) @ sp.diags_array(2.0 ** rng.integers(-6, 7, 40)), random(rng, 60)
+    assert relative_error(sparse.lstsq(a, b, device=device).x, shortest(a, b)) < 1e-9
+
+
+def test_many_components_cost_one_solve_for_their_null_space(device, rng):
+    a, b = sp.block_diag([grid_laplacian(2)] * 3000), random(rng, 12000)
+    x, _, rank = sparse.lstsq(a, b, device=device)
+    assert rank == 9000
+    assert relative_error(x.reshape(-1, 4).T, shortest(grid_laplacian(2), b.reshape(-1, 4).T)) < 1e-13
+
+
+@pytest.mark.parametrize(("size", "blocks"), [(80, 1), (1500, 1), (70, 12)])
+def test_deficiency_that_the_diagonal_of_r_hides(device, rng, size, blocks):
+    """bidiag(1, -2) has one singular value of 2^-size, whose inverse may overflow."""
+    block = sp.diags_array([1.0, -2.0], offsets=[0, 1], shape=(size, size))
+    a = sp.vstack([sp.block_diag([block] * blocks), sp.csr_array((1, size * blocks))])
+    b = random(rng, a.shape[0])
+    x, _, rank = sparse.lstsq(a, b, ordering="natural", device=device)
+    assert rank == (size - 1) * blocks
+    assert relative_error(x, shortest(a, b)) < 1e-10
+
+
+def test_a_square_bidiagonal_beyond_scaling_is_singular(device):
+    a = sp.diags_array([1.0, -2.0], offsets=[0, 1], shape=(1500, 1500))
+    with pytest.raises(cs.SingularMatrixError):
+        sparse.spsolve(a, np.ones(1500), device=device)
+
+
+def nearly_dependent(rng, rows, gap):
+    a = np.linalg.qr(rng.standard_normal((rows, 20)))[0]
+    a[:, 5] = a[:, 4] + gap * a[:, 5]
+    return a
+
+
+def test_an_ill_conditioned_square_matrix_warns_from_the_callers_line(device, rng):
+    a = nearly_dependent(rng, 20, 40 * np.finfo(float).eps)
+    with pytest.warns(LinAlgWarning, match="ill-conditioned") as caught:
+        sparse.spsolve(a, np.ones(20), device=device)
+    assert caught[0].filename == __file__
+    with pytest.warns(LinAlgWarning, match="rank is in doubt"):
+        sparse.lstsq(a, np.ones(20), device=device)
+
+
+@pytest.mark.parametrize("rows", [20, 50])
+def test_tol_is_relative_to_the_columns_and_doubt_is_spoken(device, rng, rows):
+    a, b = nearly_dependent(rng, rows, 1e-6) * 10 ** rng.uniform(-8, 8, 20), np.ones(rows)
+    ranks = [sparse.lstsq(a, b, tol=tol, min_norm=False, device=device).rank for tol in (None, 0, 1e-9, 1e-3)]
+    assert ranks == [20, 20, 20, 19]
+    for tol, rank in ((3e-7, 20), (3e-6, 19)):
+        with pytest.warns(LinAlgWarning, match="rank is in doubt"):
+            assert sparse.qr_factor(a, tol=tol, device=device).rank == rank
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_damping_that_leaves_the_rank_deficient(device, rng, wide):
+    a = sp.hstack([scattered(rng, 15 if wide else 50, 20)[:, [*range(20), 0]]], format="csr")
+    b, damp = random(rng, a.shape[0]), np.r_[0, np.ones(19), 0]
+    x, _, rank = sparse.lstsq(a, b, damp=damp, device=device)
+    assert rank == 20
+    assert relative_error(x, shortest(a, b, damp)) < 1e-12
+
+
+@pytest.mark.parametrize("shape", [(50, 30), (30, 50)], ids=str)
+def test_damping_below_rounding_gives_the_shortest_solution(device, rng, shape):
+    a, b = of_rank(rng, *shape, 20), random(rng, shape[0])
+    assert relative_error(sparse.lstsq(a, b, damp=1e-20, device=device).x, shortest(a, b)) < 1e-11
