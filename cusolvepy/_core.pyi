@@ -49,7 +49,7 @@ def dense(
     a: Any = ...,
     b: Any = ...,
     x: Any = ...,
-    vendor_only: bool = ...,
+    method: int = ...,
     band: tuple[int, int, int] | None = ...,
     trans: int = ...,
     resident: tuple[Memory, int, int, int, int, int, int] | tuple[Any, ...] | None = ...,

@@ -41,7 +41,7 @@ def _solve(
     check_finite: bool,
     vector: bool,
     on_singular: str,
-    vendor_only: bool,
+    method: int,
     device: str | None,
 ) -> Array:
     with_nan = check_on_singular(on_singular)
@@ -53,7 +53,7 @@ def _solve(
         return system.result
     matrices = flat(readable(matrices, system.dtype))
     records = _core.dense(
-        place, CODES[system.dtype], _jobs.SCREEN, matrices, system.b, system.x, vendor_only, band
+        place, CODES[system.dtype], _jobs.SCREEN, matrices, system.b, system.x, method, band
     )
     if not records:
         return system.finish()
@@ -111,7 +111,7 @@ def solve(
     band = _jobs.band_of(assume_a, lower, transposed)
     if transposed:
         matrices = matrices.swapaxes(-1, -2)
-    options = (check_finite, vector, on_singular, _jobs.is_vendor_only(algorithm), device)
+    options = (check_finite, vector, on_singular, _jobs.method_of(algorithm), device)
     sides = _sides(b, matrices.shape[-1])
     if matrices.shape[-1] == 1 and sides.ndim == 1 and len(sides) != 1 and not vector:
         # SciPy divides each entry of such a b by the one coefficient.
@@ -131,7 +131,7 @@ def inv(
 ) -> Array:
     """The inverse of a matrix, or of each in a stack, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
     band = _jobs.band_of(assume_a, lower, False)
-    return _solve(_matrices(a), None, band, check_finite, False, on_singular, False, device)
+    return _solve(_matrices(a), None, band, check_finite, False, on_singular, _jobs.method_of("auto"), device)
 
 
 def lu_factor(
@@ -148,10 +148,8 @@ def lu_factor(
     `scipy.linalg.LinAlgWarning`. See `solve` for the arguments.
     """
     matrices = _matrices(a, square=False, promote=True)
-    dtype, vendor_only = working_dtype(matrices.dtype), _jobs.is_vendor_only(algorithm)
-    factors = LU._factor(
-        choose(device, gpu_is_faster(matrices)), readable(matrices, dtype), dtype, vendor_only
-    )
+    dtype, method = working_dtype(matrices.dtype), _jobs.method_of(algorithm)
+    factors = LU._factor(choose(device, gpu_is_faster(matrices)), readable(matrices, dtype), dtype, method)
     findings = factors._findings
     try:
         if check_finite:
@@ -232,7 +230,9 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
     records = b""
     if a.size:
         views: dict[str, Any] = {name: flat(out) for name, out in outputs.items()}
-        records = _core.dense(place, CODES[dtype], _jobs.SKIP, flat(readable(a, dtype)), **views)
+        records = _core.dense(
+            place, CODES[dtype], _jobs.SKIP, flat(readable(a, dtype)), method=_jobs.method_of("auto"), **views
+        )
     if not records:
         return np.zeros((), bool)
     findings = Findings(records, dtype, a.shape[:-2])

@@ -12,6 +12,8 @@ from ._arrays import Array, DType, real_dtype, widened
 
 # cs_condition_check in src/dense/dense.h.
 SKIP, SCREEN, ESTIMATE = range(3)
+# cs_dense_job.method, there.
+_METHODS = {"auto": 0, "cusolver": -1}
 
 # The diagonals that are read below and above the main one, and the transpose that fills the rest, or 0.
 Band = tuple[int, int, int]
@@ -50,10 +52,10 @@ def band_of(assume_a: str | None, lower: bool, transposed: bool) -> Band | None:
     return band[1], band[0], band[2]
 
 
-def is_vendor_only(algorithm: str) -> bool:
-    if algorithm not in ("auto", "cusolver"):
+def method_of(algorithm: str) -> int:
+    if algorithm not in _METHODS:
         raise ValueError(f'algorithm must be "auto" or "cusolver", not {algorithm!r}')
-    return algorithm == "cusolver"
+    return _METHODS[algorithm]
 
 
 def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:

@@ -32,7 +32,7 @@ class LU:
     _shape: tuple[int, ...]
     _dtype: DType
     _span: tuple[int, int]  # the items that the memory holds, and the first of ours
-    _vendor_only: bool
+    _method: int
     _findings: Findings
     _lock: threading.RLock
     _pair: tuple[Array, Array] | None
@@ -43,20 +43,20 @@ class LU:
 
     @classmethod
     def _make(
-        cls, place: Place, memory: _core.Memory, shape: tuple[int, ...], dtype: DType, vendor_only: bool
+        cls, place: Place, memory: _core.Memory, shape: tuple[int, ...], dtype: DType, method: int
     ) -> Self:
         self = object.__new__(cls)
         self._place, self._memory = (place[0], memory.ordinal), memory
-        self._shape, self._dtype, self._vendor_only = shape, dtype, vendor_only
+        self._shape, self._dtype, self._method = shape, dtype, method
         self._span = (math.prod(shape[:-2]), 0)
         self._lock = threading.RLock()
         self._pair = self._verdict = None
         return self
 
     @classmethod
-    def _factor(cls, place: Place, a: Array, dtype: DType, vendor_only: bool) -> Self:
+    def _factor(cls, place: Place, a: Array, dtype: DType, method: int) -> Self:
         size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
-        self = cls._make(place, _core.Memory(place, size), a.shape, dtype, vendor_only)
+        self = cls._make(place, _core.Memory(place, size), a.shape, dtype, method)
         check = _jobs.SCREEN if a.shape[-1] == a.shape[-2] else _jobs.SKIP
         try:
             self._findings = Findings(self._run(dtype, check, a=flat(a)), dtype, a.shape[:-2])
@@ -78,9 +78,7 @@ class LU:
             first,
             math.prod(self._shape[:-2]),
         )
-        return _core.dense(
-            self._place, CODES[dtype], check, resident=resident, vendor_only=self._vendor_only, **stages
-        )
+        return _core.dense(self._place, CODES[dtype], check, resident=resident, method=self._method, **stages)
 
     def _require_open(self) -> None:
         if self._memory.closed:
@@ -198,7 +196,7 @@ class LU:
         position = 0
         for i, length in zip(indices, lengths, strict=True):
             position = position * length + operator.index(i) % length
-        one = self._make(self._place, self._memory.share(), self._shape[-2:], self._dtype, self._vendor_only)
+        one = self._make(self._place, self._memory.share(), self._shape[-2:], self._dtype, self._method)
         one._span = (self._span[0], self._span[1] + position)
         one._findings = self._findings.of_item(position)
         return one

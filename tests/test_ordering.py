@@ -2,21 +2,17 @@
 
 import os
 import signal
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from faults import sweep
+from fill import METHODS, eliminate
+from grids import grid, mesh, shuffled
 from numpy.testing import assert_array_equal
 from scipy.sparse.linalg import splu
 
 from cusolvepy import _core
-
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-from fill import METHODS, eliminate
-from grids import grid, mesh, shuffled
 
 
 def incidence(u, v, columns):

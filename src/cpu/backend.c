@@ -132,6 +132,7 @@ static const cs_backend backend = {
     .zero = zero,
     .copy = copy,
     .dense = &cs_cpu_dense_ops,
+    .blocked = &cs_cpu_blocked_ops,
     .sparse = &cs_cpu_sparse_ops,
 };
 

@@ -205,6 +205,7 @@ static const cs_backend backend = {
     .zero = zero,
     .copy = cs_cuda_copy,
     .dense = &cs_cuda_dense_ops,
+    .blocked = &cs_cuda_blocked_ops,
     .sparse = &cs_cuda_sparse_ops,
 };
 

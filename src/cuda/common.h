@@ -22,6 +22,7 @@ struct cs_queue {
     cublasHandle_t blas;
     cusolverDnHandle_t solver;
     void *scratch;
+    int clusters; /* whether the panel kernel can run: 1, -1, or 0 until it is asked */
 };
 
 struct cs_handle {
@@ -31,6 +32,7 @@ struct cs_handle {
 };
 
 extern const cs_dense_ops cs_cuda_dense_ops;
+extern const cs_blocked_ops cs_cuda_blocked_ops;
 extern const struct cs_sparse_ops cs_cuda_sparse_ops;
 extern const cs_vendor cs_cuda_vendor;
 

@@ -15,6 +15,9 @@ cs_status cs_cuda_fill(cs_queue *queue, const cs_fill_args *args, cs_error *err)
 cs_status cs_cuda_summarize(cs_queue *queue, const cs_summarize_args *args, cs_error *err);
 cs_status cs_cuda_determinant(cs_queue *queue, const cs_determinant_args *args, cs_error *err);
 
+/* narrow_solve.cu: getrs, where it has a workspace. */
+cs_status cs_cuda_narrow_solve(cs_queue *queue, const cs_getrs_args *args, cs_error *err);
+
 /* Writes the address of each item of `a`, and then of `b` if there is one, as the batched routines want them.
  */
 cs_status cs_cuda_list_items(cs_queue *queue, void **list, const cs_view *a, const cs_view *b, cs_error *err);

@@ -99,6 +99,8 @@ static cs_status getrs_batched(cs_queue *queue, scratch *own, const cs_getrs_arg
 }
 
 static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err) {
+    if (args->workspace)
+        return cs_cuda_narrow_solve(queue, args, err);
     const cs_view *lu = &args->lu, *b = &args->b;
     scratch *own;
     CS_CHECK(scratch_of(queue, &own, err));

@@ -2,18 +2,22 @@
 #ifndef CS_DENSE_BATCH_H
 #define CS_DENSE_BATCH_H
 
+#include "dense/blocked.h"
 #include "dense/dense.h"
 
 typedef struct {
     cs_context *context;
     cs_queue *queue;
-    bool batched; /* use the vendor's batched routines */
+    bool batched;         /* use the vendor's batched routines */
+    cs_blocking blocking; /* of the blocked LU, if that is what factors */
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */
     cs_report *mail;    /* the host's copy of the summary */
     void *test_vectors;
     void *workspace; /* for factoring */
+    void *narrow_workspace,
+        *test_workspace; /* for narrow solves of b and of test vectors, where those are used */
 } cs_batch;
 
 static inline cs_report *cs_batch_reports(const cs_batch *batch) {
@@ -22,13 +26,16 @@ static inline cs_report *cs_batch_reports(const cs_batch *batch) {
 
 /* factor.c. Whether a job's items are better served by the vendor's batched routines than one at a time. */
 bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols);
+/* Whether so many columns are better solved by our narrow kernels than by the vendor's getrs. */
+bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns);
 cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err);
 /* Uploads the batch's share of `a`, or finds its resident factors. */
 cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Makes factors of what was loaded, and measures them. */
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Overwrites `b`, on the device, with the solutions. */
-cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, cs_error *err);
+cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *workspace,
+                         cs_error *err);
 
 /* condition.c. Starts the conditioning check on `queue`, which may run beside the solve. */
 cs_status cs_batch_start_check(const cs_batch *batch, cs_queue *queue, cs_condition_check check,

@@ -23,6 +23,8 @@ typedef enum {
     CS_ESTIMATE_CONDITION, /* estimate it for every item, and list every item */
 } cs_condition_check;
 
+enum { CS_VENDOR_METHOD = -1, CS_FASTEST_METHOD = 0 };
+
 /* An item that the caller should hear about. It may be listed more than once. */
 typedef struct {
     int64_t item;
@@ -48,7 +50,8 @@ typedef struct {
     cs_view given_pivots; /* with these, `a` holds factors */
     cs_view given_norms;  /* of the matrices behind such factors, where known */
     cs_lu resident;       /* where factors made from `a` are to stay, if anywhere */
-    bool vendor_only;     /* use the vendor's getrf and getrs, whatever is faster */
+    int method; /* CS_VENDOR_METHOD, CS_FASTEST_METHOD, or for tests a tile width that forces the blocked LU
+                 */
     cs_condition_check condition;
 
     cs_view b, x; /* with `x` and no `b`, B is the identity */

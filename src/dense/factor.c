@@ -8,6 +8,20 @@ bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
            count * CS_TUNE("BATCHED_SLOPE", 64) >= rows;
 }
 
+bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns) {
+    return job->method != CS_VENDOR_METHOD && items == 1 && rows >= CS_TUNE("NARROW_ORDER", 128) &&
+           columns <= CS_TUNE("NARROW_COLUMNS", 4);
+}
+
+static bool is_restricted(const cs_dense_job *job) {
+    return job->below < job->a.rows - 1 || job->above < job->a.cols - 1 || job->mirror == CS_ADJOINT;
+}
+
+/* The blocked LU uploads the matrix itself, as it goes, unless the whole must be there first. */
+static bool is_streamed(const cs_batch *batch, const cs_dense_job *job) {
+    return batch->blocking.tile && !is_restricted(job);
+}
+
 /* The batch's norms, where they stand in the reports and where they stay with the factors. */
 static cs_view reported_norms(const cs_batch *batch) {
     cs_view norms =
@@ -21,6 +35,10 @@ static cs_view kept_norms(const cs_batch *batch) {
 }
 
 cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
+    if (batch->blocking.tile) {
+        *bytes = cs_blocked_workspace(&batch->lu.factors);
+        return CS_OK;
+    }
     const cs_getrf_args args = {.a = batch->lu.factors, .batched = batch->batched};
     return batch->context->backend->dense->getrf_workspace(batch->queue, &args, bytes, err);
 }
@@ -40,7 +58,8 @@ cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error
         const cs_view kept = kept_norms(batch);
         return backend->copy(batch->queue, &norms, &kept, err);
     }
-    CS_CHECK(cs_upload(context, batch->queue, *factors, cs_view_items(job->a, first, count), err));
+    if (!is_streamed(batch, job))
+        CS_CHECK(cs_upload(context, batch->queue, *factors, cs_view_items(job->a, first, count), err));
     if (job->given_pivots.data) {
         const cs_view pivots = cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1);
         CS_CHECK(
@@ -51,6 +70,27 @@ cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error
     return CS_OK;
 }
 
+static cs_status decompose(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_dense_ops *ops = batch->context->backend->dense;
+    const cs_view a = batch->lu.factors;
+    cs_queue *queue = batch->queue;
+    cs_report *reports = cs_batch_reports(batch);
+    if (is_restricted(job))
+        CS_CHECK(ops->restrict_band(queue, &(cs_restrict_args){a, job->below, job->above, job->mirror}, err));
+    if (batch->blocking.tile) {
+        cs_blocked_job blocked = {.a = a,
+                                  .pivots = batch->lu.pivots,
+                                  .report = reports,
+                                  .workspace = batch->workspace,
+                                  .blocking = batch->blocking};
+        if (is_streamed(batch, job))
+            blocked.source = cs_view_items(job->a, batch->first, 1);
+        return cs_blocked_lu(batch->context, queue, &blocked, err);
+    }
+    CS_CHECK(ops->norm(queue, &(cs_norm_args){a, reports, CS_NORM}, err));
+    return ops->getrf(queue, &(cs_getrf_args){a, batch->lu.pivots, batch->workspace, batch->batched}, err);
+}
+
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
     const cs_backend *backend = batch->context->backend;
     const cs_dense_ops *ops = backend->dense;
@@ -59,14 +99,8 @@ cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_err
     cs_report *reports = cs_batch_reports(batch);
     if (!job->a.data)
         return CS_OK;
-    if (!job->given_pivots.data) {
-        if (job->below < a.rows - 1 || job->above < a.cols - 1 || job->mirror == CS_ADJOINT)
-            CS_CHECK(
-                ops->restrict_band(queue, &(cs_restrict_args){a, job->below, job->above, job->mirror}, err));
-        CS_CHECK(ops->norm(queue, &(cs_norm_args){a, reports, CS_NORM}, err));
-        CS_CHECK(
-            ops->getrf(queue, &(cs_getrf_args){a, batch->lu.pivots, batch->workspace, batch->batched}, err));
-    }
+    if (!job->given_pivots.data)
+        CS_CHECK(decompose(batch, job, err));
     const bool orphan = job->given_pivots.data && !job->given_norms.data;
     CS_CHECK(ops->inspect(queue, &(cs_inspect_args){a, batch->lu.pivots, reports, orphan}, err));
     if (!job->resident.factors.data && !job->norms_out.data)
@@ -75,7 +109,8 @@ cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_err
     return backend->copy(queue, &kept, &norms, err);
 }
 
-cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, cs_error *err) {
-    const cs_getrs_args args = {batch->lu.factors, b, batch->lu.pivots, trans, batch->batched};
+cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *workspace,
+                         cs_error *err) {
+    const cs_getrs_args args = {batch->lu.factors, b, batch->lu.pivots, trans, batch->batched, workspace};
     return batch->context->backend->dense->getrs(queue, &args, err);
 }

@@ -37,16 +37,18 @@ typedef struct {
     cs_dense_job *job;
     int64_t count, rows, cols;
     bool batched, owns_factors;
+    cs_blocking blocking;
     int64_t items, columns, bands; /* of a full step, and the bands to an item */
     int depth;
     slot slots[CS_COMPUTE_QUEUES];
 } pipeline;
 
-static pipeline plan(cs_context *context, cs_dense_job *job) {
+static pipeline plan(cs_context *context, cs_dense_job *job, cs_blocking blocking) {
     const cs_view *shape = job->a.data ? &job->a : &job->resident.factors;
     pipeline line = {
         .context = context, .job = job, .count = shape->count, .rows = shape->rows, .cols = shape->cols};
-    line.batched = cs_prefers_batched(line.count, line.rows, line.cols);
+    line.blocking = blocking;
+    line.batched = !blocking.tile && cs_prefers_batched(line.count, line.rows, line.cols);
     line.owns_factors = !job->resident.factors.data || job->resident.factors.dtype != job->dtype;
 
     const bool on_host = context->backend->on_host;
@@ -61,11 +63,14 @@ static pipeline plan(cs_context *context, cs_dense_job *job) {
     int64_t items = target / item_bytes;
     if (line.batched && !on_host)
         items = cs_max(items, cs_min(BATCHED_ITEMS, budget / CS_COMPUTE_QUEUES / item_bytes));
-    const int64_t batches = cs_ceil_div(line.count, line.bands > 1 ? 1 : cs_max(items, 1));
+    const int64_t batches = cs_ceil_div(line.count, line.bands > 1 || blocking.tile ? 1 : cs_max(items, 1));
     line.items = cs_ceil_div(line.count, batches);
 
     const int64_t step_bytes = cs_size_mul(line.items, line.owns_factors ? item_bytes : beside);
-    const int64_t most = on_host ? 1 : step_bytes >= LARGE_STEP_BYTES ? 2 : CS_COMPUTE_QUEUES;
+    /* The blocked LU takes every queue for itself. */
+    const int64_t most = on_host || blocking.tile         ? 1
+                         : step_bytes >= LARGE_STEP_BYTES ? 2
+                                                          : CS_COMPUTE_QUEUES;
     line.depth = (int)cs_clamp(budget / step_bytes, 1, cs_min(most, batches * line.bands));
     return line;
 }
@@ -76,12 +81,14 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     slot *own = &line->slots[number];
     cs_batch *batch = &own->batch;
     void *mailbox;
-    *batch = (cs_batch){.context = line->context, .batched = line->batched};
+    *batch = (cs_batch){.context = line->context, .batched = line->batched, .blocking = line->blocking};
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
     CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
     batch->mail = (cs_report *)mailbox + number;
 
-    enum { FACTORS, RHS, REPORTS, TEST_VECTORS, DETERMINANTS, PARTS };
+    enum { FACTORS, RHS, REPORTS, TEST_VECTORS, DETERMINANTS, NARROW, NARROW_TEST, PARTS };
+    const bool narrow = job->x.data && cs_prefers_narrow(job, line->items, line->rows, line->columns);
+    const bool narrow_test = cs_prefers_narrow(job, line->items, line->rows, 1);
     const int64_t vectors = line->items * line->rows * cs_dtype_size(job->dtype);
     const int64_t sizes[PARTS] = {
         [FACTORS] = line->owns_factors ? cs_lu_bytes(job->dtype, line->items, line->rows, line->cols) : 0,
@@ -89,6 +96,8 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
         [REPORTS] = (line->items + 1) * (int64_t)sizeof(cs_report),
         [TEST_VECTORS] = vectors,
         [DETERMINANTS] = job->determinants_out.data ? line->items * 2 * cs_dtype_size(CS_COMPLEX128) : 0,
+        [NARROW] = narrow ? cs_narrow_solve_bytes(job->dtype, line->rows, line->columns) : 0,
+        [NARROW_TEST] = narrow_test ? cs_narrow_solve_bytes(job->dtype, line->rows, 1) : 0,
     };
     int64_t starts[PARTS + 1] = {0};
     for (int part = 0; part < PARTS; part++)
@@ -102,6 +111,8 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     own->determinants = block + starts[DETERMINANTS];
     batch->summary = (cs_report *)(block + starts[REPORTS]);
     batch->test_vectors = block + starts[TEST_VECTORS];
+    batch->narrow_workspace = narrow ? block + starts[NARROW] : NULL;
+    batch->test_workspace = narrow_test ? block + starts[NARROW_TEST] : NULL;
 
     if (!job->a.data || job->given_pivots.data)
         return CS_OK;
@@ -164,7 +175,7 @@ static cs_status issue(const pipeline *line, const slot *own, cs_error *err) {
     if (checks)
         CS_CHECK(cs_batch_start_check(batch, checker, job->condition, err));
     if (job->x.data)
-        CS_CHECK(cs_batch_solve(batch, queue, own->x, job->trans, err));
+        CS_CHECK(cs_batch_solve(batch, queue, own->x, job->trans, batch->narrow_workspace, err));
     CS_CHECK(cs_context_order(context, queue, checker, err));
     if (job->determinants_out.data) {
         const cs_determinant_args args = {batch->lu.factors, determinants_of(own, &job->determinants_out),
@@ -217,6 +228,14 @@ static cs_status run_steps(pipeline *line, cs_error *err) {
     return CS_OK;
 }
 
+static cs_status make_plan(cs_context *context, cs_dense_job *job, pipeline *line, cs_error *err) {
+    cs_blocking blocking = {0};
+    if (job->a.data && !job->given_pivots.data && job->method != CS_VENDOR_METHOD)
+        CS_CHECK(cs_choose_blocking(context, job->dtype, &job->a, job->method, &blocking, err));
+    *line = plan(context, job, blocking);
+    return CS_OK;
+}
+
 static cs_view item_of(cs_view view, int64_t item) {
     return view.data ? cs_view_items(view, item, 1) : view;
 }
@@ -226,7 +245,8 @@ static cs_status run_stage(cs_context *context, cs_dense_job *job, cs_dense_job 
                            cs_error *err) {
     const int64_t known = job->findings.count;
     stage.findings = job->findings;
-    pipeline line = plan(context, &stage);
+    pipeline line;
+    CS_CHECK(make_plan(context, &stage, &line, err));
     const cs_status status = run_steps(&line, err);
     job->findings = stage.findings;
     for (int64_t i = known; i < job->findings.count; i++)
@@ -249,7 +269,7 @@ static cs_status run_in_bands(cs_context *context, cs_dense_job *job, int64_t it
 
     const cs_dense_job solving = {.dtype = job->dtype,
                                   .resident = factoring.resident,
-                                  .vendor_only = job->vendor_only,
+                                  .method = job->method,
                                   .b = item_of(job->b, item),
                                   .x = item_of(job->x, item),
                                   .trans = job->trans};
@@ -258,7 +278,8 @@ static cs_status run_in_bands(cs_context *context, cs_dense_job *job, int64_t it
 }
 
 cs_status cs_dense_run(cs_context *context, void *job, cs_error *err) {
-    pipeline line = plan(context, job);
+    pipeline line;
+    CS_CHECK(make_plan(context, job, &line, err));
     if (line.bands == 1 || !line.job->a.data)
         return run_steps(&line, err);
     for (int64_t item = 0; item < line.count; item++)

@@ -14,6 +14,7 @@
 
 #include "base/status.h"
 #include "base/view.h"
+#include "device/blocked_ops.h"
 #include "device/dense_ops.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
@@ -79,6 +80,7 @@ typedef struct cs_backend {
     cs_status (*copy)(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err);
 
     const cs_dense_ops *dense;
+    const cs_blocked_ops *blocked;
     const struct cs_sparse_ops *sparse; /* see sparse_ops.h */
 } cs_backend;
 

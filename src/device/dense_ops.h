@@ -49,12 +49,19 @@ typedef struct {
     bool batched;
 } cs_getrf_args;
 
+/* With a workspace of cs_narrow_solve_bytes, one item with few columns is solved by our own kernels. */
 typedef struct {
     cs_view lu, b;
     const int32_t *pivots;
     cs_trans trans;
     bool batched;
+    void *workspace;
 } cs_getrs_args;
+
+/* Two vectors for each column, then the permutation and two counters. */
+static inline int64_t cs_narrow_solve_bytes(cs_dtype dtype, int64_t rows, int64_t cols) {
+    return 2 * rows * cols * cs_dtype_size(dtype) + (rows + 2) * (int64_t)sizeof(int32_t);
+}
 
 /* Measures CS_PEAK and CS_ZERO_PIVOT, and forces the pivots into range, whatever a NaN made of them. With
  * `orphan`, A is unknown, so the peak stands in for its norm. */

@@ -70,21 +70,21 @@ static int check_job(const cs_dense_job *job) {
 }
 
 static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"place",       "dtype",      "condition",   "a",
-                            "b",           "x",          "vendor_only", "band",
-                            "trans",       "resident",   "pivots",      "norms",
-                            "factors_out", "pivots_out", "norms_out",   "determinants_out",
+    static char *names[] = {"place",       "dtype",      "condition", "a",
+                            "b",           "x",          "method",    "band",
+                            "trans",       "resident",   "pivots",    "norms",
+                            "factors_out", "pivots_out", "norms_out", "determinants_out",
                             NULL};
     enum { A, B, PIVOTS, NORMS, X, FACTORS_OUT, PIVOTS_OUT, NORMS_OUT, DETERMINANTS_OUT, ARRAYS };
     cs_py_state *state = cs_py_state_of(module);
     cs_dense_job job = {0};
     cs_place place;
     PyObject *given[ARRAYS] = {0}, *resident = Py_None, *band = Py_None, *result = NULL;
-    int condition, vendor_only = 0;
+    int condition;
     long long below = INT64_MAX, above = INT64_MAX;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOpOO&OOOOOOO", names, cs_py_to_place, &place,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOiOO&OOOOOOO", names, cs_py_to_place, &place,
                                      cs_py_to_dtype, &job.dtype, &condition, &given[A], &given[B], &given[X],
-                                     &vendor_only, &band, cs_py_to_trans, &job.trans, &resident,
+                                     &job.method, &band, cs_py_to_trans, &job.trans, &resident,
                                      &given[PIVOTS], &given[NORMS], &given[FACTORS_OUT], &given[PIVOTS_OUT],
                                      &given[NORMS_OUT], &given[DETERMINANTS_OUT]))
         return NULL;
@@ -92,7 +92,7 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
         return NULL;
     job.below = below;
     job.above = above;
-    job.vendor_only = vendor_only;
+    job.method = (int)cs_clamp(job.method, CS_VENDOR_METHOD, CS_MOST_SOLVED_ROWS);
     job.condition = (cs_condition_check)cs_clamp(condition, CS_SKIP_CONDITION, CS_ESTIMATE_CONDITION);
 
     cs_py_arrays arrays = {0};

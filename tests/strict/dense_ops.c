@@ -38,6 +38,9 @@ static void reach_getrf(cs_getrf_args *args) {
 static void reach_getrs(cs_getrs_args *args) {
     reach_matrix(&args->lu);
     reach_matrix(&args->b);
+    const int64_t bytes = cs_narrow_solve_bytes(args->b.dtype, args->b.rows, args->b.cols);
+    if (strict_reach(args->workspace, bytes) && args->b.count > 1)
+        strict_breach("a narrow solve got a stack");
     args->pivots = reach_pivots(args->pivots, &args->lu);
 }
 
@@ -63,23 +66,14 @@ static void reach_determinant(cs_determinant_args *args) {
     args->pivots = reach_pivots(args->pivots, &args->lu);
 }
 
-#define DEFERRED(name, reach, record)                                            \
-    static cs_status run_##name(cs_queue *cpu, void *args, cs_error *err) {      \
-        reach(args);                                                             \
-        return strict_sound() ? strict.cpu->dense->name(cpu, args, err) : CS_OK; \
-    }                                                                            \
-    static cs_status name(cs_queue *queue, const record *args, cs_error *err) {  \
-        return strict_defer(queue, #name, run_##name, args, sizeof *args, err);  \
-    }
-
-DEFERRED(restrict_band, reach_restrict_band, cs_restrict_args)
-DEFERRED(norm, reach_norm, cs_norm_args)
-DEFERRED(getrf, reach_getrf, cs_getrf_args)
-DEFERRED(getrs, reach_getrs, cs_getrs_args)
-DEFERRED(inspect, reach_inspect, cs_inspect_args)
-DEFERRED(fill, reach_fill, cs_fill_args)
-DEFERRED(summarize, reach_summarize, cs_summarize_args)
-DEFERRED(determinant, reach_determinant, cs_determinant_args)
+STRICT_DEFERRED(dense, restrict_band, reach_restrict_band, cs_restrict_args)
+STRICT_DEFERRED(dense, norm, reach_norm, cs_norm_args)
+STRICT_DEFERRED(dense, getrf, reach_getrf, cs_getrf_args)
+STRICT_DEFERRED(dense, getrs, reach_getrs, cs_getrs_args)
+STRICT_DEFERRED(dense, inspect, reach_inspect, cs_inspect_args)
+STRICT_DEFERRED(dense, fill, reach_fill, cs_fill_args)
+STRICT_DEFERRED(dense, summarize, reach_summarize, cs_summarize_args)
+STRICT_DEFERRED(dense, determinant, reach_determinant, cs_determinant_args)
 
 static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int64_t *bytes, cs_error *err) {
     *bytes = args->batched ? 0 : WORKSPACE_BYTES;

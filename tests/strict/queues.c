@@ -249,5 +249,6 @@ const cs_backend strict_backend = {
     .zero = zero,
     .copy = copy,
     .dense = &strict_dense_ops,
+    .blocked = &strict_blocked_ops,
     .sparse = &strict_sparse_ops,
 };

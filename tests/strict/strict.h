@@ -29,6 +29,7 @@ typedef struct {
 extern strict_state strict;
 extern const cs_backend strict_backend;
 extern const cs_dense_ops strict_dense_ops;
+extern const cs_blocked_ops strict_blocked_ops;
 extern const cs_sparse_ops strict_sparse_ops;
 extern const cs_vendor strict_vendor;
 
@@ -69,6 +70,16 @@ static inline bool strict_sound(void) {
 typedef cs_status (*strict_work)(cs_queue *cpu, void *record, cs_error *err);
 cs_status strict_defer(cs_queue *queue, const char *name, strict_work run, const void *record, size_t size,
                        cs_error *err);
+/* Defines the deferred form of an operation, given the function that turns its record's addresses into host
+ * ones. */
+#define STRICT_DEFERRED(table, name, reach, record)                              \
+    static cs_status run_##name(cs_queue *cpu, void *args, cs_error *err) {      \
+        reach(args);                                                             \
+        return strict_sound() ? strict.cpu->table->name(cpu, args, err) : CS_OK; \
+    }                                                                            \
+    static cs_status name(cs_queue *queue, const record *args, cs_error *err) {  \
+        return strict_defer(queue, #name, run_##name, args, sizeof *args, err);  \
+    }
 /* For a question that is answered at once. */
 cs_queue *strict_cpu_queue(cs_queue *queue);
 

@@ -1,0 +1,179 @@
+/* The schedule of the blocked LU.
+ *
+ * Columns are grouped three ways. A panel is what one kernel factors. A tile is the depth of a trailing
+ * update; its panels update each other recursively (Toledo, SIMAX 18(4), 1997). A slab is what is uploaded at
+ * once.
+ *
+ * Slabs are taken left to right, so work starts when the first has arrived. A new slab first catches up with
+ * all earlier tiles, on a queue of its own, while the urgent queue is still factoring the slab before it.
+ * Within a slab the urgent queue factors a tile and updates the next, and leaves the other columns to the
+ * slab's queue.
+ *
+ * Catching up replays each tile with its rows as they stood when it was factored. So the exchanges of later
+ * tiles reach L only at the end. The arithmetic is the same however the queues interleave. */
+#include "dense/blocked.h"
+
+#include "base/tune.h"
+#include "device/staging.h"
+
+/* The slabs in flight. The host stays no further ahead, which bounds the wait after Ctrl-C. */
+enum { SLAB_QUEUES = CS_COMPUTE_QUEUES - 1 };
+/* The context's events: one for each slab in flight, and the rest in a ring for the latest tiles. */
+enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVENT };
+
+typedef struct {
+    cs_context *context;
+    const cs_blocked_ops *ops;
+    const cs_blocked_job *job;
+    cs_queue *urgent;
+    cs_row_move *moves;
+    int64_t steps, tile;
+} schedule;
+
+cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view *shape, int64_t forced_tile,
+                             cs_blocking *out, cs_error *err) {
+    const int64_t steps = cs_min(shape->rows, shape->cols);
+    /* The vendor's getrf gains from running several items of a stack at once, until one fills the device. */
+    const int64_t least =
+        shape->count == 1 ? CS_TUNE("BLOCKED_ORDER", 256) : CS_TUNE("BLOCKED_STACK_ORDER", 4096);
+    *out = (cs_blocking){0};
+    if (forced_tile <= 0 && (context->backend->on_host || steps < least))
+        return CS_OK;
+    cs_queue *urgent;
+    int64_t width;
+    CS_CHECK(cs_context_queue(context, CS_URGENT_QUEUE, &urgent, err));
+    CS_CHECK(context->backend->blocked->panel_width(urgent, dtype, shape->rows, &width, err));
+    if (width == 0)
+        return CS_OK;
+    if (forced_tile > 0) {
+        *out = (cs_blocking){forced_tile, 3 * forced_tile};
+        return CS_OK;
+    }
+    out->tile = CS_TUNE("TILE", steps < 12288 ? 256 : 512);
+    out->slab = cs_round_up(cs_clamp(shape->cols / CS_TUNE("SLABS", 8), CS_TUNE("LEAST_SLAB", 1024), 4096),
+                            out->tile);
+    return CS_OK;
+}
+
+int64_t cs_blocked_workspace(const cs_view *a) {
+    return cs_min(a->rows, a->cols) * (int64_t)sizeof(cs_row_move);
+}
+
+/* Rows `top` to `bottom` of columns `left` to `right`, the ends excluded. */
+static cs_view block(const schedule *plan, int64_t top, int64_t bottom, int64_t left, int64_t right) {
+    return cs_view_cols(cs_view_rows(plan->job->a, top, bottom - top), left, right - left);
+}
+
+/* Applies the factored columns `first` to `end` to columns `left` to `right`, with their exchanges if
+ * `moves`. */
+static cs_status eliminate(const schedule *plan, cs_queue *queue, int64_t first, int64_t end, int64_t left,
+                           int64_t right, const cs_row_move *moves, cs_error *err) {
+    const int64_t rows = plan->job->a.rows;
+    if (left >= right)
+        return CS_OK;
+    const cs_solve_rows_args solve = {block(plan, first, end, first, end),
+                                      block(plan, first, rows, left, right), moves};
+    CS_CHECK(plan->ops->solve_rows(queue, &solve, err));
+    if (end == rows)
+        return CS_OK;
+    const cs_update_args update = {block(plan, end, rows, first, end), block(plan, first, end, left, right),
+                                   block(plan, end, rows, left, right)};
+    return plan->ops->update(queue, &update, err);
+}
+
+static cs_status apply_tile(const schedule *plan, cs_queue *queue, int64_t first, int64_t left, int64_t right,
+                            cs_error *err) {
+    const int64_t end = cs_min(first + plan->tile, plan->steps);
+    return eliminate(plan, queue, first, end, left, right, plan->moves + first, err);
+}
+
+static cs_status tile_event(const schedule *plan, int64_t first, cs_event **out, cs_error *err) {
+    return cs_context_event(plan->context, FIRST_TILE_EVENT + (int)(first / plan->tile % TILE_EVENTS), out,
+                            err);
+}
+
+static cs_status factor_tile(const schedule *plan, int64_t first, int64_t end, cs_error *err) {
+    const cs_view *a = &plan->job->a;
+    int32_t *pivots = plan->job->pivots;
+    int64_t width;
+    CS_CHECK(plan->ops->panel_width(plan->urgent, a->dtype, a->rows - first, &width, err));
+    for (int64_t done = 1, left = first; left < end; done++, left += width) {
+        const int64_t right = cs_min(left + width, end);
+        const cs_panel_args panel = {block(plan, left, a->rows, first, end), left - first, right - left, left,
+                                     pivots + left};
+        CS_CHECK(plan->ops->panel(plan->urgent, &panel, err));
+        /* The recursion, unrolled: the half that has just been finished updates the half after it. */
+        const int64_t half = (done & -done) * width;
+        CS_CHECK(
+            eliminate(plan, plan->urgent, right - half, right, right, cs_min(right + half, end), NULL, err));
+    }
+    const cs_plan_args moves = {pivots + first, end - first, first, plan->moves + first};
+    return plan->ops->plan_moves(plan->urgent, &moves, err);
+}
+
+static cs_status catch_up(const schedule *plan, cs_queue *queue, int64_t left, int64_t right, cs_error *err) {
+    const int64_t factored = cs_min(left, plan->steps);
+    /* The event of an older tile has been reused, so the oldest in the ring stands for it. */
+    const int64_t oldest = (cs_ceil_div(factored, plan->tile) - TILE_EVENTS) * plan->tile;
+    for (int64_t first = 0; first < factored; first += plan->tile) {
+        cs_event *ready;
+        CS_CHECK(tile_event(plan, cs_max(first, oldest), &ready, err));
+        CS_CHECK(plan->context->backend->follow(queue, ready, err));
+        CS_CHECK(apply_tile(plan, queue, first, left, right, err));
+    }
+    return CS_OK;
+}
+
+static cs_status factor_slab(const schedule *plan, cs_queue *queue, int64_t left, int64_t right,
+                             cs_error *err) {
+    cs_context *context = plan->context;
+    CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
+    for (int64_t first = left; first < cs_min(right, plan->steps); first += plan->tile) {
+        const int64_t end = cs_min(first + plan->tile, plan->steps), ahead = cs_min(end + plan->tile, right);
+        cs_event *ready;
+        CS_CHECK(factor_tile(plan, first, end, err));
+        CS_CHECK(tile_event(plan, first, &ready, err));
+        CS_CHECK(context->backend->record(plan->urgent, ready, err));
+        CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
+        CS_CHECK(apply_tile(plan, plan->urgent, first, end, ahead, err));
+        CS_CHECK(context->backend->follow(queue, ready, err));
+        CS_CHECK(apply_tile(plan, queue, first, ahead, right, err));
+    }
+    return CS_OK;
+}
+
+static cs_status take_slab(const schedule *plan, cs_queue *main, int64_t number, cs_error *err) {
+    cs_context *context = plan->context;
+    const cs_backend *backend = context->backend;
+    const cs_blocked_job *job = plan->job;
+    const int64_t left = number * job->blocking.slab, right = cs_min(left + job->blocking.slab, job->a.cols);
+    const cs_view slab = block(plan, 0, job->a.rows, left, right);
+    cs_queue *queue;
+    cs_event *finished;
+    CS_CHECK(cs_context_queue(context, 1 + (int)(number % SLAB_QUEUES), &queue, err));
+    CS_CHECK(cs_context_event(context, (int)(number % SLAB_QUEUES), &finished, err));
+    if (job->source.data)
+        CS_CHECK(cs_upload(context, main, slab, cs_view_cols(job->source, left, right - left), err));
+    CS_CHECK(backend->wait(finished, err));
+    CS_CHECK(cs_workers_poll(context->workers, err));
+    CS_CHECK(cs_context_order(context, queue, main, err));
+    CS_CHECK(backend->dense->norm(queue, &(cs_norm_args){slab, job->report, CS_NORM}, err));
+    CS_CHECK(catch_up(plan, queue, left, right, err));
+    CS_CHECK(factor_slab(plan, queue, left, right, err));
+    CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
+    return backend->record(plan->urgent, finished, err);
+}
+
+cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_job *job, cs_error *err) {
+    const cs_view *a = &job->a;
+    schedule plan = {
+        context,           context->backend->blocked, job, NULL, job->workspace, cs_min(a->rows, a->cols),
+        job->blocking.tile};
+    CS_CHECK(cs_context_queue(context, CS_URGENT_QUEUE, &plan.urgent, err));
+    for (int64_t number = 0; number * job->blocking.slab < a->cols; number++)
+        CS_CHECK(take_slab(&plan, queue, number, err));
+    CS_CHECK(cs_context_order(context, queue, plan.urgent, err));
+    if (plan.steps <= plan.tile)
+        return CS_OK;
+    return plan.ops->move_left(queue, &(cs_move_left_args){*a, plan.tile, plan.moves}, err);
+}

@@ -1,0 +1,192 @@
+"""Our own blocked LU and narrow solve. Forced small tiles run the whole schedule on every backend."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.linalg
+from checks import (
+    assert_close,
+    assert_solves,
+    backward_error,
+    lapack_solve,
+    random,
+    transposed,
+    well_conditioned,
+)
+from faults import sweep
+
+import cusolvepy as cs
+from cusolvepy import _jobs
+
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+
+
+@pytest.fixture
+def force_tile(monkeypatch):
+    """A slab is then three tiles."""
+    return lambda width: monkeypatch.setitem(_jobs._METHODS, "auto", width)
+
+
+def factor_error(a, lu, piv):
+    """‖PA − LU‖∞ / ‖A‖∞."""
+    steps, wide = min(a.shape), np.result_type(a, "d")
+    rows = np.arange(len(a))
+    for step, other in enumerate(piv):
+        rows[[step, other]] = rows[[other, step]]
+    lower = np.tril(lu[:, :steps], -1).astype(wide) + np.eye(len(a), steps)
+    return np.linalg.norm(a[rows] - lower @ np.triu(lu[:steps]), np.inf) / np.linalg.norm(a, np.inf)
+
+
+def assert_factors_as_well_as_lapack(a, factors):
+    lu, piv = factors
+    reference = scipy.linalg.lu_factor(a)
+    assert factor_error(a, lu, piv) <= max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
+    # True partial pivoting. Complex pivots are chosen by |re| + |im|, which allows √2.
+    assert abs(np.tril(lu, -1)).max(initial=0) <= (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 1e-6)
+    if a.dtype.char in "dD":  # in single precision, rounding decides some near ties
+        np.testing.assert_array_equal(piv, reference[1])
+
+
+def assert_solves_as_well_as_lapack(a, x, b):
+    assert backward_error(a, x, b) <= max(
+        3 * backward_error(a, lapack_solve(a, b), b), 2 * np.finfo(a.dtype).eps
+    )
+
+
+SMALL = [(n, n) for n in (1, 2, 3, 5, 15, 16, 17, 33, 47, 48, 49, 97, 200)]
+SMALL += [(60, 1), (1, 60), (150, 31), (31, 150), (48, 49), (49, 48), (16, 200), (100, 130)]
+
+
+@pytest.mark.parametrize("shape", SMALL)
+@pytest.mark.parametrize("tile", [3, 16, 80])
+def test_small_tiles(device, dtype, rng, force_tile, tile, shape):
+    force_tile(tile)
+    a = random(rng, shape, dtype)
+    assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=device))
+
+
+def test_forcing_takes_the_blocked_path_and_a_gpu_without_clusters_does_not(strict, rng, force_tile):
+    a = random(rng, (60, 60))
+    vendors = cs.lu_factor(a, algorithm="cusolver", device="cuda")[0]
+    force_tile(8)
+    assert not np.array_equal(cs.lu_factor(a, device="cuda")[0], vendors)
+    np.testing.assert_array_equal(cs.lu_factor(a, device="cuda:1")[0], vendors)
+
+
+@pytest.mark.parametrize("shape", [(140, 140), (40, 140)])
+def test_any_legal_order_gives_the_same_bits(strict, rng, force_tile, shape):
+    force_tile(2)  # which also makes more tiles than there are events
+    a = random(rng, shape)
+    expected = cs.lu_factor(a, device="cpu")[0]
+    for strict.seed in range(25):
+        np.testing.assert_array_equal(cs.lu_factor(a, device="cuda")[0], expected)
+
+
+def test_stacks_structures_and_layouts(device, rng, force_tile):
+    force_tile(8)
+    a, b = well_conditioned(rng, (3, 70, 70)), random(rng, (3, 70, 2))
+    x = cs.solve(a, b, device=device)
+    assert_solves(a, x, b)
+    np.testing.assert_array_equal(cs.solve(np.asfortranarray(a), b, device=device), x)
+    assert_solves(a.astype("f"), cs.solve(a.astype("f"), b, device=device), b)
+    symmetric = np.triu(a[0]) + np.triu(a[0], 1).T
+    assert_solves(symmetric, cs.solve(a[0], b[0], assume_a="sym", device=device), b[0])
+    assert_close(cs.det(a, device=device), np.linalg.det(a), 1000)
+
+
+@pytest.mark.parametrize("column", [0, 7, 31, 32, 48, 99])
+def test_zero_pivots_give_lapacks_info(device, dtype, rng, force_tile, column):
+    force_tile(48)
+    a = random(rng, (100, 100), dtype)
+    a[:, [column, -1]] = 0
+    factors = cs.lu_factor(a, device=device)
+    assert factors.info == column + 1
+    assert_factors_as_well_as_lapack(a, factors)
+
+
+def test_ties_are_broken_as_lapack_breaks_them(device, rng, force_tile):
+    force_tile(64)
+    a = scipy.linalg.hadamard(512, float)[rng.permutation(512)[:400], :4]
+    np.testing.assert_array_equal(cs.lu_factor(a, device=device)[1], scipy.linalg.lu_factor(a)[1])
+
+
+@pytest.mark.parametrize("place", [(1, 0), (0, 99), (99, 50)])
+def test_nan_in_any_slab_is_found(device, rng, force_tile, place):
+    force_tile(8)
+    a = random(rng, (100, 100))
+    a[place] = np.nan
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        cs.solve(a, np.ones(100), device=device)
+    assert np.isnan(cs.solve(a, np.ones(100), check_finite=False, device=device)).all()
+
+
+def test_subnormal_pivots(cuda, rng, force_tile):
+    force_tile(32)
+    a = well_conditioned(rng, (150, 150))
+    x = cs.solve(a * 2.0**-1030, a.sum(axis=1) * 2.0**-1030, device=cuda)
+    assert abs(x - 1).max() < 1e-9  # the input keeps 44 bits
+
+
+def test_faults(strict, rng, force_tile):
+    force_tile(4)
+    a, b = well_conditioned(rng, (26, 26)), random(rng, 26)
+    assert sweep(strict, lambda: cs.solve(a, b, device="cuda"), lambda x: assert_solves(a, x, b)) > 100
+
+
+@pytest.mark.parametrize("n", [127, 128, 129, 160, 300, 1025])
+@pytest.mark.parametrize("trans", range(3))
+def test_narrow_solves(gpu, dtype, rng, n, trans):
+    a = random(rng, (n, n), dtype)
+    factors = cs.lu_factor(a, algorithm="auto" if n < 1000 else "cusolver", device=gpu)
+    for columns in (1, 4, 5):
+        b = random(rng, (n, columns), dtype)
+        x = cs.lu_solve(tuple(factors), b, trans, device=gpu)
+        assert_solves(transposed(a, trans), x, b)
+
+
+def test_narrow_solve_takes_any_pivots_and_any_nan(gpu, rng):
+    n = 1100
+    lu, piv, b = random(rng, (n, n)) / n + np.eye(n), rng.integers(0, n, n), random(rng, n)
+    piv[:200] = np.arange(200)
+    for trans in (0, 1):
+        assert_close(cs.lu_solve((lu, piv), b, trans, device=gpu), scipy.linalg.lu_solve((lu, piv), b, trans))
+    b[:] = np.array(-1).view("d")  # the bits by which the kernels mark what is pending
+    assert np.isnan(cs.lu_solve((lu, piv), b, check_finite=False, device=gpu)).all()
+
+
+KINDS = {
+    "random": lambda rng, n: 1,
+    "graded": lambda rng, n: np.outer(np.logspace(0, -8, n), np.logspace(0, -8, n)),
+    "badly scaled": lambda rng, n: np.outer(10 ** rng.uniform(-6, 6, n), 10 ** rng.uniform(-6, 6, n)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n", [255, 256, 257, 511, 513, 1023, 1024, 1025, 2049])
+def test_default_tiles(cuda, dtype, rng, kind, n):
+    a, b = (random(rng, (n, n), dtype) * KINDS[kind](rng, n)).astype(dtype), random(rng, (n, 3), dtype)
+    assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537])
+def test_tall_panels(cuda, dtype, rng, force_tile, rows):
+    force_tile(64)
+    a = random(rng, (rows, 70), dtype)
+    assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=cuda))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(3000, 700), (700, 3000)])
+def test_large_rectangles(cuda, dtype, rng, shape):
+    a = random(rng, shape, dtype)
+    assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=cuda))
+
+
+@pytest.mark.slow
+def test_eight_threads_neither_hang_nor_differ(cuda, rng):
+    a, b = random(rng, (2500, 2500)), random(rng, 2500)
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: cs.solve(a, b, device=cuda).tobytes(), range(32)))) == 1
