@@ -8,6 +8,7 @@
 namespace {
 
 constexpr int WARP = 32, WARPS = 8, THREADS = WARP * WARPS;
+[[maybe_unused]] constexpr int ROWS_EACH = CS_PANEL / WARPS; /* of a panel's worth of rows, for each warp */
 constexpr unsigned EVERY_LANE = 0xffffffffU;
 static_assert(CS_PANEL == WARP, "a lane stands for a column of a panel");
 

@@ -1,4 +1,4 @@
-/* Launchers for the kernels of sparse QR. Each does the operation of that name in device/sparse_ops.h. */
+/* Launchers for the kernels behind the operations of device/sparse_ops.h. */
 #ifndef CS_CUDA_SPARSE_KERNELS_H
 #define CS_CUDA_SPARSE_KERNELS_H
 
@@ -11,7 +11,8 @@ extern "C" {
 #endif
 
 cudaError_t cs_launch_assemble(cudaStream_t stream, const cs_assemble_args *args);
-cudaError_t cs_launch_eliminate(cudaStream_t stream, const cs_eliminate_args *args);
+cudaError_t cs_launch_factor_tiles(cudaStream_t stream, const cs_eliminate_args *args);
+cudaError_t cs_launch_update_strips(cudaStream_t stream, const cs_eliminate_args *args);
 cudaError_t cs_launch_reflect(cudaStream_t stream, const cs_reflect_args *args);
 cudaError_t cs_launch_substitute(cudaStream_t stream, const cs_substitute_args *args);
 cudaError_t cs_launch_lines(cudaStream_t stream, const cs_line_args *args);

@@ -7,7 +7,8 @@ static cs_status assemble(cs_queue *queue, const cs_assemble_args *args, cs_erro
 }
 
 static cs_status eliminate(cs_queue *queue, const cs_eliminate_args *args, cs_error *err) {
-    return CS_CUDA(cs_launch_eliminate, queue->stream, args);
+    CS_CHECK(CS_CUDA(cs_launch_factor_tiles, queue->stream, args));
+    return CS_CUDA(cs_launch_update_strips, queue->stream, args);
 }
 
 static cs_status reflect(cs_queue *queue, const cs_reflect_args *args, cs_error *err) {

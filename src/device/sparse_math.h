@@ -40,9 +40,12 @@ CS_INLINE cs_reflector cs_make_reflector(cs_dtype dtype, cs_element alpha, doubl
         return h;
     const double beta = -copysign(norm, alpha.re), gap = alpha.re - beta;
     h.beta = cs_make_element(beta, 0);
-    h.tau = cs_make_element(-gap / beta, is_complex ? -alpha.im / beta : 0);
-    const double inverse = 1 / (is_complex ? gap * gap + alpha.im * alpha.im : gap);
-    h.scale = is_complex ? cs_make_element(gap * inverse, -alpha.im * inverse) : cs_make_element(inverse, 0);
+    /* Every column waits for this, so the real case makes do with one division. */
+    const double inverse = 1 / (is_complex ? gap * gap + alpha.im * alpha.im : gap * beta);
+    const double over_beta = is_complex ? 1 / beta : inverse * gap;
+    h.tau = cs_make_element(-gap * over_beta, is_complex ? -alpha.im * over_beta : 0);
+    h.scale =
+        is_complex ? cs_make_element(gap * inverse, -alpha.im * inverse) : cs_make_element(inverse * beta, 0);
     return h;
 }
 
