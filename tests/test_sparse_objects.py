@@ -264,10 +264,12 @@ def test_more_items_than_a_grid_has_rows(device, rng):
 
 
 @pytest.mark.parametrize("where", ["cpu", "cuda"])
-@pytest.mark.parametrize("case", ["square", "damped wide", "deficient", "refactor", "stack"])
+@pytest.mark.parametrize("case", ["square", "damped wide", "deficient", "refactor", "stack", "singletons"])
 def test_every_fault_is_survived(strict, rng, case, where):
     shape = {"damped wide": (4, 7), "deficient": (7, 5)}.get(case, (6, 6))
     a, b = of_rank(rng, *shape, 3) if case == "deficient" else scattered(rng, *shape), random(rng, shape[0])
+    if case == "singletons":
+        a, b = sp.csr_array(np.eye(256) + np.eye(256, 1) / 256), random(rng, 256)
     damp = 0.5 if case == "damped wide" else None
     expected = shortest(a, b, damp)
 

@@ -72,6 +72,41 @@ def test_a_dense_row_and_a_dense_column_among_many_small_fronts(device, rng):
         assert relative_error(sparse.lstsq(a.T, c, device=device).x, shortest(a.T, c)) < 1e-12
 
 
+def with_singletons(rng, core, rounds, dtype=np.float64):
+    """Shuffled, with a triangle of dense rows and some short ones above `core`."""
+    count = rounds + 20
+    top = np.triu(random(rng, (count, count + core.shape[1]), dtype) / 20)
+    top[rounds:] *= rng.random(top[rounds:].shape) < 0.02
+    top += np.eye(*top.shape, dtype=dtype)
+    a = sp.vstack([top, sp.hstack([sp.csr_array((core.shape[0], count), dtype=dtype), core])], format="csr")
+    return a[rng.permutation(a.shape[0])][:, rng.permutation(a.shape[1])]
+
+
+@pytest.mark.parametrize(("rounds", "extra_rows"), [(1, 0), (5, 60), (40, 0)])
+def test_dense_rows_that_singletons_take_away_cause_no_fill(device, dtype, rng, rounds, extra_rows):
+    core = sp.vstack([convection(18, dtype), sp.eye_array(extra_rows, 324, dtype=dtype)])
+    a = with_singletons(rng, core, rounds, dtype)
+    b, c = random(rng, a.shape[0], dtype), random(rng, a.shape[1], dtype)
+    with sparse.qr_factor(a, device=device) as qr:
+        assert rounds > 32 or qr.analysis.nnz_r < 324**2 / 4
+        assert relative_error(qr.solve(b), shortest(a, b)) <= in_eps(1e-13, dtype)
+        assert relative_error(qr.solve(c, "H"), shortest(a.conj().T, c)) <= in_eps(1e-13, dtype)
+        qr.refactor(a, damp=0.5)
+        assert relative_error(qr.solve(b), shortest(a, b, 0.5)) <= in_eps(1e-13, dtype)
+
+
+def test_a_matrix_of_singletons_only_and_one_whose_singleton_is_zero(device, rng):
+    a = sp.csr_array(sp.vstack([np.ones((1, 300)), sp.eye_array(300, format="csr")[1:]]))
+    b = random(rng, 300)
+    with sparse.qr_factor(a, device=device) as qr:
+        assert (qr.analysis.nnz_r, qr.analysis.flops) == (a.nnz, 0)
+        assert_backward_stable(a.T, qr.solve(b, "T"), b)
+        a.data[0] = 0
+        qr.refactor(a)
+        assert qr.rank == 299
+        assert relative_error(qr.lstsq(b).x, shortest(a, b)) < 1e-12
+
+
 @settings(max_examples=60)
 @given(st.integers(0, 45), st.integers(0, 45), st.floats(0, 0.4), st.integers(0, 2**32), st.booleans())
 def test_any_pattern_gives_numpys_answer(device, rows, cols, density, seed, damped):

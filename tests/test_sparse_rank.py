@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from checks import grid_laplacian, random
 from scipy.linalg import LinAlgWarning
-from sparse_checks import convection, in_eps, of_rank, relative_error, scattered, shortest
+from sparse_checks import assert_stationary, convection, in_eps, of_rank, relative_error, scattered, shortest
 
 import cusolvepy as cs
 from cusolvepy import sparse
@@ -53,7 +53,7 @@ def test_basic_and_shortest_solutions(device, dtype, rng, shape):
     assert relative_error(best.x, expected) <= in_eps(1e-12, dtype)
     for x, residual_norm, rank in (basic, best):
         assert rank == 45
-        assert relative_error(a @ x, a @ expected) <= in_eps(1e-12, dtype)
+        assert_stationary(a, x, b)
         assert relative_error(residual_norm, np.linalg.norm(b - a @ expected, axis=0)) <= in_eps(1e-13, dtype)
     if shape[0] >= shape[1]:
         assert np.count_nonzero(basic.x.any(axis=1)) == 45
@@ -93,6 +93,12 @@ def test_a_square_bidiagonal_beyond_scaling_is_singular(device):
     a = sp.diags_array([1.0, -2.0], offsets=[0, 1], shape=(1500, 1500))
     with pytest.raises(cs.SingularMatrixError):
         sparse.spsolve(a, np.ones(1500), device=device)
+
+
+def test_a_small_singular_value_is_not_lost_between_two_long_dependencies(device, rng):
+    u = np.linalg.qr(rng.standard_normal((30, 4)))[0].T
+    a = np.column_stack([u[0], u[0] + 1e-6 * u[1], u[1], u[1] + 1e-9 * u[2]])
+    assert sparse.qr_factor(a, ordering="natural", device=device).rank == np.linalg.matrix_rank(a) == 3
 
 
 def nearly_dependent(rng, rows, gap):

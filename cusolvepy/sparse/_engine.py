@@ -61,17 +61,36 @@ class Tree:
     """The fronts of a canonical pattern, with its plans, which are made on first use."""
 
     def __init__(
-        self, cols: int, indptr: Array, indices: Array, ordering: str | ArrayLike, *, line: str = "row"
+        self,
+        cols: int,
+        indptr: Array,
+        indices: Array,
+        ordering: str | ArrayLike,
+        *,
+        line: str = "row",
+        peel: bool = True,
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self._line = line  # what the caller calls a row of M
         method, self.order = _read_ordering(ordering, cols)
-        self.handle, self.nnz_r, self.fronts, self.levels = _core.qr_analyze(
-            self.indptr, self.indices, method, self.order
+        self.handle, self.nnz_r, singletons, self.levels = _core.qr_analyze(
+            self.indptr, self.indices, method, peel, self.order
         )
+        self._peeled_for = ordering if singletons else None
+        self._whole: Tree | None = None
         self.order.flags.writeable = False
         self._plans: dict[bool, Plan] = {}
+
+    def for_damping(self) -> Tree:
+        """The tree to use with damping or dead columns, which leave no singletons."""
+        if self._peeled_for is None:
+            return self
+        if self._whole is None:
+            self._whole = Tree(
+                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self._line, peel=False
+            )
+        return self._whole
 
     def plan(self, damped: bool) -> Plan:
         if damped not in self._plans:
@@ -80,7 +99,7 @@ class Tree:
 
     def usable_plan(self, damped: bool) -> Plan:
         plan = self.plan(damped)
-        return self.plan(True) if plan.deficient else plan
+        return self.for_damping().plan(True) if plan.deficient else plan
 
     def matrix(self, values: Array) -> Any:
         return sp.csr_array((values, self.indices, self.indptr), shape=self.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,11 +24,12 @@ def _factor(
     tol: float | None,
     ordering: str | ArrayLike,
     device: str | None,
+    solves: int = 1,
 ) -> QR:
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
     analysis = Analysis(Structure(matrix, ordering, dense=not sp.issparse(A)))
-    return QR(analysis, matrix.data, damping, tolerance, device)
+    return QR(analysis, matrix.data, damping, tolerance, device, solves)
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
@@ -80,7 +82,7 @@ def lstsq(
     have unit norm. With `min_norm=False` a rank-deficient A gets a cheaper solution, not the shortest.
     """
     matrix, b = _read_system(A, b)
-    with _factor(A, matrix, damp, tol, ordering, device) as qr:
+    with _factor(A, matrix, damp, tol, ordering, device, math.prod(b.shape[1:])) as qr:
         return qr.lstsq(b, min_norm=min_norm)
 
 
@@ -102,7 +104,7 @@ def spsolve(
     rows, cols = matrix.shape
     if rows != cols:
         raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
-    with _factor(A, matrix, None, None, ordering, device) as qr:
+    with _factor(A, matrix, None, None, ordering, device, math.prod(b.shape[1:])) as qr:
         if b.ndim == 1 or b.shape[1] == 1:
             return qr.solve(b).ravel()
         if not sp.issparse(b):

@@ -88,16 +88,18 @@ class Structure:
     def _column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
         ordering = self._ordering if isinstance(self._ordering, str) else "auto"
-        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering)
+        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering, peel=False)
 
     def form(self, damp: Array | None) -> Form:
-        if self._source is None or damp is None:
-            return Form(self.tree, damp, self._source)
+        if damp is None:
+            return Form(self.tree, None, self._source)
+        if self._source is None:
+            return Form(self.tree.for_damping(), damp)
         most = damp.max()
         if damp.min() * _MOST_DAMP_SPREAD < most:
             return Form(self._column_tree, damp)
         # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
-        return Form(self.tree, np.full(self.tree.shape[1], most), self._source, most / damp)
+        return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), self._source, most / damp)
 
     def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""

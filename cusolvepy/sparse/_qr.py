@@ -13,14 +13,16 @@ from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
 from cusolvepy._devices import choose, name_of
 from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol
 
-# Seconds for a factorization and one solve. benchmarks/sparse.py --break-even measures both sides.
-_CPU_PER_FLOP, _CPU_PER_ENTRY = 3e-11, 1.5e-8
+# Seconds, fitted to the public test matrices on an H200 and 16 Xeon cores; an entry is one of Q or R.
+# benchmarks/sparse.py --break-even measures both sides.
+_CPU_PER_FLOP, _CPU_PER_ENTRY, _CPU_PER_ENTRY_SOLVED = 3e-11, 1.2e-8, 3e-9
 _GPU_FIXED, _GPU_PER_STEP, _GPU_PER_LEVEL = 1.5e-3, 4.5e-5, 2e-5
 
 
-def _gpu_is_faster(form: Form, data: Array) -> bool:
+def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
     tree, plan = form.tree, form.tree.usable_plan(form.damp is not None)
-    one = _CPU_PER_FLOP * plan.flops + _CPU_PER_ENTRY * (plan.q_entries + tree.nnz_r)
+    per_entry = _CPU_PER_ENTRY + _CPU_PER_ENTRY_SOLVED * solves
+    one = _CPU_PER_FLOP * plan.flops + per_entry * (plan.q_entries + tree.nnz_r)
     cpu = one * (len(data) if data.ndim == 2 else 1) * (3 if data.dtype.kind == "c" else 1)
     return cpu > _GPU_FIXED + _GPU_PER_STEP * plan.steps + _GPU_PER_LEVEL * tree.levels
 
@@ -86,9 +88,15 @@ class QR:
     """
 
     def __init__(
-        self, analysis: Analysis, data: Array, damp: Array | None, tol: float | None, device: str | None
+        self,
+        analysis: Analysis,
+        data: Array,
+        damp: Array | None,
+        tol: float | None,
+        device: str | None,
+        solves: int = 1,
     ) -> None:
-        place = choose(device, _gpu_is_faster(analysis._structure.form(damp), data))
+        place = choose(device, _gpu_is_faster(analysis._structure.form(damp), data, solves))
         self._place = place[0], _core.qr_ordinal(place)  # the current device may change
         self._tol, self._closed = tol, False
         self._lock = threading.RLock()

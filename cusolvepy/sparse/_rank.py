@@ -7,6 +7,7 @@ part that is still singular, so its weakest directions then name more columns to
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from cusolvepy._devices import Place
 from cusolvepy.sparse._engine import Factors, Mode, Tree
 
 DOUBT = 10  # a singular value within this factor of `tol` could belong on either side
+_SKEWED = 1e-2  # a basis of the null space that is skewed beyond this costs two digits
 _BLOCK_ELEMENTS = 1 << 22  # of the dense blocks of vectors used here
 
 
@@ -29,132 +31,203 @@ def column_norms(a: Array) -> Array:
     return peak[..., 0, :] * np.linalg.norm(sizes / peak, axis=-2)
 
 
-def _matrix_column_norms(tree: Tree, values: Array, damp: Array) -> Array:
-    sizes, peak = np.abs(values).astype(np.float64), damp.astype(np.float64)
-    np.maximum.at(peak, tree.indices, sizes)
-    peak[peak == 0] = 1
-    squares = np.bincount(tree.indices, (sizes / peak[tree.indices]) ** 2, peak.size) + (damp / peak) ** 2
-    return peak * np.sqrt(squares)
+def _pivot_rows(basis: Array) -> Array:
+    """As many rows as it has columns, and as independent as pivoting finds."""
+    return scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
 
 
-class Revealed:
-    """The QR of one matrix without the columns that depend on the others."""
+class _Matrix:
+    """M over diag(`damp`)."""
 
-    def __init__(self, tree: Tree, place: Place, values: Array, damp: Array | None, tol: float) -> None:
-        self._tree, self._place, self._values, self._tol = tree, place, values, tol
-        count = tree.shape[1]
-        self._damp = np.zeros(count) if damp is None else damp
-        self._removed = np.zeros(count, bool)  # dead, although the factorization would not have noticed
-        self._null_space: tuple[Any, Factors] | None = None
-        block = 4
-        while True:
-            self._factors = self._factor_without(self._removed, self._damp * ~self._removed, tol)
-            left, smallest = self._factors.left[0, :, 0], self._factors.smallest[0]
-            self._dead = np.empty(count, bool)
-            self._dead[tree.order] = left <= tol
-            if self._dead.all() or smallest > tol:
-                break
-            del self._factors
-            weakest = self._weakest_columns(block)
-            self._removed[weakest] = True
-            block = max(4, min(4 * weakest.size, 256, _BLOCK_ELEMENTS // count))
-        self.rank = count - int(self._dead.sum())
-        suspects = self._removed.copy()
-        suspects[tree.order] |= (left <= tol) & (left * DOUBT > tol)
-        barely_live = self.rank > 0 and smallest <= max(DOUBT * tol, 4 * np.finfo(values.dtype).eps)
-        self.doubtful = barely_live or self._barely_dead(suspects)
+    def __init__(self, tree: Tree, place: Place, values: Array, damp: Array) -> None:
+        self.tree, self.place, self.values, self.damp = tree, place, values, damp
+        self.sparse = tree.matrix(values)
+        self.eps = float(np.finfo(values.dtype).eps)
+        self.block = max(1, _BLOCK_ELEMENTS // max(*tree.shape, 1))
 
-    @property
-    def nbytes(self) -> int:
-        return self._factors.nbytes + (self._null_space[1].nbytes if self._null_space else 0)
+    @cached_property
+    def norms(self) -> Array:
+        """Of the columns, with 1 for an empty one."""
+        columns = self.tree.indices
+        sizes, peak = np.abs(self.values).astype(np.float64), self.damp.astype(np.float64)
+        np.maximum.at(peak, columns, sizes)
+        peak[peak == 0] = 1
+        squares = np.bincount(columns, (sizes / peak[columns]) ** 2, peak.size) + (self.damp / peak) ** 2
+        return peak * np.sqrt(np.maximum(squares, 1))
 
-    def _factor_without(self, columns: Array, damp: Array, tol: float) -> Factors:
-        values = np.where(columns[self._tree.indices], 0, self._values) if columns.any() else self._values
-        return Factors(self._tree, self._place, values[None], damp, tol=tol, critical=tol)
+    def factor(self, without: Array, damp: Array, limit: float = -1, critical: float = 0) -> Factors:
+        values = np.where(without[self.tree.indices], 0, self.values) if without.any() else self.values
+        return Factors(self.tree, self.place, values[None], damp, tol=limit, critical=critical)
 
-    def _weakest_columns(self, block: int) -> Array:
+    def orthonormal(self, vectors: Array) -> Array:
+        """A basis of their span, in the variables of the scaled matrix."""
+        return np.linalg.qr(self.norms[:, None] * vectors)[0]
+
+    def weakest_columns(self, dead: Array, tol: float, most: int) -> Array:
         """At least one live column, chosen so that the others lose singular values below `tol`.
 
         A little damping bounds the inverse, which could overflow or show only its largest direction.
         """
-        floor = max(self._tol / 4, 8 * float(np.finfo(self._values.dtype).eps))
-        damp = np.hypot(self._damp, floor * _matrix_column_norms(self._tree, self._values, self._damp))
-        factors = self._factor_without(self._dead, np.where(self._dead, 1, damp), -1)
-        live = np.flatnonzero(~self._dead)
-        vectors = np.zeros((self._dead.size, min(block, live.size)), self._values.dtype)
+        floor = max(tol / 4, 8 * self.eps)
+        factors = self.factor(dead, np.where(dead, 1, np.hypot(self.damp, floor * self.norms)))
+        live = np.flatnonzero(~dead)
+        vectors = np.zeros((dead.size, min(most, live.size)), self.values.dtype)
         basis = np.random.default_rng(0).standard_normal((live.size, vectors.shape[1]))
         for _ in range(3):
             vectors[live] = basis
-            basis, growth, _ = scipy.linalg.svd(
-                factors.apply_one(Mode.GRAM, vectors)[live], full_matrices=False
-            )
-        found = max(1, np.count_nonzero(growth * (self._tol**2 + floor**2) >= 1))
-        return live[scipy.linalg.qr(basis[:, :found].T, mode="r", pivoting=True)[1][:found]]
+            grown = factors.apply_one(Mode.GRAM, vectors)[live]
+            basis, growth, _ = scipy.linalg.svd(grown, full_matrices=False)
+        found = max(1, np.count_nonzero(growth * (tol**2 + floor**2) >= 1))
+        return live[_pivot_rows(basis[:, :found])]
 
-    def _dependencies(self, dead: Array) -> Iterator[Array]:
+
+class _Split:
+    """A QR without the `removed` columns, and without those of which no more than `limit` was left."""
+
+    def __init__(self, matrix: _Matrix, removed: Array, limit: float, tol: float) -> None:
+        self.matrix, self.removed = matrix, removed
+        self.factors = matrix.factor(removed, matrix.damp * ~removed, limit, tol)
+        self.left = np.empty(removed.size)
+        self.left[matrix.tree.order] = self.factors.left[0, :, 0]
+        self.dead = self.left <= limit
+        self.smallest = np.inf if self.dead.all() else self.factors.smallest[0]
+
+    def dependencies(self, dead: Array) -> Iterator[Array]:
         """In blocks, for each of some dead columns, the nearest combination of live ones, less itself."""
-        chosen, block = np.flatnonzero(dead), max(1, _BLOCK_ELEMENTS // max(*self._tree.shape, 1))
-        for low in range(0, chosen.size, block):
-            columns = chosen[low : low + block]
-            targets = self._tree.matrix(self._values)[:, columns].toarray()
-            vectors = self._factors.apply_one(Mode.LEAST_SQUARES, targets)
+        chosen = np.flatnonzero(dead)
+        for low in range(0, chosen.size, self.matrix.block):
+            columns = chosen[low : low + self.matrix.block]
+            vectors = self.factors.apply_one(Mode.LEAST_SQUARES, self.matrix.sparse[:, columns].toarray())
             vectors[columns, np.arange(columns.size)] = -1
             yield vectors
 
-    def _barely_dead(self, suspects: Array) -> bool:
-        """What was left of a column may be only rounding error, magnified by a long combination."""
-        for vectors in self._dependencies(suspects):
-            weights = _matrix_column_norms(self._tree, self._values, self._damp)[:, None]
-            left = column_norms(self._tree.matrix(self._values) @ vectors)
-            if not (left * DOUBT <= self._tol * column_norms(weights * vectors)).all():
-                return True
-        return False
+    def is_clear(self, tol: float) -> bool:
+        """Whether all that the dead columns leave out is well below `tol`.
 
-    def _null_vectors(self) -> Any:
+        What was left of a column may be only rounding error, magnified by a long combination. And long
+        combinations may be nearly parallel, and hide a short one between them.
+        """
+        matrix = self.matrix
+        for vectors in self.dependencies(self.removed | (self.dead & (self.left * DOUBT > tol))):
+            basis = (matrix.orthonormal(vectors) / matrix.norms[:, None]).astype(vectors.dtype)
+            basis -= self.factors.apply_one(Mode.LEAST_SQUARES, matrix.sparse @ basis)
+            if not (column_norms(matrix.sparse @ basis) * DOUBT <= tol).all():
+                return False
+        return True
+
+    def null_vectors(self) -> Any:
         """A sparse basis, in the caller's units: one vector for each dead column."""
-        tree, dtype = self._tree, self._values.dtype
-        count = tree.shape[1]
-        block = max(1, _BLOCK_ELEMENTS // max(tree.shape))
+        tree, block, count = self.matrix.tree, self.matrix.block, self.dead.size
         # A dead column depends only on its subtree. Those with as many dead ancestors share a solve.
         first = np.empty(count, np.int32)
         _core.qr_subtrees(tree.handle, first)
-        ends = np.flatnonzero((self._dead & ~self._removed)[tree.order])
+        ends = np.flatnonzero((self.dead & ~self.removed)[tree.order])
         depths = np.searchsorted(np.sort(first[ends]), ends, side="right") - np.arange(1, ends.size + 1)
         parts = []
         for low in range(0, depths.max(initial=-1) + 1, block):
             chosen = (depths >= low) & (depths < low + block)
-            units = np.zeros((count, depths[chosen].max() - low + 1), dtype, order="F")
-            units[tree.order[ends[chosen]], depths[chosen] - low] = 1
-            shared = self._factors.apply_one(Mode.UPPER, units).T[:, tree.order].ravel()
+            solves = depths[chosen] - low
+            units = np.zeros((count, solves.max() + 1), self.factors.dtype, order="F")
+            units[tree.order[ends[chosen]], solves] = 1
+            shared = self.factors.apply_one(Mode.UPPER, units).T[:, tree.order].ravel()
             places = np.flatnonzero(shared)
-            stops = np.searchsorted(
-                places, np.sort((depths[chosen] - low) * count + ends[chosen]), side="right"
-            )
-            parts.append(
-                sp.csc_array(
-                    (shared[places], tree.order[places % count], np.r_[0, stops]), (count, stops.size)
-                )
-            )
-        parts += map(sp.csc_array, self._dependencies(self._removed))
+            stops = np.searchsorted(places, np.sort(solves * count + ends[chosen]), side="right")
+            entries = shared[places], tree.order[places % count], np.r_[0, stops]
+            parts.append(sp.csc_array(entries, (count, stops.size)))
+        parts += map(sp.csc_array, self.dependencies(self.removed))
         return sp.hstack(parts, format="csc").tocsr()
 
-    def _project(self, x: Array) -> Array:
-        """Takes the null space out of the columns of x, by a second QR."""
-        if self.rank == self._dead.size:
-            return x
-        if self._null_space is None:
-            basis = self._null_vectors()
-            tree = Tree(basis.shape[1], basis.indptr, basis.indices, "auto")
-            self._null_space = basis, Factors(tree, self._place, basis.data[None])
-        basis, factors = self._null_space
-        self.doubtful |= factors.smallest[0] <= self._tol
+
+def _independent_split(matrix: _Matrix, limit: float, tol: float) -> _Split:
+    removed, most = np.zeros(matrix.tree.shape[1], bool), 4
+    while True:
+        split = _Split(matrix, removed, limit, tol)
+        if split.smallest > tol:
+            return split
+        dead = split.dead
+        del split  # so that two are not held at once
+        weakest = matrix.weakest_columns(dead, tol, most)
+        removed[weakest] = True
+        most = max(4, min(4 * weakest.size, 256, matrix.block))
+
+
+class _NullSpace:
+    """A basis of the null space, with the second QR that projects it out."""
+
+    def __init__(self, split: _Split) -> None:
+        self.split, self.basis = split, split.null_vectors()
+        tree = Tree(self.basis.shape[1], self.basis.indptr, self.basis.indices, "auto")
+        self.factors = Factors(tree, split.matrix.place, self.basis.data[None])
+
+    def is_skewed(self) -> bool:
+        """Whether its vectors are nearly parallel, or much longer than their entries for the dead columns."""
+        sizes = (abs(self.basis) * self.split.matrix.norms[:, None]).tocoo()
+        own = np.bincount(sizes.col, sizes.data * self.split.dead[sizes.row], sizes.shape[1])
+        return bool(self.factors.smallest[0] < _SKEWED or (sizes.data * _SKEWED > own[sizes.col]).any())
+
+    def project(self, x: Array) -> Array:
         for _ in range(2):  # the first pass may cancel most of x
-            x = x - basis @ factors.apply_one(Mode.LEAST_SQUARES, x)
+            x = x - self.basis @ self.factors.apply_one(Mode.LEAST_SQUARES, x)
         return x
 
-    def solve(self, mode: Mode, b: Array, min_norm: bool) -> Array:
-        """A least-squares solution for M, or for Mᴴ in the mode SHORTEST."""
+    def shortest(self, mode: Mode, b: Array) -> Array:
         if mode == Mode.SHORTEST:
-            return self._factors.apply_one(mode, self._project(b))
-        x = self._factors.apply_one(mode, b)
-        return self._project(x) if min_norm else x
+            return self.split.factors.apply_one(mode, self.project(b))
+        return self.project(self.split.factors.apply_one(mode, b))
+
+
+class Revealed:
+    """The rank of one matrix, and least-squares solutions for it and its adjoint."""
+
+    def __init__(self, tree: Tree, place: Place, values: Array, damp: Array | None, tol: float) -> None:
+        self._matrix = matrix = _Matrix(
+            tree, place, values, np.zeros(tree.shape[1]) if damp is None else damp
+        )
+        self._tol = tol
+        self._null_space: _NullSpace | None = None
+        # Rounding can leave far more than `tol` of a dependent column. A generous limit catches most of
+        # those at once, and stands if every column that it killed proves to be dependent.
+        limit = max(tol, matrix.eps**0.5)
+        split = _independent_split(matrix, limit, tol)
+        clear = split.is_clear(tol)
+        if not clear and limit > tol:
+            del split
+            split = _independent_split(matrix, tol, tol)
+            clear = split.is_clear(tol)
+        self._split, self.rank = split, int(np.count_nonzero(~split.dead))
+        self.doubtful = not clear or split.smallest <= max(DOUBT * tol, 4 * matrix.eps)
+        self.skewed = False  # whether shortest solutions may have lost more than half their digits
+
+    @property
+    def nbytes(self) -> int:
+        null = self._null_space
+        parts = {self._split.factors, *((null.factors, null.split.factors) if null else ())}
+        return sum(part.nbytes for part in parts)
+
+    def _find_null_space(self) -> _NullSpace:
+        """The live columns can be far worse conditioned than M. The null space then shows a better choice."""
+        matrix, null = self._matrix, _NullSpace(self._split)
+        if null.basis.shape[1] <= matrix.block and null.is_skewed():
+            removed = np.zeros_like(self._split.dead)
+            removed[_pivot_rows(matrix.orthonormal(null.basis.toarray()))] = True
+            split = _Split(matrix, removed, self._tol, self._tol)
+            if np.array_equal(split.dead, removed) and split.smallest > self._split.smallest:
+                null = _NullSpace(split)
+        self.skewed = null.factors.smallest[0] <= matrix.eps**0.5
+        return null
+
+    def product(self, mode: Mode, x: Array) -> Array:
+        """M x, or Mᴴx in the mode SHORTEST."""
+        matrix = self._matrix.sparse
+        result: Array = (matrix.T @ x.conj()).conj() if mode == Mode.SHORTEST else matrix @ x
+        return result
+
+    def solve(self, mode: Mode, b: Array, min_norm: bool) -> Array:
+        if self.rank == self._split.dead.size or (mode == Mode.LEAST_SQUARES and not min_norm):
+            return self._split.factors.apply_one(mode, b)
+        if self._null_space is None:
+            self._null_space = self._find_null_space()
+        x = self._null_space.shortest(mode, b)
+        if not self._matrix.damp.any():  # a correction has no way to state the damping rows' residual
+            x += self._null_space.shortest(mode, b - self.product(mode, x))
+        return x

@@ -100,7 +100,7 @@ class Solver:
         for item in items:
             if item not in self._revealed:
                 self._revealed[item] = Revealed(
-                    self.tree, self._place, self.values[item], self._damp, self._tol
+                    self.tree.for_damping(), self._place, self.values[item], self._damp, self._tol
                 )
         return {item: self._revealed[item] for item in items}
 
@@ -178,15 +178,16 @@ class Solver:
         trusted = self._smallest > self._critical
         revealed = self._reveal(~trusted)
         x, _, norms = self._apply(mode, b, trusted)
-        overflowed = np.zeros(len(b), bool)
+        lost = np.zeros(len(b), bool)
         for item, one in revealed.items():
             with np.errstate(all="ignore"):
                 x[item] = one.solve(mode, b[item], min_norm)
-                matrix = self.tree.matrix(self.values[item])
-                product = (matrix.T @ x[item].conj()).conj() if mode == Mode.SHORTEST else matrix @ x[item]
-                norms[item] = column_norms(b[item] - product)
-            overflowed[item] = not np.isfinite(x[item]).all()
-        if overflowed.any():
-            warn_ill_conditioned(*self._about(overflowed, "the solution is not accurate: it overflowed"))
+                norms[item] = column_norms(b[item] - one.product(mode, x[item]))
+            lost[item] = not np.isfinite(x[item]).all() or (
+                one.skewed and (min_norm or mode == Mode.SHORTEST)
+            )
+        if lost.any():
+            cause = "it overflowed, or the null space is too ill-conditioned to take out"
+            warn_ill_conditioned(*self._about(lost, f"the solution may not be accurate: {cause}"))
         self._warn_of_doubt(revealed)
         return x, norms

@@ -55,21 +55,22 @@ static bool has_shape(const cs_view *view, cs_dtype dtype, int64_t count, int64_
 
 typedef struct {
     cs_pattern pattern;
-    int method;
+    int method, peel;
     const int32_t *given;
     cs_analysis *analysis;
 } analysis_job;
 
 static cs_status run_analysis(cs_context *context, void *arg, cs_error *err) {
     analysis_job *job = arg;
-    return cs_analysis_create(&job->pattern, (cs_order_method)job->method, job->given, context->workers,
-                              &job->analysis, err);
+    return cs_analysis_create(&job->pattern, (cs_order_method)job->method, job->given, job->peel,
+                              context->workers, &job->analysis, err);
 }
 
 static PyObject *qr_analyze(PyObject *module, PyObject *args) {
     PyObject *indptr_object, *indices_object, *order_object;
     analysis_job job = {0};
-    if (!PyArg_ParseTuple(args, "OOiO", &indptr_object, &indices_object, &job.method, &order_object))
+    if (!PyArg_ParseTuple(args, "OOipO", &indptr_object, &indices_object, &job.method, &job.peel,
+                          &order_object))
         return NULL;
     cs_py_arrays arrays = {0};
     cs_view indptr, indices, order;
@@ -87,7 +88,7 @@ static PyObject *qr_analyze(PyObject *module, PyObject *args) {
     PyObject *capsule = wrap(ANALYSIS, job.analysis, NULL);
     if (!capsule || !job.analysis)
         return NULL;
-    return Py_BuildValue("NLii", capsule, (long long)job.analysis->r_entries, job.analysis->node_count,
+    return Py_BuildValue("NLii", capsule, (long long)job.analysis->r_entries, job.analysis->singletons,
                          job.analysis->levels);
 }
 

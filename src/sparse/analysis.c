@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/tune.h"
 #include "ordering/ranges.h"
+#include "sparse/singletons.h"
 
 /* A step of the elimination, with the steps merged into it so far. */
 typedef struct {
@@ -36,10 +36,7 @@ static int64_t trapezoid(int64_t pivots, int64_t cols) {
 /* The percentage of a merged front's rows of R that may be padding. A front has a fixed cost, which only the
  * small ones notice. On the public test matrices these keep R within the size that SuiteSparseQR stores. */
 static int64_t padding_allowed(int64_t pivots) {
-    return pivots <= 4    ? CS_TUNE("PAD_4", 70)
-           : pivots <= 16 ? CS_TUNE("PAD_16", 35)
-           : pivots <= 48 ? CS_TUNE("PAD_48", 12)
-                          : CS_TUNE("PAD_MORE", 4);
+    return pivots <= 4 ? 70 : pivots <= 16 ? 35 : pivots <= 48 ? 12 : 4;
 }
 
 /* A child with more pivots than this joins its parent only if it is most of the parent's subtree. Otherwise
@@ -60,7 +57,8 @@ static void try_merging(group *child, group *parent) {
 }
 
 /* Fills all of `groups` but `node`, and counts the fronts and the levels. */
-static void merge_steps(cs_analysis *self, const cs_elimination *steps, group *groups) {
+static void merge_steps(cs_analysis *self, const cs_elimination *steps, const cs_singletons *singletons,
+                        group *groups) {
     const int32_t n = self->pattern.by_row.cols, *parent = steps->parent;
     for (int32_t k = 0; k < n; k++)
         groups[k] = (group){.pivots = 1, .cols = steps->count[k], .subtree = 1};
@@ -70,11 +68,15 @@ static void merge_steps(cs_analysis *self, const cs_elimination *steps, group *g
     for (int32_t k = 0; k < n; k++)
         if (parent[k] >= 0)
             try_merging(&groups[k], &groups[parent[k]]);
-    for (int32_t k = n - 1; k >= 0; k--) {
+    self->node_count = self->singletons = singletons->start[singletons->rounds];
+    for (int32_t k = n - 1; k >= self->singletons; k--) {
         groups[k].depth = parent[k] < 0 ? 0 : groups[parent[k]].depth + !groups[k].merged;
         self->levels = (int32_t)cs_max(self->levels, groups[k].depth + 1);
         self->node_count += !groups[k].merged;
     }
+    for (int32_t round = singletons->rounds - 1; round >= 0; round--, self->levels++)
+        for (int32_t k = singletons->start[round]; k < singletons->start[round + 1]; k++)
+            groups[k].depth = self->levels;
 }
 
 /* Within a level the fronts stay in postorder, so siblings are neighbours. */
@@ -149,11 +151,12 @@ done:
 }
 
 cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, const int32_t *given,
-                             cs_workers *workers, cs_analysis **out, cs_error *err) {
+                             bool peel, cs_workers *workers, cs_analysis **out, cs_error *err) {
     const int32_t n = pattern->cols;
     const int64_t entries = cs_pattern_entries(pattern);
     cs_analysis *self = NULL;
     cs_elimination steps = {0};
+    cs_singletons singletons = {0};
     group *groups = NULL;
     cs_status status;
     CS_TRY(CS_NEW_ZEROED(self, 1, err));
@@ -163,11 +166,13 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     if (entries > 0)
         memcpy(own->by_row.index, pattern->index, (size_t)entries * sizeof *pattern->index);
     CS_TRY(cs_two_way_finish(own, workers, err));
-    CS_TRY(cs_elimination_create(&own->by_row, &own->by_column, method, given, workers, &steps, err));
-    self->method = steps.method;
+    if (peel && method != CS_ORDER_NATURAL && method != CS_ORDER_GIVEN)
+        CS_TRY(cs_eliminate_singletons_first(own, method, workers, &singletons, &steps, err));
+    else
+        CS_TRY(cs_elimination_create(&own->by_row, &own->by_column, method, given, workers, &steps, err));
 
     CS_TRY(CS_NEW(groups, n, err));
-    merge_steps(self, &steps, groups);
+    merge_steps(self, &steps, &singletons, groups);
     CS_TRY(cs_workers_poll(workers, err));
     CS_TRY(CS_NEW(self->nodes, self->node_count, err));
     CS_TRY(CS_NEW_ZEROED(self->level_start, self->levels + 1, err));

@@ -24,7 +24,6 @@ typedef struct {
 
 typedef struct {
     cs_two_way pattern;
-    cs_order_method method;
     int32_t *order, *position; /* inverse permutations: by position and by column */
     cs_pattern starters;       /* by position: the rows whose leftmost entry is there. Empty rows come last */
 
@@ -32,13 +31,15 @@ typedef struct {
     int32_t node_count, levels;
     cs_node *nodes;
     int32_t *level_start;
+    int32_t singletons; /* the first fronts and positions: single rows that pass nothing on (singletons.h) */
     int64_t r_entries;
     double squares; /* the sum of the squared lengths of the rows of R */
 } cs_analysis;
 
-/* Copies the pattern, which must be valid. `given` is read for CS_ORDER_GIVEN only. */
+/* Copies the pattern, which must be valid. `given` is read for CS_ORDER_GIVEN only. An analysis with
+ * singletons, which `peel` allows, has no damped plan. */
 cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, const int32_t *given,
-                             cs_workers *workers, cs_analysis **out, cs_error *err);
+                             bool peel, cs_workers *workers, cs_analysis **out, cs_error *err);
 /* Accepts NULL. */
 void cs_analysis_destroy(cs_analysis *analysis);
 

@@ -18,10 +18,16 @@ typedef struct {
     cs_plan *plan;
     int32_t *stair;
     int64_t *first_entry, *first_inflow; /* by front */
+    cs_pattern mentions; /* by position: where the singletons have it. Absent without singletons */
     cs_run fronts;
     int64_t grain;
     desk desks[CS_MAX_THREADS];
 } mapping;
+
+/* A singleton has no parent, so in a solve its columns flow straight to the fronts that own them. */
+static int64_t first_mention(const mapping *job, int32_t position) {
+    return job->mentions.start ? job->mentions.start[position] : 0;
+}
 
 static cs_status count_inputs(void *arg, int64_t first, int64_t last, cs_error *err) {
     const mapping *job = arg;
@@ -29,7 +35,9 @@ static cs_status count_inputs(void *arg, int64_t first, int64_t last, cs_error *
     for (int64_t f = first; f < last; f++) {
         const cs_node *node = &analysis->nodes[f];
         const int64_t *starters = analysis->starters.start + node->first_pivot;
-        int64_t entries = job->plan->damped ? node->pivots : 0, inflow = 0;
+        int64_t entries = job->plan->damped ? node->pivots : 0;
+        int64_t inflow =
+            first_mention(job, node->first_pivot + node->pivots) - first_mention(job, node->first_pivot);
         for (int64_t k = starters[0]; k < starters[node->pivots]; k++)
             entries += cs_pattern_length(&analysis->pattern.by_row, analysis->starters.index[k]);
         for (int32_t c = node->first_child; c < node->first_child + node->children; c++)
@@ -98,8 +106,11 @@ static void place_children(const mapping *job, int64_t f, const desk *own) {
         const int32_t inherited = stair[col];
         stair[col] = row;
         row += inherited + (col < front->pivots ? (int32_t)(starters[col + 1] - starters[col]) : 0);
-        end += inflow[col];
-        inflow[col] = end;
+        inflow[col] = end += inflow[col];
+        const int32_t position = front->first_pivot + col;
+        if (col < front->pivots)
+            for (int64_t k = first_mention(job, position); k < first_mention(job, position + 1); k++)
+                plan->inflow[end++] = job->mentions.index[k];
     }
     for (const cs_front *child = children; child < children + node->children; child++)
         for (int32_t k = child->pivots; k < child->cols; k++) {
@@ -141,14 +152,40 @@ static void place_entries(const mapping *job, int64_t f, const desk *own) {
     memcpy(plan->pivot_slot + front->first_pivot, slot, (size_t)front->pivots * sizeof *slot);
 }
 
+static cs_status prepare_desk(const cs_plan *plan, desk *own, cs_error *err) {
+    if (own->local)
+        return CS_OK;
+    CS_CHECK(CS_NEW(own->keys, 2 * plan->widest, err));
+    return CS_NEW_ZEROED(own->local, plan->pattern->by_row.cols, err);
+}
+
+/* Sorts the singletons' front columns by position, with their own pivots in a last bucket. */
+static cs_status find_mentions(mapping *job, cs_workers *workers, cs_error *err) {
+    const cs_plan *plan = job->plan;
+    const cs_front *last = &plan->fronts[plan->analysis->singletons - 1];
+    const int32_t count = last->first_col + last->cols, n = plan->pattern->by_row.cols;
+    cs_pattern places = {0};
+    cs_status status;
+    CS_TRY(prepare_desk(plan, job->desks, err));
+    CS_TRY(cs_pattern_create(&places, count, n + 1, count, err));
+    for (const cs_front *front = plan->fronts; front <= last; front++) {
+        find_columns(plan, &plan->analysis->nodes[front - plan->fronts], front, job->desks);
+        for (int32_t k = 0; k < front->cols; k++)
+            places.index[front->first_col + k] = k == 0 ? n : plan->column[front->first_col + k];
+    }
+    for (int64_t k = 0; k <= count; k++)
+        places.start[k] = k;
+    status = cs_pattern_transpose(&places, &job->mentions, NULL, workers, err);
+done:
+    cs_pattern_free(&places);
+    return status;
+}
+
 static cs_status map_fronts(void *arg, int64_t index, int thread, cs_error *err) {
     mapping *job = arg;
     const cs_plan *plan = job->plan;
     desk *own = &job->desks[thread];
-    if (!own->local) {
-        CS_CHECK(CS_NEW(own->keys, 2 * plan->widest, err));
-        CS_CHECK(CS_NEW_ZEROED(own->local, plan->pattern->by_row.cols, err));
-    }
+    CS_CHECK(prepare_desk(plan, own, err));
     const int64_t first = job->fronts.first + index * job->grain;
     for (int64_t f = first; f < cs_min(first + job->grain, job->fronts.first + job->fronts.count); f++) {
         find_columns(plan, &plan->analysis->nodes[f], &plan->fronts[f], own);
@@ -179,6 +216,8 @@ cs_status cs_plan_maps(cs_plan *plan, int32_t *stair, cs_workers *workers, cs_er
     mapping job = {.plan = plan, .stair = stair};
     cs_status status;
     CS_TRY(allocate_tables(plan, err));
+    if (plan->analysis->singletons > 0)
+        CS_TRY(find_mentions(&job, workers, err));
     CS_TRY(CS_NEW_ZEROED(job.first_entry, count + 1, err));
     CS_TRY(CS_NEW(job.first_inflow, count, err));
     CS_TRY(cs_for_ranges(workers, count, cs_grain(count, plan->front_rows), count_inputs, &job, err));
@@ -201,6 +240,7 @@ done:
         cs_free(job.desks[i].local);
         cs_free(job.desks[i].keys);
     }
+    cs_pattern_free(&job.mentions);
     cs_free(job.first_entry);
     cs_free(job.first_inflow);
     return status;

@@ -79,6 +79,8 @@ cs_status cs_plan_create(const cs_analysis *analysis, bool damped, cs_workers *w
         return CS_FAIL(err, CS_BAD_VALUE,
                        "a damped or rank-deficient matrix may have %d rows and columns in all",
                        CS_PATTERN_MAX_SIDE);
+    if (damped && analysis->singletons > 0)
+        return CS_FAIL(err, CS_BAD_VALUE, "an analysis with singletons has no damped plan");
     cs_plan *plan = NULL;
     int32_t *stair = NULL;
     cs_status status;
