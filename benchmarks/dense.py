@@ -1,4 +1,4 @@
-"""Times cusolvepy.solve, with default arguments, beside each installed peer, from NumPy input to NumPy result.
+"""Times cusolvepy.solve, with default arguments, beside each installed peer, NumPy in to NumPy out.
 
 Every answer is checked. Writes dense.md, dense.json and dense.png.
 """

@@ -18,8 +18,8 @@ except ModuleNotFoundError as error:
     _folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     if os.path.exists(os.path.join(_folder, "setup.py")):
         _cure = (
-            f"Python found the source folder in {_folder}, which is not built for this interpreter and hides any "
-            "installed copy. Run `pip install -e .` there, or start Python from another folder."
+            f"Python found the source folder in {_folder}, which is not built for this interpreter and "
+            "hides any installed copy. Run `pip install -e .` there, or start Python from another folder."
         )
     else:
         _cure = "Reinstall it for this interpreter."

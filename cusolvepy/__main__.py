@@ -1,4 +1,4 @@
-"""`python -m cusolvepy`: prints the configuration, then solves on every device. Exits with 1 if a solve fails."""
+"""`python -m cusolvepy`: prints the configuration, then tests every device. Exits with 1 on a failure."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from ._system import System, distinct_matrices, fill_nan, flat
 
 
 def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False) -> Array:
-    """With `promote`, scalars and vectors count as matrices, as they do in SciPy's `solve` and `lu_factor`."""
+    """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
     a = as_array(value, name)
     if a.ndim < 2:
         if not promote or (square and a.size != 1):
@@ -95,8 +95,8 @@ def solve(
     vector
         Read `b` as a stack of vectors, of shape (..., n).
     on_singular : {"raise", "nan"}
-        "nan" quietly fills with NaN the items that have a zero pivot, non-finite input, or rcond < eps even after
-        row and column scaling.
+        "nan" quietly fills with NaN the items that have a zero pivot, non-finite input, or rcond < eps even
+        after row and column scaling.
     algorithm : {"auto", "cusolver"}
         "cusolver" forces the vendor's getrf and getrs.
     device : {"auto", "cpu", "cuda", "cuda:N"}
@@ -129,7 +129,7 @@ def inv(
     on_singular: str = "raise",
     device: str | None = None,
 ) -> Array:
-    """The inverse of a matrix, or of each in a stack, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
+    """The inverse of each matrix, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
     band = _jobs.band_of(assume_a, lower, False)
     return _solve(_matrices(a), None, band, check_finite, False, on_singular, _jobs.method_of("auto"), device)
 
@@ -164,7 +164,7 @@ def lu_factor(
 
 
 def _given_pivots(piv: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """SciPy's pivots, checked, as _core wants them: the vendor's getrs would follow a bad one out of bounds."""
+    """SciPy's pivots, checked, as _core wants them. getrs would follow a bad one out of bounds."""
     pivots, n = as_array(piv, "piv"), shape[-1]
     if pivots.size and pivots.dtype.kind not in "iu":
         raise TypeError(f"piv must hold integers, not {pivots.dtype}")
@@ -190,8 +190,8 @@ def lu_solve(
 ) -> Array:
     """Solves with an `LU`, on its own device, or with SciPy's `(lu, piv)`, on `device`.
 
-    `trans` is 0 or "N" for A, 1 or "T" for its transpose, and 2, "H" or "C" for its adjoint. See `solve` for the
-    rest.
+    `trans` is 0 or "N" for A, 1 or "T" for its transpose, and 2, "H" or "C" for its adjoint. See `solve` for
+    the rest.
     """
     if isinstance(lu_and_piv, LU):
         home = lu_and_piv.device
@@ -278,11 +278,11 @@ def _determinants(a: Array, logarithm: bool, check_finite: bool, device: str | N
 def det(
     a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, device: str | None = None
 ) -> Any:
-    """The determinant of a matrix, or of each in a stack, in double precision, as `scipy.linalg.det` gives it."""
+    """The determinant of each matrix, in double precision, as `scipy.linalg.det` gives it."""
     return _determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()]
 
 
 def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:
-    """`(sign, logabsdet)` of each determinant, as `numpy.linalg.slogdet` gives them: NaN for non-finite input."""
+    """`(sign, logabsdet)` of each determinant, as from `numpy.linalg.slogdet`; NaN for non-finite input."""
     matrices = _matrices(a)
     return _jobs.split_slogdet(_determinants(matrices, True, False, device), working_dtype(matrices.dtype))

@@ -120,8 +120,8 @@ def _list_devices() -> list[Device]:
 def devices() -> list[Device]:
     """The GPUs that this process sees, or an empty list; `show_config` says why there are none.
 
-    Each is a named tuple `(device, name, compute_capability, total_memory)`. Asking starts CUDA, which then does
-    not work in children forked later.
+    Each is a named tuple `(device, name, compute_capability, total_memory)`. Asking starts CUDA, which then
+    does not work in children forked later.
     """
     try:
         return _list_devices()
@@ -132,8 +132,8 @@ def devices() -> list[Device]:
 def memory_info(device: str | None = None) -> MemoryInfo:
     """The named tuple `(total, free, used, cached)`, in bytes, for the device that large problems would use.
 
-    `total` and `free` are the whole device's. `used` is held by our factor objects, buffers and running calls, and
-    `cached` is kept for later calls until `free_memory`.
+    `total` and `free` are the whole device's. `used` is held by our factor objects, buffers and running
+    calls, and `cached` is kept for later calls until `free_memory`.
     """
     return MemoryInfo(*_core.memory_info(choose(device, True)))
 

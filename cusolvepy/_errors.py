@@ -12,8 +12,8 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 class CUDAError(RuntimeError):
     """CUDA or one of its libraries failed.
 
-    `status` is the vendor's number for the failure, `name` its name and `function` the routine that failed. They
-    are 0 and empty where no vendor routine did.
+    `status` is the vendor's number for the failure, `name` its name and `function` the routine that failed.
+    They are 0 and empty where no vendor routine did.
     """
 
     __module__ = "cusolvepy"
@@ -91,7 +91,8 @@ class CUSOLVER_STATUS_INVALID_LICENSE(CUSOLVER_ERROR):
     """The library's licence check failed."""
 
 
-_CUSOLVER_CLASSES = {cls.__name__: cls for cls in (CUSOLVER_ERROR, *CUSOLVER_ERROR.__subclasses__())}
+_CUSOLVER_CLASSES: dict[str, type[CUDAError]] = {cls.__name__: cls for cls in CUSOLVER_ERROR.__subclasses__()}
+_CUSOLVER_CLASSES[CUSOLVER_ERROR.__name__] = CUSOLVER_ERROR
 
 
 def device_error(unavailable: int, message: str, status: int, name: str, function: str) -> CUDAError:

@@ -1,4 +1,4 @@
-"""What _core found wrong with each matrix of a stack, as data, and the one place where that becomes an error."""
+"""What _core found wrong with each matrix, as data, and the one place where that becomes an error."""
 
 from __future__ import annotations
 

@@ -28,8 +28,8 @@ _BANDS: dict[str, Band | None] = {
     **dict.fromkeys(("hermitian", "her", "positive definite", "pos"), (0, _ALL, 2)),
 }
 
-# In real flops, with the fixed costs of an entry and of an item counted as flops too. docs/performance.md has the
-# measurements behind them.
+# In real flops, with the fixed costs of an entry and of an item counted as flops too. docs/performance.md has
+# the measurements behind them.
 _BREAK_EVEN = 4_000_000
 _ENTRY_COST = 30
 _ITEM_COST = 3000
@@ -68,7 +68,7 @@ def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
     flops = 2 * solved * steps + (0 if factored else entries * steps - count * steps**3 // 3)
     work = flops * (4 if a.dtype.kind == "c" else 1) + (entries + solved) * _ENTRY_COST + count * _ITEM_COST
     # There is no batched routine for rectangular items, so each must pay for its own launches.
-    return work >= _BREAK_EVEN * (1 if rows == cols else count)
+    return bool(work >= _BREAK_EVEN * (1 if rows == cols else count))
 
 
 def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool) -> Array:

@@ -55,8 +55,8 @@ def driver_version() -> int:
         )
     if version // 1000 < MAJOR:
         raise CUDAUnavailableError(
-            f"the NVIDIA driver is too old: it serves CUDA {dotted(version)}, and cusolvepy was built with CUDA "
-            f"{dotted(_core.cuda_version)}. Install {needed}"
+            f"the NVIDIA driver is too old: it serves CUDA {dotted(version)}, and cusolvepy was built "
+            f"with CUDA {dotted(_core.cuda_version)}. Install {needed}"
             + (", or rebuild with CUDA_HOME set to a CUDA 12 toolkit" if version // 1000 == 12 else "")
         )
     return version
@@ -105,8 +105,8 @@ def _choose() -> dict[str, str]:
         if chosen := os.environ.get("CUSOLVEPY_CUDA_LIBRARIES"):
             missing = ", ".join(soname for name, soname in SONAMES.items() if name not in paths)
             raise CUDAUnavailableError(
-                f"a CUDA library is missing: CUSOLVEPY_CUDA_LIBRARIES={chosen} has no {missing}. Correct it, or "
-                f"unset it and {_INSTALL}"
+                f"a CUDA library is missing: CUSOLVEPY_CUDA_LIBRARIES={chosen} has no {missing}. "
+                f"Correct it, or unset it and {_INSTALL}"
             )
     return SONAMES  # left to the dynamic loader's own search
 
@@ -116,9 +116,9 @@ def _explain(error: Exception) -> CUDAUnavailableError:
         paths = "".join(f"\n  {path}" for path in loaded().values())
         return CUDAUnavailableError(
             f"the CUDA libraries are of mixed or old versions ({error}). cusolvepy was built with CUDA "
-            f"{dotted(_core.cuda_version)}. Take other CUDA folders off LD_LIBRARY_PATH and LD_PRELOAD, import "
-            "cusolvepy before a library that brings an older CUDA, or set CUSOLVEPY_CUDA_LIBRARIES to one "
-            f"whole set. Loaded so far:{paths or ' none'}"
+            f"{dotted(_core.cuda_version)}. Take other CUDA folders off LD_LIBRARY_PATH and LD_PRELOAD, "
+            "use cusolvepy before a library that brings an older CUDA, or set CUSOLVEPY_CUDA_LIBRARIES to "
+            f"one whole set. Loaded so far:{paths or ' none'}"
         )
     return CUDAUnavailableError(f"a CUDA library is missing ({error}): {_INSTALL}")
 

@@ -125,7 +125,7 @@ class LU:
         check_finite: bool = True,
         on_singular: str = "raise",
     ) -> Array:
-        """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. The other arguments are those of `solve`."""
+        """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. See `solve` for the rest."""
         self._require_square("a solve")
         system = System(self._shape, self._shape[:-2], self._dtype, as_array(b, "b"), vector)
         return self._solve(system, parse_trans(trans), check_finite, on_singular)
@@ -175,7 +175,7 @@ class LU:
         return _jobs.split_slogdet(out, self._dtype)
 
     def rcond(self) -> Any:
-        """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each matrix, which is seldom more than three times too large."""
+        """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each matrix. It is seldom over three times too large."""
         self._require_square("a condition number")
         found = Findings(self._run(self._dtype, _jobs.ESTIMATE), self._dtype, self._shape[:-2])
         values = found.spread(found.records, "rcond", 1, real_dtype(self._dtype))
@@ -184,8 +184,10 @@ class LU:
         return values[()]
 
     def item(self, index: int | tuple[int, ...]) -> LU:
-        """The `LU` of one matrix of a stack, by flat position or by a tuple. It shares the stack's memory, which is
-        freed when all that share it are closed."""
+        """The `LU` of one matrix of a stack, by flat position or by a tuple.
+
+        It shares the stack's memory, which is freed when all that share it are closed.
+        """
         self._require_open()
         stack = self._shape[:-2]
         lengths, indices = (stack, index) if isinstance(index, tuple) else ((math.prod(stack),), (index,))

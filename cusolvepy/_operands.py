@@ -99,8 +99,8 @@ class DeviceBuffer:
     def empty(cls, count: int, dtype: Any, *, device: str | None = None) -> Self:
         """Room for `count` elements, which hold garbage.
 
-        `dtype` is a NumPy dtype, its name, or an `array` type code: float32, float64, complex64, complex128, int32
-        or int64. The default device is the current GPU.
+        `dtype` is a NumPy dtype, its name, or an `array` type code: float32, float64, complex64, complex128,
+        int32 or int64. The default device is the current GPU.
         """
         code = _ALIASES.get(dtype if isinstance(dtype, str | type) else getattr(dtype, "str", None))
         code = _ALIASES.get(getattr(dtype, "__name__", None)) if code is None else code
@@ -117,7 +117,7 @@ class DeviceBuffer:
 
     @classmethod
     def from_host(cls, buffer: Buffer, *, device: str | None = None) -> Self:
-        """A copy of any object with the buffer protocol. A 2-D one is stored by columns, whatever its strides."""
+        """A copy of any object with the buffer protocol. A 2-D one is stored by columns."""
         code, count = _host_layout(buffer)
         self = cls.empty(count, _NAMES[code], device=device)
         self._memory.upload(buffer)
@@ -214,6 +214,14 @@ def _gpu_array(array: Any, interface: dict[str, Any], name: str, written: bool) 
     return _address(address, name), math.prod(shape) * _SIZES[code], code, _address(stream, name)
 
 
+def _is_address(value: Any) -> bool:
+    if _unwrapped(value) is not value:
+        return value._type_ in "PLQlq"  # a c_int here is a host variable, not a pointer
+    if isinstance(value, bool) or hasattr(value, "__len__"):  # a NumPy array has __index__ too
+        return False
+    return value is None or hasattr(value, "__index__")
+
+
 def operand(value: Any, name: str, *, written: bool = False) -> Operand:
     """A device argument, as _core takes it. _core checks the memory behind it."""
     if isinstance(value, DeviceBuffer):
@@ -224,12 +232,8 @@ def operand(value: Any, name: str, *, written: bool = False) -> Operand:
         raise ValueError(f"{name} cannot be read: {error}") from None
     if interface is not None:
         return _gpu_array(value, interface, name, written)
-    plain = _unwrapped(value)
-    if plain is None or (
-        hasattr(plain, "__index__") and not getattr(plain, "ndim", 0) and not isinstance(plain, bool)
-    ):
-        if plain is value or value._type_ in "PLQlq":
-            return _address(plain, name), _UNKNOWN, _UNKNOWN, 0
+    if _is_address(value):
+        return _address(value, name), _UNKNOWN, _UNKNOWN, 0
     raise TypeError(
         f"{name} must be in device memory: a DeviceBuffer, a GPU array or an address, not "
         f"{type(value).__name__}. Copy host data with DeviceBuffer.from_host"

@@ -1,4 +1,4 @@
-"""The second look that on_singular="nan" takes at ill-conditioned items: is the trouble only in their units?"""
+"""The second look that on_singular="nan" takes: is an item ill-conditioned only in its units?"""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from ._jobs import ESTIMATE, Band, row_order
 from ._scaling import balance, scaled
 from ._system import System
 
-# Scaling moves the rcond of a matrix that is singular to working precision by a small factor, either way. So it
-# counts as a rescue only if it gains more than this.
+# Scaling moves the rcond of a matrix that is singular to working precision by a small factor, either way. So
+# it counts as a rescue only if it gains more than this.
 _LEAST_GAIN = 64
 
 

@@ -1,4 +1,4 @@
-"""Equilibrating rows and columns by Sinkhorn and Knopp's iteration, in powers of two so that nothing is rounded."""
+"""Equilibrating rows and columns by Sinkhorn and Knopp's iteration, in exact powers of two."""
 
 from __future__ import annotations
 

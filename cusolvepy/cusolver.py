@@ -1,8 +1,8 @@
 """cuSOLVER's routines under their own names and argument order, as scikit-cuda spells them.
 
 A mistaken argument is an exception that names it. Calls return when the work is done. A device argument is a
-`DeviceBuffer`, a GPU array (Fortran-ordered if 2-D) or an integer address; a scalar may be a ctypes value. The
-module needs neither NumPy nor ctypes, and so works in isolated subinterpreters.
+`DeviceBuffer`, a GPU array (Fortran-ordered if 2-D) or an integer address; a scalar may be a ctypes value.
+The module needs neither NumPy nor ctypes, and so works in isolated subinterpreters.
 """
 
 from __future__ import annotations
@@ -231,8 +231,8 @@ def _getrf(letter: str) -> Callable[..., None]:
     ) -> None:
         """Overwrites the m × n matrix `a` with its LU factors.
 
-        `devIpiv` gets min(m, n) int32 pivots, counted from 1; None means no pivoting. `devInfo` gets one int32: 0,
-        or the first pivot that is exactly zero. An inf or NaN in `a` is a ValueError.
+        `devIpiv` gets min(m, n) int32 pivots, counted from 1; None means no pivoting. `devInfo` gets one
+        int32: 0, or the first pivot that is exactly zero. An inf or NaN in `a` is a ValueError.
         """
         _dense(
             _GETRF,

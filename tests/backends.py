@@ -1,4 +1,4 @@
-"""Building the strict backend and putting it in CUDA's place. Subprocesses and subinterpreters use this too."""
+"""Building the strict backend and putting it in CUDA's place. Subinterpreters use this too."""
 
 import hashlib
 import os

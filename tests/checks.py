@@ -1,4 +1,4 @@
-"""Test matrices, and the measures by which solves are judged. Every comparison is phrased so that NaN fails."""
+"""Test matrices, and the measures by which solves are judged. NaN fails every comparison."""
 
 import numpy as np
 import scipy.linalg

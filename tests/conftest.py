@@ -1,7 +1,7 @@
 """One suite over every backend.
 
-A test that takes `device` runs on the CPU, the strict backend and CUDA; one that takes `gpu` on the last two; and
-`cuda` or `strict` on that one alone. On the strict backend the device is spelt "cuda" too.
+A test that takes `device` runs on the CPU, the strict backend and CUDA; one that takes `gpu` on the last two;
+and `cuda` or `strict` on that one alone. On the strict backend the device is spelt "cuda" too.
 """
 
 import functools

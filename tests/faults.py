@@ -13,10 +13,10 @@ def holdings(strict):
 
 
 def sweep(strict, call, check):
-    """`call()` must return what satisfies `check`, or raise the documented error; leak nothing; and then work.
+    """`call()` must return what satisfies `check`, or raise the documented error, and leak nothing.
 
-    Every attempt starts with no context and an empty cache, so making those is swept too. Returns how many
-    faults were injected.
+    After an error it must work. Every attempt starts with no context and an empty cache, so making those is
+    swept too. Returns how many faults were injected.
     """
 
     def fail_call(nth):

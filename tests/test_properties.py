@@ -10,7 +10,7 @@ import cusolvepy as cs
 
 
 def rearranged(data, array):
-    """The same values, with the axes in any order in memory, any of them reversed or with gaps, at any offset."""
+    """The same values, with the axes in any order in memory, reversed or with gaps, at any offset."""
     order = data.draw(st.permutations(range(array.ndim)))
     steps = [data.draw(st.sampled_from([1, 1, -1, 2, -3])) for _ in order]
     shape = [array.shape[axis] * abs(step) for axis, step in zip(order, steps, strict=True)]

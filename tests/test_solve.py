@@ -106,8 +106,24 @@ def test_broadcast_rows_and_columns(device, rng):
 
 @pytest.mark.parametrize(
     ("kinds", "expected"),
-    [("dD", "D"), ("fF", "F"), ("fD", "D"), ("dF", "D"), ("Fd", "D"), ("Ff", "F"), ("fd", "d"), ("df", "d"), ("FD", "D"), ("ee", "f"), ("eF", "F"), ("ll", "d"), ("bf", "d"), ("??", "d"), ("Hd", "d")],
-)  # fmt: skip
+    [
+        ("dD", "D"),
+        ("fF", "F"),
+        ("fD", "D"),
+        ("dF", "D"),
+        ("Fd", "D"),
+        ("Ff", "F"),
+        ("fd", "d"),
+        ("df", "d"),
+        ("FD", "D"),
+        ("ee", "f"),
+        ("eF", "F"),
+        ("ll", "d"),
+        ("bf", "d"),
+        ("??", "d"),
+        ("Hd", "d"),
+    ],
+)
 @pytest.mark.parametrize("shapes", [((5, 5), (5,)), ((5, 5), (5, 3)), ((4, 5, 5), (2, 1, 5, 3))])
 def test_promotion(device, rng, kinds, expected, shapes):
     def sample(shape, kind):
@@ -165,8 +181,16 @@ def test_each_distinct_matrix_is_factored_once(strict, rng):
 
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
-    [((0, 0), (0,)), ((0, 0), (0, 3)), ((3, 3), (3, 0)), ((0, 3, 3), (3,)), ((0, 3, 3), (0, 3, 2)), ((3, 3), (0, 3, 1)), ((2, 0, 0), (2, 0, 4))],
-)  # fmt: skip
+    [
+        ((0, 0), (0,)),
+        ((0, 0), (0, 3)),
+        ((3, 3), (3, 0)),
+        ((0, 3, 3), (3,)),
+        ((0, 3, 3), (0, 3, 2)),
+        ((3, 3), (0, 3, 1)),
+        ((2, 0, 0), (2, 0, 4)),
+    ],
+)
 def test_empty(device, a_shape, b_shape):
     a, b = np.ones(a_shape, "f") + np.eye(a_shape[-1], dtype="f"), np.ones(b_shape, "F")
     expected = np.linalg.solve(a, b)

@@ -10,8 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-# The nvcc wheel does not pin its own parts, so the meta-package must. Cubins from 13.0 run on every driver that
-# serves CUDA 13.
+# The nvcc wheel does not pin its own parts, so the meta-package must. Cubins from 13.0 run on every driver
+# that serves CUDA 13.
 BUILD_WHEELS = ["cuda-toolkit[nvcc,cudart,crt,nvvm,cccl,cublas,cusolver,cusparse,nvjitlink]==13.0.*"]
 SUPPORTED_MAJORS = (12, 13)
 # A cubin also runs on later GPUs of its own major version. Newer ones compile the PTX of the last.
@@ -87,6 +87,6 @@ def from_wheels() -> Toolkit:
     if toolkit := next(filter(None, map(_inspect, roots)), None):
         return toolkit
     raise SystemExit(
-        "No CUDA 12 or 13 toolkit was found, and NVIDIA's wheels are not in the build environment. Set CUDA_HOME, "
-        f"or run `pip install '{BUILD_WHEELS[0]}'`, or set CUSOLVEPY_CUDA=0 to build for the CPU alone."
+        "No CUDA 12 or 13 toolkit was found, and NVIDIA's wheels are not in the build environment. Set "
+        f"CUDA_HOME, or run `pip install '{BUILD_WHEELS[0]}'`, or set CUSOLVEPY_CUDA=0 to build for the CPU."
     )

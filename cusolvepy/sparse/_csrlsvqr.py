@@ -1,4 +1,4 @@
-"""cuSOLVER's sparse QR, made safe: a private, canonical, equilibrated copy goes in, and the answer is checked."""
+"""cuSOLVER's sparse QR, made safe: a canonical, equilibrated copy goes in, and the answer is checked."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from .._findings import SingularMatrixError, warn_ill_conditioned
 from .._scaling import balance, scaled
 from ._input import canonical
 
-# In units of eps: the bounds on the smallest singular value of the equilibrated matrix, and on the backward error.
+# In units of eps: the bounds on the smallest singular value of the equilibrated matrix, and on the backward
+# error.
 _SINGULAR = 4
 _DOUBTFUL = 100
 _ACCURATE = 8
@@ -25,7 +26,7 @@ _MOST_REFINEMENTS = 2
 
 
 class _Equilibrated:
-    """A square CSR matrix with rows and columns scaled to about unit size, which suits an absolute tolerance."""
+    """A square CSR matrix with rows and columns of about unit size, which suits an absolute tolerance."""
 
     def __init__(
         self, matrix: scipy.sparse.csr_array[Any], place: _devices.Place, tol: float, reorder: int
@@ -50,14 +51,14 @@ class _Equilibrated:
         return x
 
     def solve(self, b: Array) -> Array:
-        """`b` has double precision. Each column is brought to unit size too, so that none overflows on the way."""
+        """`b` has double precision. Its columns are brought to unit size too, so that none overflows."""
         sides = scaled(b, self.rows[:, None])
         exponents = np.frexp(abs(sides).max(axis=0))[1]
         x = self.solve_scaled(scaled(sides, -exponents))
         return scaled(x, self.columns[:, None] + exponents)
 
     def smallest_singular_value(self) -> float:
-        """R's diagonal can look sound when the matrix is not, so solve for a fixed Gaussian vector as well."""
+        """R's diagonal can look sound when the matrix is not, so solve for a fixed Gaussian vector."""
         probe = np.random.default_rng(0).standard_normal((len(self.rows), 1))
         size = float(np.linalg.norm(self.solve_scaled(probe).astype(np.complex128)))
         return 1 / size if 0 < size < math.inf else 0.0
@@ -96,9 +97,8 @@ def _solve(matrix: scipy.sparse.csr_array[Any], system: _Equilibrated, b: Array)
 
 
 def _require_no_empty_line(matrix: scipy.sparse.csr_array[Any]) -> None:
-    present = matrix != 0
-    for axis, line in ((1, "row"), (0, "column")):
-        empty = np.flatnonzero(present.sum(axis=axis) == 0)
+    for line, present in zip(("row", "column"), matrix.nonzero(), strict=True):
+        empty = np.flatnonzero(np.bincount(present, minlength=matrix.shape[0]) == 0)
         if empty.size:
             raise SingularMatrixError(f"A is singular: {line} {empty[0]} has no nonzero entry")
 
@@ -108,23 +108,24 @@ def csrlsvqr(
 ) -> Array:
     """Solves the square system `A @ x = b` with cuSOLVER's sparse QR. It runs only on a GPU.
 
-    The routine factors anew for each vector: once for each column of `b`, once to check the conditioning, and again
-    where the answer needs refining.
+    The routine factors anew for each vector: once for each column of `b`, once to check the conditioning, and
+    again where the answer needs refining.
 
     Parameters
     ----------
     A : sparse array or matrix in any format, or array_like
     b : (n,) or (n, k) array_like
     tol
-        A is singular if, once its rows and columns are scaled to about unit size, a diagonal entry of R is at most
-        this. The default is 4 eps.
+        A is singular if, once its rows and columns are scaled to about unit size, a diagonal entry of R is at
+        most this. The default is 4 eps.
     reorder : {0, 1, 2, 3}
         No reordering, reverse Cuthill-McKee, minimum degree, or METIS.
 
     Raises
     ------
     SingularMatrixError
-        If A is singular to working precision. Close to that, a `scipy.linalg.LinAlgWarning` is issued instead.
+        If A is singular to working precision. Close to that, a `scipy.linalg.LinAlgWarning` is issued
+        instead.
     """
     given = as_array(b.toarray() if scipy.sparse.issparse(b) else b, "b")
     copy = canonical(A)

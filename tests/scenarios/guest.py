@@ -192,7 +192,9 @@ def reset(strict):
     raises(cs.CUDAError, "reset", lambda: query(handle, 50, 50, None, 50))
     raises(cs.CUDAError, "reset", lambda: query(cs.cusolver.cusolverDnCreate(), 50, 50, buffer, 50))
     fresh = cs.lu_factor(a, device="cuda")
-    del factors, buffer, handle
+    factors.close()
+    buffer.close()
+    cs.cusolver.cusolverDnDestroy(handle)
     cs.free_memory()
     check_solve(solver=fresh.solve)
 

@@ -32,7 +32,7 @@ def use_us():
 
     before = current_context()
     check_solve(700)
-    a, b = system(20)
+    a = system(20)[0]
     check_solve(20, solver=lambda b: cs.sparse.csrlsvqr(scipy.sparse.csr_array(a), b))
     cs.free_memory()
     assert current_context() == before

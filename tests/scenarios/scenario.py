@@ -1,4 +1,4 @@
-"""What the scenario scripts share. Each is run as `python SCRIPT BACKEND NAME`, and fails by exiting non-zero."""
+"""What the scenario scripts share. Each is run as `python SCRIPT BACKEND NAME`."""
 
 import os
 import sys
