@@ -305,6 +305,7 @@ EYE, ONES = sp.eye_array(3, format="csr"), np.ones(3)
         ({"b": 1.0}, ValueError, "b has shape"),
         ({"b": ONES.astype(np.longdouble)}, TypeError, "not supported"),
         ({"b": np.ma.masked_equal([1, 2, 3], 2)}, ValueError, "masked"),
+        ({"A": np.ma.masked_equal(np.eye(3), 1)}, ValueError, "masked"),
         ({"A": ONES}, ValueError, "two-dimensional"),
         ({"A": sp.csr_array((ONES, [0, 7, 2], [0, 1, 2, 3]), shape=(3, 3))}, ValueError, "7"),
         ({"damp": -1}, ValueError, "negative"),

@@ -101,6 +101,14 @@ def test_a_small_singular_value_is_not_lost_between_two_long_dependencies(device
     assert sparse.qr_factor(a, ordering="natural", device=device).rank == np.linalg.matrix_rank(a) == 3
 
 
+def test_a_poor_choice_of_live_columns_casts_no_doubt_on_a_clear_rank(device, rng):
+    u, v = np.linalg.qr(rng.standard_normal((400, 2)))[0].T
+    a, b = np.column_stack([u, u + 1e-2 * v, v]).astype(np.float32), u + v
+    x, _, rank = sparse.lstsq(a, b.astype(np.float32), tol=2e-3, ordering="natural", device=device)
+    assert rank == 2
+    assert relative_error(x, shortest(sp.csr_array(a), b, rcond=1e-5)) < 1e-5
+
+
 def nearly_dependent(rng, rows, gap):
     a = np.linalg.qr(rng.standard_normal((rows, 20)))[0]
     a[:, 5] = a[:, 4] + gap * a[:, 5]

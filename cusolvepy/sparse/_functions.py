@@ -33,7 +33,7 @@ def _factor(
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
-    """A in the precision to which it and b promote, and b, checked before any work is done."""
+    """A in the precision to which it and b promote, and b, whose shape is checked before any work."""
     b = b if sp.issparse(b) else as_array(b, "b")
     matrix = canonical(A, real_dtype(working_dtype(b.dtype)))
     if b.ndim not in (1, 2) or b.shape[0] != matrix.shape[0]:

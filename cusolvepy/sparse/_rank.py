@@ -194,6 +194,8 @@ class Revealed:
             del split
             split = _independent_split(matrix, tol, tol)
             clear = split.is_clear(tol)
+        if clear and split.smallest <= DOUBT * tol and 0 < np.count_nonzero(split.dead) <= matrix.block:
+            split = self._rechosen(split, split.null_vectors())
         self._split, self.rank = split, int(np.count_nonzero(~split.dead))
         self.doubtful = not clear or split.smallest <= max(DOUBT * tol, 4 * matrix.eps)
         self.skewed = False  # whether shortest solutions may have lost more than half their digits
@@ -204,16 +206,20 @@ class Revealed:
         parts = {self._split.factors, *((null.factors, null.split.factors) if null else ())}
         return sum(part.nbytes for part in parts)
 
-    def _find_null_space(self) -> _NullSpace:
+    def _rechosen(self, split: _Split, basis: Any) -> _Split:
         """The live columns can be far worse conditioned than M. The null space then shows a better choice."""
-        matrix, null = self._matrix, _NullSpace(self._split)
-        if null.basis.shape[1] <= matrix.block and null.is_skewed():
-            removed = np.zeros_like(self._split.dead)
-            removed[_pivot_rows(matrix.orthonormal(null.basis.toarray()))] = True
-            split = _Split(matrix, removed, self._tol, self._tol)
-            if np.array_equal(split.dead, removed) and split.smallest > self._split.smallest:
-                null = _NullSpace(split)
-        self.skewed = null.factors.smallest[0] <= matrix.eps**0.5
+        if basis.shape[1] > self._matrix.block:
+            return split
+        removed = np.zeros_like(split.dead)
+        removed[_pivot_rows(self._matrix.orthonormal(basis.toarray()))] = True
+        other = _Split(self._matrix, removed, self._tol, self._tol)
+        return other if np.array_equal(other.dead, removed) and other.smallest > split.smallest else split
+
+    def _find_null_space(self) -> _NullSpace:
+        null = _NullSpace(self._split)
+        if null.is_skewed() and (better := self._rechosen(self._split, null.basis)) is not self._split:
+            null = _NullSpace(better)
+        self.skewed = null.factors.smallest[0] <= self._matrix.eps**0.5
         return null
 
     def product(self, mode: Mode, x: Array) -> Array:
