@@ -1,6 +1,8 @@
 /* Times one solve by SuiteSparseQR, which is a benchmark peer only. sparse_peers.py compiles this. */
 #include <string.h>
 
+/* The linters read this file where SuiteSparse is not installed. */
+#if __has_include(<suitesparse/SuiteSparseQR_C.h>)
 #include <suitesparse/SuiteSparseQR_C.h>
 
 /* A is CSC. Fills x, and `seconds` with the analysis, factor and solve phases. Returns 0 on success. */
@@ -34,3 +36,4 @@ int solve(int ordering, int is_complex, int64_t rows, int64_t cols, int64_t *sta
     cholmod_l_finish(&common);
     return failed;
 }
+#endif

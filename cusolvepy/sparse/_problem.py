@@ -34,6 +34,10 @@ def read_columns(b: Any) -> Any:
     return sp.csr_array((given.data, given.indices, given.indptr), shape=given.shape).tocsc()
 
 
+def _dense(b: Any) -> Array:
+    return np.reshape(read_columns(b).toarray(), b.shape)
+
+
 def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
     """One value for each column, or None where there is no damping."""
     if damp is None:
@@ -192,9 +196,7 @@ class Problem:
 
     def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
         """b as (..., rows, columns), and whether that added the last axis."""
-        if sp.issparse(b):
-            b = read_columns(b).toarray().reshape(np.shape(b))
-        array = as_array(b, "b")
+        array = _dense(b) if sp.issparse(b) else as_array(b, "b")
         array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
         vector = vector or array.ndim == 1
         if array.ndim == 0 or array.shape[-1 if vector else -2] != rows:

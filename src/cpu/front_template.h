@@ -158,7 +158,7 @@ INLINE void factor_padded(const cs_eliminate_args *args, int64_t item, const cs_
         for (int c = 0; c < width; c++)
             v[i * width + c] = times(a[i * span + c], scales[c]);
         for (int64_t c = i; c < width; c++)
-            v[i * width + c] = c == i;
+            v[i * width + c] = c == i ? 1 : 0;
     }
 
     /* T by its recurrence, transposed into `a` so that each step adds whole rows. */
