@@ -40,11 +40,12 @@ class Case(NamedTuple):
 
 
 CASES = [
-    *(Case(n) for n in (8, 64, 256, 1024)),
-    *(Case(n, target=2.2) for n in (4096, 8192, 16384)),
-    Case(32768),
-    Case(16384, dtype="float32"),
-    Case(8192, dtype="complex128"),
+    *(Case(n) for n in (8, 64, 256)),
+    Case(1024, target=2),
+    *(Case(n, target=4) for n in (4096, 8192, 16384)),
+    Case(32768, target=3.5),
+    Case(16384, dtype="float32", target=2.5),
+    Case(8192, dtype="complex128", target=3),
     *(
         Case(n, stack, target=4)
         for stack, n in ((10**6, 4), (10**6, 8), (10**5, 32), (10**4, 128), (500, 512))

@@ -59,6 +59,7 @@ def dense(
     pivots_out: Any = ...,
     norms_out: Any = ...,
     determinants_out: Any = ...,
+    loaded: bool = ...,
 ) -> bytes: ...
 def vendor_lu(
     routine: int,

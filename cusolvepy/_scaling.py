@@ -26,8 +26,19 @@ def balance(
 
     `row_sums(c)` is M @ c and `column_sums(r)` is Mᵀ @ r, for vectors of `shape`.
     """
-    columns = np.ones(shape)
+
+    def merit(columns: Array) -> Array:
+        """What the iteration maximizes."""
+        return np.asarray(np.log2(columns).sum(-1) + np.log2(_reciprocal(row_sums(columns))).sum(-1))[
+            ..., None
+        ]
+
     with np.errstate(all="ignore"):
+        # Starting on the side that has the bad units undoes them exactly, which no number of sweeps may do.
+        ones = np.ones(shape)
+        rows_first = _reciprocal(column_sums(_reciprocal(row_sums(ones))))
+        columns_first = _reciprocal(column_sums(ones))
+        columns = np.where(merit(columns_first) > merit(rows_first), columns_first, rows_first)
         for _ in range(_MOST_SWEEPS):
             rows = _reciprocal(row_sums(columns))
             previous, columns = columns, _reciprocal(column_sums(rows))

@@ -23,6 +23,9 @@ _DOUBTFUL = 100
 _ACCURATE = 8
 _INACCURATE = 45
 _MOST_REFINEMENTS = 2
+# The Gaussian vector may be nearly orthogonal to a null vector. So unless it clears the matrix by this
+# factor, a step of inverse iteration follows.
+_PROBE_MARGIN = 1000
 
 
 class _Equilibrated:
@@ -35,18 +38,18 @@ class _Equilibrated:
         self.rows, self.columns = balance(sizes.dot, sizes.T.dot, matrix.shape[:1])
         exponents = np.repeat(self.rows, np.diff(matrix.indptr)) + self.columns[matrix.indices]
         self.dtype = matrix.dtype
-        self.arrays = (
-            matrix.indptr.astype(np.int32),
-            matrix.indices.astype(np.int32),
-            scaled(matrix.data, exponents),
+        self.matrix = scipy.sparse.csr_array(
+            (scaled(matrix.data, exponents), matrix.indices, matrix.indptr), shape=matrix.shape
         )
         self.place, self.tol, self.reorder = place, tol, reorder
 
-    def solve_scaled(self, b: Array) -> Array:
+    def solve_scaled(self, b: Array, adjoint: bool = False) -> Array:
+        matrix = self.matrix.T.conj().tocsr() if adjoint else self.matrix
+        arrays = (matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
         x = np.empty(b.shape, self.dtype)
         sides = b.astype(self.dtype, copy=False)
         # The vendor's column number counts in its own ordering, and would mislead.
-        if _core.csrlsvqr(self.place, CODES[self.dtype], *self.arrays, sides, x, self.tol, self.reorder) >= 0:
+        if _core.csrlsvqr(self.place, CODES[self.dtype], *arrays, sides, x, self.tol, self.reorder) >= 0:
             raise SingularMatrixError(f"A is singular: a diagonal entry of R is at most tol = {self.tol:.3g}")
         return x
 
@@ -59,9 +62,17 @@ class _Equilibrated:
 
     def smallest_singular_value(self) -> float:
         """R's diagonal can look sound when the matrix is not, so solve for a fixed Gaussian vector."""
-        probe = np.random.default_rng(0).standard_normal((len(self.rows), 1))
-        size = float(np.linalg.norm(self.solve_scaled(probe).astype(np.complex128)))
-        return 1 / size if 0 < size < math.inf else 0.0
+        vector: Array = np.random.default_rng(0).standard_normal((len(self.rows), 1))
+        for adjoint in (False, True):
+            vector = self.solve_scaled(vector, adjoint).astype(widened(self.dtype))
+            with np.errstate(over="ignore"):
+                size = float(np.linalg.norm(vector))
+            if not 0 < size < math.inf:
+                return 0.0
+            if size * _PROBE_MARGIN * _DOUBTFUL * np.finfo(self.dtype).eps < 1:
+                break
+            vector /= size
+        return 1 / size
 
 
 def _backward_errors(matrix: scipy.sparse.csr_array[Any], x: Array, b: Array) -> tuple[Array, Array]:

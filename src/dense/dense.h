@@ -50,8 +50,9 @@ typedef struct {
     cs_view given_pivots; /* with these, `a` holds factors */
     cs_view given_norms;  /* of the matrices behind such factors, where known */
     cs_lu resident;       /* where factors made from `a` are to stay, if anywhere */
-    int method; /* CS_VENDOR_METHOD, CS_FASTEST_METHOD, or for tests a tile width that forces the blocked LU
-                 */
+    bool loaded; /* for benchmarks: `resident` holds the matrices already, and `a` gives only their shape */
+    int method;  /* CS_VENDOR_METHOD, CS_FASTEST_METHOD, or for tests a tile width that forces the blocked LU
+                  */
     cs_condition_check condition;
 
     cs_view b, x; /* with `x` and no `b`, B is the identity */

@@ -19,7 +19,7 @@ static bool is_restricted(const cs_dense_job *job) {
 
 /* The blocked LU uploads the matrix itself, as it goes, unless the whole must be there first. */
 static bool is_streamed(const cs_batch *batch, const cs_dense_job *job) {
-    return batch->blocking.tile && !is_restricted(job);
+    return batch->blocking.tile && !is_restricted(job) && !job->loaded;
 }
 
 /* The batch's norms, where they stand in the reports and where they stay with the factors. */
@@ -58,7 +58,7 @@ cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error
         const cs_view kept = kept_norms(batch);
         return backend->copy(batch->queue, &norms, &kept, err);
     }
-    if (!is_streamed(batch, job))
+    if (!is_streamed(batch, job) && !job->loaded)
         CS_CHECK(cs_upload(context, batch->queue, *factors, cs_view_items(job->a, first, count), err));
     if (job->given_pivots.data) {
         const cs_view pivots = cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1);

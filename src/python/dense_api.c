@@ -74,22 +74,23 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
                             "b",           "x",          "method",    "band",
                             "trans",       "resident",   "pivots",    "norms",
                             "factors_out", "pivots_out", "norms_out", "determinants_out",
-                            NULL};
+                            "loaded",      NULL};
     enum { A, B, PIVOTS, NORMS, X, FACTORS_OUT, PIVOTS_OUT, NORMS_OUT, DETERMINANTS_OUT, ARRAYS };
     cs_py_state *state = cs_py_state_of(module);
     cs_dense_job job = {0};
     cs_place place;
     PyObject *given[ARRAYS] = {0}, *resident = Py_None, *band = Py_None, *result = NULL;
-    int condition;
+    int condition, loaded = 0;
     long long below = INT64_MAX, above = INT64_MAX;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOiOO&OOOOOOO", names, cs_py_to_place, &place,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOiOO&OOOOOOOp", names, cs_py_to_place, &place,
                                      cs_py_to_dtype, &job.dtype, &condition, &given[A], &given[B], &given[X],
                                      &job.method, &band, cs_py_to_trans, &job.trans, &resident,
                                      &given[PIVOTS], &given[NORMS], &given[FACTORS_OUT], &given[PIVOTS_OUT],
-                                     &given[NORMS_OUT], &given[DETERMINANTS_OUT]))
+                                     &given[NORMS_OUT], &given[DETERMINANTS_OUT], &loaded))
         return NULL;
     if (band != Py_None && !PyArg_Parse(band, "(LLO&)", &below, &above, cs_py_to_trans, &job.mirror))
         return NULL;
+    job.loaded = loaded && resident != Py_None;
     job.below = below;
     job.above = above;
     job.method = (int)cs_clamp(job.method, CS_VENDOR_METHOD, CS_MOST_SOLVED_ROWS);

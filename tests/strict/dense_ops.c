@@ -39,7 +39,8 @@ static void reach_getrs(cs_getrs_args *args) {
     reach_matrix(&args->lu);
     reach_matrix(&args->b);
     const int64_t bytes = cs_narrow_solve_bytes(args->b.dtype, args->b.rows, args->b.cols);
-    if (strict_reach(args->workspace, bytes) && args->b.count > 1)
+    args->workspace = strict_reach(args->workspace, bytes);
+    if (args->workspace && args->b.count > 1)
         strict_breach("a narrow solve got a stack");
     args->pivots = reach_pivots(args->pivots, &args->lu);
 }
