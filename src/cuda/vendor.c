@@ -5,7 +5,7 @@
 #include "cuda/plugin.h"
 
 static cudaStream_t stream_at(uintptr_t address) {
-    return (cudaStream_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (cudaStream_t)address;
 }
 
 static cs_status create_raw(cs_handle_kind kind, void **raw, cs_error *err) {

@@ -21,7 +21,7 @@ cs_status cs_check_stream(const char *name, uintptr_t stream, cs_error *err) {
     if (stream <= LAST_NAMED_STREAM)
         return CS_OK;
     /* The kernel reads a path for us, and answers EFAULT where we would crash. */
-    const char *address = (const char *)stream; /* NOLINT(performance-no-int-to-ptr) */
+    const char *address = (const char *)stream;
     if (stream % sizeof(void *) == 0 && (access(address, F_OK) == 0 || errno != EFAULT))
         return CS_OK;
     return CS_FAIL(err, CS_BAD_VALUE, "%s: 0x%" PRIxPTR " is not a CUDA stream", name, stream);

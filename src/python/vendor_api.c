@@ -44,11 +44,13 @@ static bool hold_operand(holdings *held, PyObject *given, const char *name, cs_o
     held->buffers[held->count++] = buffer;
     operand->address = buffer->data;
     /* After a reset its address may be someone else's. */
-    if (buffer->device->ordinal == held->handle->device->ordinal && buffer->device != held->handle->device) {
+    if (held->handle && buffer->device->ordinal == held->handle->device->ordinal &&
+        buffer->device != held->handle->device) {
         cs_error err;
         cs_describe(&err, CS_DEVICE_FAILED,
                     "another library reset the device between making %s and the handle", name);
-        return cs_py_raise(held->state, &err) == 0;
+        cs_py_raise(held->state, &err);
+        return false;
     }
     return true;
 }
