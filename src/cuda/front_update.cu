@@ -130,9 +130,9 @@ __global__ __launch_bounds__(THREADS, sizeof(T) > 8 ? 1 : 2) void update_strips(
 /* sum (8 by 8) += a (8 by 4) * b (4 by 8). Lane 4 m + q holds a[m][q], b[q][m], and sum[m][2 q + e] in
  * sum[e]. */
 __device__ void mma(double (&sum)[2], double a, double b) {
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(sum[0]), "+d"(sum[1])
-        : "d"(a), "d"(b));
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(sum[0]), "+d"(sum[1])
+                 : "d"(a), "d"(b));
 }
 
 constexpr int SIDE = 8, BLOCKS = CS_PANEL / SIDE;   /* of a product, and across a panel */
