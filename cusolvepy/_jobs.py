@@ -28,11 +28,10 @@ _BANDS: dict[str, Band | None] = {
     **dict.fromkeys(("hermitian", "her", "positive definite", "pos"), (0, _ALL, 2)),
 }
 
-# In real flops, with the fixed costs of an entry and of an item counted as flops too. docs/performance.md has
-# the measurements behind them.
-_BREAK_EVEN = 4_000_000
-_ENTRY_COST = 30
-_ITEM_COST = 3000
+# Microseconds, fitted to warm solves on the machine of docs/performance.md. The CPU pays by the item, the
+# entry and the real flop. Near the break-even the GPU pays only latency: for the call, and for each pivot.
+_ITEM_COST, _ENTRY_COST, _FLOP_COST = 0.7, 0.008, 1 / 28_000
+_CALL_COST, _PIVOT_COST = 180, 1.8
 
 
 class SlogdetResult(NamedTuple):
@@ -66,9 +65,14 @@ def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
         return False
     count = entries // (rows * cols)
     flops = 2 * solved * steps + (0 if factored else entries * steps - count * steps**3 // 3)
-    work = flops * (4 if a.dtype.kind == "c" else 1) + (entries + solved) * _ENTRY_COST + count * _ITEM_COST
-    # There is no batched routine for rectangular items, so each must pay for its own launches.
-    return bool(work >= _BREAK_EVEN * (1 if rows == cols else count))
+    cpu = (
+        count * _ITEM_COST
+        + (entries + solved) * _ENTRY_COST
+        + flops * _FLOP_COST * (4 if a.dtype.kind == "c" else 1)
+    )
+    gpu = _CALL_COST + (0 if factored else steps * _PIVOT_COST)
+    # There is no batched routine for rectangular items, so each pays for its own launches.
+    return bool(cpu > gpu * (1 if rows == cols else count))
 
 
 def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool) -> Array:

@@ -41,7 +41,7 @@ def test_real_matrices(cuda, real_matrix, rng, name, record_property):
     a = real_matrix(name)
     b = a @ rng.standard_normal(a.shape[0])
     error = backward_error(a, csrlsvqr(a, b, device=cuda), b)
-    record_property("backward error", error)
+    record_property("backward error", float(error))
     assert error < 1e-14
 
 

@@ -213,8 +213,10 @@ def test_more_columns_than_a_grid_axis(device, rng, stack):
 
 
 @pytest.mark.slow
-def test_bands_of_columns(device, rng):
-    a, b = well_conditioned(rng, (2, 40, 40)), random(rng, (2, 40, 110_000))
+def test_bands_of_columns(device, backend, rng, request):
+    if backend == "strict":
+        request.getfixturevalue("small_strict")
+    a, b = well_conditioned(rng, (2, 40, 40)), random(rng, (2, 40, 430_000 if backend == "cuda" else 30_000))
     assert_solves(a, cs.solve(a, b, device=device), b)
     assert_solves(a, cs.lu_factor(a, device=device).solve(b), b)
     a[1, :, 3] = 0
@@ -223,9 +225,9 @@ def test_bands_of_columns(device, rng):
 
 
 @pytest.mark.slow
-def test_inverse_in_bands(device, rng):
-    a = well_conditioned(rng, (3000, 3000), "f")
-    probe = random(rng, 3000, "f")
+def test_inverse_in_bands(device, backend, rng):
+    n = 6000 if backend == "cuda" else 1500
+    a, probe = well_conditioned(rng, (n, n), "f"), random(rng, n, "f")
     assert backward_error(a, cs.inv(a, device=device) @ probe, probe) <= 4 * np.finfo("f").eps
 
 
@@ -302,7 +304,7 @@ def test_real_matrices(device, backend, real_matrix, rng, name, record_property)
     a = real_matrix(name).toarray()
     b = a @ rng.standard_normal(len(a))
     x = cs.solve(a, b, device=device)
-    record_property("backward error", backward_error(a, x, b))
+    record_property("backward error", float(backward_error(a, x, b)))
     assert backward_error(a, x, b) < 1e-14
     if backend == "cuda":  # the others are LAPACK
         assert_solves(a, x, b)

@@ -105,8 +105,8 @@ def test_error_names_the_singular_item(device, rng):
 
 @pytest.mark.slow
 def test_trouble_is_located_across_batches(device, rng):
-    a = well_conditioned(rng, (150_000, 8, 8))
-    singular, doubtful = [0, 70_001, 149_999], [5, 120_000]
+    a = well_conditioned(rng, (250_000, 8, 8))
+    singular, doubtful = [0, 70_001, 249_999], [5, 200_000]
     a[doubtful, :, 0] *= 1e-19
     with pytest.warns(LinAlgWarning) as caught:
         cs.solve(a, np.ones(8), device=device)

@@ -11,9 +11,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/integer.h"
+#include "base/tune.h"
 
 /* Long enough to bridge the gap between two stages of a pipeline; waking a sleeper takes about 50 µs. */
-#define SPIN_MICROSECONDS 200
+#define SPIN_MICROSECONDS CS_TUNE("SPIN", 200)
 /* Asking takes the GIL, which another Python thread may keep for 5 ms. */
 #define POLL_MICROSECONDS 100000
 
@@ -116,6 +117,13 @@ cs_status cs_workers_poll(cs_workers *workers, cs_error *err) {
     return atomic_load(&workers->cancelled) ? CS_FAIL(err, CS_CANCELLED, "interrupted") : CS_OK;
 }
 
+static void note_outcome(cs_workers *workers, cs_status status, const cs_error *err) {
+    if (status != CS_OK && !atomic_exchange(&workers->failed, true)) {
+        workers->failure = *err;
+        workers->failure.status = status;
+    }
+}
+
 static void take_tasks(cs_workers *workers, int thread) {
     cs_error err;
     while (!atomic_load(&workers->failed)) {
@@ -125,10 +133,7 @@ static void take_tasks(cs_workers *workers, int thread) {
         cs_status status = cs_workers_poll(workers, &err);
         if (status == CS_OK)
             status = workers->task(workers->arg, index, thread, &err);
-        if (status != CS_OK && !atomic_exchange(&workers->failed, true)) {
-            workers->failure = err;
-            workers->failure.status = status;
-        }
+        note_outcome(workers, status, &err);
     }
 }
 
@@ -206,9 +211,10 @@ static void await_helpers(cs_workers *workers, int helpers) {
     }
 }
 
-cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
-                         cs_error *err) {
+cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+                                cs_aside aside, cs_error *err) {
     if (!workers) {
+        CS_CHECK(aside.run ? aside.run(aside.arg, err) : CS_OK);
         for (int64_t index = 0; index < count; index++)
             CS_CHECK(task(arg, index, 0, err));
         return CS_OK;
@@ -229,6 +235,8 @@ cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_tas
         for (int i = 0; i < helpers; i++)
             pthread_cond_signal(&workers->helpers[i].wake);
     }
+    if (aside.run)
+        note_outcome(workers, aside.run(aside.arg, err), err);
     take_tasks(workers, 0);
     if (helpers > 0)
         await_helpers(workers, helpers);
@@ -236,4 +244,9 @@ cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_tas
         return CS_OK;
     *err = workers->failure;
     return err->status;
+}
+
+cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+                         cs_error *err) {
+    return cs_workers_run_beside(workers, threads, count, task, arg, (cs_aside){0}, err);
 }

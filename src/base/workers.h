@@ -28,7 +28,7 @@ void cs_workers_destroy(cs_workers *workers);
 /* Starts a call on this thread. `watch` may be empty. */
 void cs_workers_begin(cs_workers *workers, cs_watch watch);
 
-/* In the three functions below, NULL is a team of the caller alone that is never cancelled. */
+/* In the functions below, NULL is a team of the caller alone that is never cancelled. */
 
 /* The threads a loop may use: the caller's CPU affinity, capped by CUSOLVEPY_NUM_THREADS. */
 int cs_workers_count(cs_workers *workers);
@@ -39,6 +39,16 @@ int cs_workers_count(cs_workers *workers);
  * not nest. */
 cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
                          cs_error *err);
+
+/* Something else for the caller to do while helpers start on a loop. It must not run a loop itself. */
+typedef struct {
+    cs_status (*run)(void *arg, cs_error *err);
+    void *arg;
+} cs_aside;
+
+/* As cs_workers_run, but the caller first runs `aside`, if it is not empty. */
+cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+                                cs_aside aside, cs_error *err);
 
 /* CS_CANCELLED once the call should stop. Any thread of the call may ask; it costs a clock read. */
 cs_status cs_workers_poll(cs_workers *workers, cs_error *err);

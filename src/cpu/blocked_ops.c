@@ -69,8 +69,7 @@ static cs_status solve_rows(cs_queue *queue, const cs_solve_rows_args *args, cs_
     const int m = (int)l->rows, n = (int)b->cols, lda = (int)cs_view_leading(l),
               ldb = (int)cs_view_leading(b);
     const scalar one = scalar_of(b->dtype, 1);
-    if (args->moves)
-        move_rows(b, args->moves, m);
+    move_rows(b, args->moves, args->count);
     cs_lapack[b->dtype].trsm("L", "L", "N", "U", &m, &n, &one, l->data, &lda, b->data, &ldb);
     return CS_OK;
 }

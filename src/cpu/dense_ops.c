@@ -5,6 +5,9 @@
 
 /* OpenBLAS starts threads of its own from 10,000 elements. Below that, ours share out the items. */
 enum { SERIAL_BLAS_ELEMENTS = 10000 };
+/* It also takes a lock in every call, on which threads with smaller items than this lose more than they gain.
+ */
+enum { SHARED_LAPACK_ORDER = 48 };
 /* About 100 µs of work, counting the fixed cost of an item as ITEM_OVERHEAD elements. */
 enum { TASK_ELEMENTS = 1 << 16, ITEM_OVERHEAD = 64 };
 
@@ -24,11 +27,23 @@ static cs_status run_items(void *arg, int64_t index, int thread, cs_error *err) 
     return CS_OK;
 }
 
+static cs_status on_threads(cs_queue *queue, int threads, item_op op, const void *args, int64_t count,
+                            int64_t elements, cs_error *err) {
+    item_loop loop = {op, args, count, cs_max(TASK_ELEMENTS / (elements + ITEM_OVERHEAD), 1)};
+    return cs_workers_run(queue->workers, threads, cs_ceil_div(count, loop.run), run_items, &loop, err);
+}
+
 static cs_status each_item(cs_queue *queue, item_op op, const void *args, int64_t count, int64_t elements,
                            cs_error *err) {
-    item_loop loop = {op, args, count, cs_max(TASK_ELEMENTS / (elements + ITEM_OVERHEAD), 1)};
-    const int threads = elements < SERIAL_BLAS_ELEMENTS ? CS_MAX_THREADS : 1;
-    return cs_workers_run(queue->workers, threads, cs_ceil_div(count, loop.run), run_items, &loop, err);
+    return on_threads(queue, CS_MAX_THREADS, op, args, count, elements, err);
+}
+
+static cs_status each_lapack_item(cs_queue *queue, item_op op, const void *args, const cs_view *a,
+                                  int64_t elements, cs_error *err) {
+    if (!cs_lapack_is_bound())
+        return CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
+    const bool shared = a->rows >= SHARED_LAPACK_ORDER && elements < SERIAL_BLAS_ELEMENTS;
+    return on_threads(queue, shared ? CS_MAX_THREADS : 1, op, args, a->count, elements, err);
 }
 
 static void raise_measure(cs_report *report, cs_measure measure, double value) {
@@ -89,10 +104,6 @@ static cs_status norm(cs_queue *queue, const cs_norm_args *args, cs_error *err) 
     return each_item(queue, norm_item, args, args->a.count, args->a.rows * args->a.cols, err);
 }
 
-static cs_status require_lapack(cs_error *err) {
-    return cs_lapack_is_bound() ? CS_OK : CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
-}
-
 static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int64_t *bytes, cs_error *err) {
     *bytes = 0;
     return CS_OK;
@@ -108,8 +119,7 @@ static void getrf_item(const void *record, int64_t item) {
 }
 
 static cs_status getrf(cs_queue *queue, const cs_getrf_args *args, cs_error *err) {
-    CS_CHECK(require_lapack(err));
-    return each_item(queue, getrf_item, args, args->a.count, args->a.rows * args->a.cols, err);
+    return each_lapack_item(queue, getrf_item, args, &args->a, args->a.rows * args->a.cols, err);
 }
 
 static void getrs_item(const void *record, int64_t item) {
@@ -123,9 +133,8 @@ static void getrs_item(const void *record, int64_t item) {
 }
 
 static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err) {
-    CS_CHECK(require_lapack(err));
     const int64_t elements = args->b.rows * cs_max(args->b.rows, args->b.cols);
-    return each_item(queue, getrs_item, args, args->b.count, elements, err);
+    return each_lapack_item(queue, getrs_item, args, &args->b, elements, err);
 }
 
 static void inspect_item(const void *record, int64_t item) {

@@ -65,7 +65,7 @@ __device__ int best_lane(Bid bid, bool alive) {
         alive &= bid.position == __reduce_min_sync(CS_WHOLE_WARP, alive ? bid.position : UINT32_MAX);
         lanes = __ballot_sync(CS_WHOLE_WARP, alive);
     }
-    return __ffs(lanes) - 1;
+    return CS_WARP - 1 - __clz(lanes);
 }
 
 __device__ unsigned shared_address(const void *pointer) {
@@ -108,7 +108,7 @@ __device__ void sync_cluster() {
  * by then finished with k. */
 template <typename T, int WIDTH> struct Exchange {
     Message<T, WIDTH> inbox[2][MOST_BLOCKS], outbox;
-    Bid warp_bids[MOST_THREADS / CS_WARP];
+    Bid warp_bids[2][MOST_THREADS / CS_WARP];
     uint64_t barriers[2];
     int32_t pivots[MOST_WIDTH];
 };
@@ -145,10 +145,10 @@ __device__ const Message<T, WIDTH> &elect(Exchange<T, WIDTH> &shared, const T (&
     }
     const bool leads_warp = lane == best_lane(own, true);
     if (leads_warp)
-        shared.warp_bids[warp] = own;
+        shared.warp_bids[turn][warp] = own;
     __syncthreads();
     if (warp ==
-        best_lane(shared.warp_bids[min(lane, blockDim.x / CS_WARP - 1)], lane < blockDim.x / CS_WARP)) {
+        best_lane(shared.warp_bids[turn][min(lane, blockDim.x / CS_WARP - 1)], lane < blockDim.x / CS_WARP)) {
         if (leads_warp)
             shared.outbox.bid = own;
 #pragma unroll
@@ -160,11 +160,9 @@ __device__ const Message<T, WIDTH> &elect(Exchange<T, WIDTH> &shared, const T (&
         __syncwarp();
         broadcast(shared, turn);
     }
-    /* This arrival comes after the reads of warp_bids, which the next column overwrites. */
-    __syncwarp();
     const unsigned barrier = shared_address(&shared.barriers[turn]);
-    if (lane == 0)
-        expect(barrier, warp == 0 ? gridDim.x * sizeof(Message<T, WIDTH>) : 0);
+    if (threadIdx.x == 0)
+        expect(barrier, gridDim.x * sizeof(Message<T, WIDTH>));
     await(barrier, column / 2 % 2);
     return shared.inbox[turn][best_lane(shared.inbox[turn][min(lane, gridDim.x - 1)].bid, lane < gridDim.x)];
 }
@@ -205,8 +203,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
     __shared__ Exchange<T, WIDTH> shared;
     if (threadIdx.x < 2)
         asm volatile(
-            "mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&shared.barriers[threadIdx.x])),
-            "r"(blockDim.x / CS_WARP)
+            "mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&shared.barriers[threadIdx.x]))
             : "memory");
     __syncwarp();
     asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
@@ -321,7 +318,7 @@ cs_status cs_cuda_panel_width(cs_queue *queue, cs_dtype dtype, int64_t rows, int
 cs_status cs_cuda_panel(cs_queue *queue, const cs_panel_args *args, cs_error *err) {
     const int count = rows_per_thread(args->window.rows);
     const int64_t threads = cs_ceil_div(args->window.rows, count);
-    unsigned blocks = 1;
+    unsigned blocks = 2; /* a cluster of one may not send to itself */
     while (blocks < MOST_BLOCKS && blocks * CS_TUNE("PANEL_THREADS", 128) < threads)
         blocks *= 2;
     const Cluster cluster(queue->stream, blocks,

@@ -53,12 +53,12 @@ __device__ void put_row(const Matrix<T> &b, int top, int count, int first, int e
 /* Warps solve their own 32 rows in turn, and pass them down through shared memory. */
 template <typename T, int COLUMNS>
 __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
-    solve_rows_kernel(Matrix<T> l, Matrix<T> b, const cs_row_move *moves) {
+    solve_rows_kernel(Matrix<T> l, Matrix<T> b, const cs_row_move *moves, int count) {
     constexpr int DEPTH = sizeof(T) > 8 ? CS_WARP / 2 : CS_WARP; /* the entries of L held at once */
     __shared__ __align__(16) T solved[2][DEPTH][COLUMNS];
     const int row = threadIdx.x, warp = row / CS_WARP, first = blockIdx.x * COLUMNS;
     T x[COLUMNS];
-    take_row(b, 0, l.rows, first, b.cols, moves, x);
+    take_row(b, 0, count, first, b.cols, moves, x);
     for (int left = 0; left < l.rows; left += DEPTH) {
         const int owner = left / CS_WARP, turn = left / DEPTH % 2;
         T multipliers[DEPTH];
@@ -77,14 +77,14 @@ __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
                     solved[turn][row - left][c] = x[c];
         }
         __syncthreads();
-        if (warp > owner)
+        if (warp > owner && row < l.rows)
 #pragma unroll
             for (int k = 0; k < DEPTH; k++)
 #pragma unroll
                 for (int c = 0; c < COLUMNS; c++)
                     x[c] = minus_product(x[c], multipliers[k], solved[turn][k][c]);
     }
-    put_row(b, 0, l.rows, first, b.cols, x);
+    put_row(b, 0, count, first, b.cols, x);
 }
 
 /* A block stays with its columns through all the later tiles, so they are fetched from memory about once. */
@@ -102,10 +102,11 @@ __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
 }
 
 template <typename T, int COLUMNS> void launch_solve(cs_queue *queue, const cs_solve_rows_args *args) {
+    const int count = (int)cs_max(args->count, args->l.rows);
     const unsigned blocks = (unsigned)cs_ceil_div(args->b.cols, COLUMNS),
-                   threads = (unsigned)cs_round_up(args->l.rows, CS_WARP);
-    solve_rows_kernel<T, COLUMNS>
-        <<<blocks, threads, 0, queue->stream>>>(Matrix<T>(args->l), Matrix<T>(args->b), args->moves);
+                   threads = (unsigned)cs_round_up(count, CS_WARP);
+    solve_rows_kernel<T, COLUMNS><<<blocks, threads, 0, queue->stream>>>(
+        Matrix<T>(args->l), Matrix<T>(args->b), args->count ? args->moves : nullptr, count);
 }
 
 } // namespace
@@ -118,7 +119,7 @@ cs_status cs_cuda_plan_moves(cs_queue *queue, const cs_plan_args *args, cs_error
 
 cs_status cs_cuda_solve_rows(cs_queue *queue, const cs_solve_rows_args *args, cs_error *err) {
     /* Few columns are on the critical path, and finish soonest spread thin. Many share the reads of L. */
-    const bool few = args->b.cols <= CS_TUNE("FEW_COLUMNS", 256);
+    const bool few = args->b.cols <= CS_TUNE("FEW_COLUMNS", 512);
     with_type(args->b.dtype, [&](auto zero) {
         using T = decltype(zero);
         if (few)

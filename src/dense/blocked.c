@@ -4,7 +4,8 @@
  * update; its panels update each other recursively (Toledo, SIMAX 18(4), 1997). A slab is what is uploaded at
  * once.
  *
- * Slabs are taken left to right, so work starts when the first has arrived. A new slab first catches up with
+ * Slabs are taken left to right, so work starts when the first has arrived, and the host launches one while
+ * its helper threads upload the next. A new slab first catches up with
  * all earlier tiles, on a queue of its own, while the urgent queue is still factoring the slab before it.
  * Within a slab the urgent queue factors a tile and updates the next, and leaves the other columns to the
  * slab's queue.
@@ -28,6 +29,11 @@ typedef struct {
     cs_queue *urgent;
     cs_row_move *moves;
     int64_t steps, tile;
+
+    /* The slab being launched. */
+    int64_t left, right;
+    cs_queue *queue;
+    cs_event *finished;
 } schedule;
 
 cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view *shape, int64_t forced_tile,
@@ -35,7 +41,7 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     const int64_t steps = cs_min(shape->rows, shape->cols);
     /* The vendor's getrf gains from running several items of a stack at once, until one fills the device. */
     const int64_t least =
-        shape->count == 1 ? CS_TUNE("BLOCKED_ORDER", 256) : CS_TUNE("BLOCKED_STACK_ORDER", 4096);
+        shape->count == 1 ? CS_TUNE("BLOCKED_ORDER", 256) : CS_TUNE("BLOCKED_STACK_ORDER", 8192);
     *out = (cs_blocking){0};
     if (forced_tile <= 0 && (context->backend->on_host || steps < least))
         return CS_OK;
@@ -46,12 +52,13 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     if (width == 0)
         return CS_OK;
     if (forced_tile > 0) {
-        *out = (cs_blocking){forced_tile, 3 * forced_tile};
+        *out = (cs_blocking){cs_ceil_div(forced_tile, 4), forced_tile, 3 * forced_tile};
         return CS_OK;
     }
-    out->tile = CS_TUNE("TILE", steps < 12288 ? 256 : 512);
-    out->slab = cs_round_up(cs_clamp(shape->cols / CS_TUNE("SLABS", 8), CS_TUNE("LEAST_SLAB", 1024), 4096),
-                            out->tile);
+    out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps < 8192 ? 256 : 512);
+    out->leaf = CS_TUNE("LEAF", 128);
+    out->slab =
+        cs_round_up(cs_clamp(shape->cols / CS_TUNE("SLABS", 8), CS_TUNE("LEAST_SLAB", 512), 4096), out->tile);
     return CS_OK;
 }
 
@@ -64,6 +71,22 @@ static cs_view block(const schedule *plan, int64_t top, int64_t bottom, int64_t 
     return cs_view_cols(cs_view_rows(plan->job->a, top, bottom - top), left, right - left);
 }
 
+/* Subtracts from rows `end` to `bottom` of columns `left` to `right` what pivots `first` to `end` ask. */
+static cs_status subtract(const schedule *plan, cs_queue *queue, int64_t first, int64_t end, int64_t bottom,
+                          int64_t left, int64_t right, cs_error *err) {
+    if (end >= bottom)
+        return CS_OK;
+    const cs_update_args update = {block(plan, end, bottom, first, end), block(plan, first, end, left, right),
+                                   block(plan, end, bottom, left, right)};
+    return plan->ops->update(queue, &update, err);
+}
+
+/* The extent of the half that the recursion has just finished, after `done` leaves. It updates the next half.
+ */
+static int64_t finished_half(int64_t done, int64_t leaf) {
+    return (done & -done) * leaf;
+}
+
 /* Applies the factored columns `first` to `end` to columns `left` to `right`, with their exchanges if
  * `moves`. */
 static cs_status eliminate(const schedule *plan, cs_queue *queue, int64_t first, int64_t end, int64_t left,
@@ -71,14 +94,17 @@ static cs_status eliminate(const schedule *plan, cs_queue *queue, int64_t first,
     const int64_t rows = plan->job->a.rows;
     if (left >= right)
         return CS_OK;
-    const cs_solve_rows_args solve = {block(plan, first, end, first, end),
-                                      block(plan, first, rows, left, right), moves};
-    CS_CHECK(plan->ops->solve_rows(queue, &solve, err));
-    if (end == rows)
-        return CS_OK;
-    const cs_update_args update = {block(plan, end, rows, first, end), block(plan, first, end, left, right),
-                                   block(plan, end, rows, left, right)};
-    return plan->ops->update(queue, &update, err);
+    /* Across many columns, most of the triangular solve is better done as updates. */
+    const int64_t leaf = right - left > plan->tile ? plan->job->blocking.leaf : end - first;
+    for (int64_t done = 1, top = first; top < end; done++, top += leaf) {
+        const int64_t bottom = cs_min(top + leaf, end), half = finished_half(done, leaf);
+        const cs_solve_rows_args solve = {block(plan, top, bottom, top, bottom),
+                                          block(plan, top, rows, left, right), moves,
+                                          moves && top == first ? end - first : 0};
+        CS_CHECK(plan->ops->solve_rows(queue, &solve, err));
+        CS_CHECK(subtract(plan, queue, bottom - half, bottom, cs_min(bottom + half, end), left, right, err));
+    }
+    return subtract(plan, queue, first, end, rows, left, right, err);
 }
 
 static cs_status apply_tile(const schedule *plan, cs_queue *queue, int64_t first, int64_t left, int64_t right,
@@ -102,8 +128,7 @@ static cs_status factor_tile(const schedule *plan, int64_t first, int64_t end, c
         const cs_panel_args panel = {block(plan, left, a->rows, first, end), left - first, right - left, left,
                                      pivots + left};
         CS_CHECK(plan->ops->panel(plan->urgent, &panel, err));
-        /* The recursion, unrolled: the half that has just been finished updates the half after it. */
-        const int64_t half = (done & -done) * width;
+        const int64_t half = finished_half(done, width);
         CS_CHECK(
             eliminate(plan, plan->urgent, right - half, right, right, cs_min(right + half, end), NULL, err));
     }
@@ -111,7 +136,9 @@ static cs_status factor_tile(const schedule *plan, int64_t first, int64_t end, c
     return plan->ops->plan_moves(plan->urgent, &moves, err);
 }
 
-static cs_status catch_up(const schedule *plan, cs_queue *queue, int64_t left, int64_t right, cs_error *err) {
+static cs_status catch_up(const schedule *plan, cs_error *err) {
+    cs_queue *queue = plan->queue;
+    const int64_t left = plan->left, right = plan->right;
     const int64_t factored = cs_min(left, plan->steps);
     /* The event of an older tile has been reused, so the oldest in the ring stands for it. */
     const int64_t oldest = (cs_ceil_div(factored, plan->tile) - TILE_EVENTS) * plan->tile;
@@ -124,8 +151,9 @@ static cs_status catch_up(const schedule *plan, cs_queue *queue, int64_t left, i
     return CS_OK;
 }
 
-static cs_status factor_slab(const schedule *plan, cs_queue *queue, int64_t left, int64_t right,
-                             cs_error *err) {
+static cs_status factor_slab(const schedule *plan, cs_error *err) {
+    cs_queue *queue = plan->queue;
+    const int64_t left = plan->left, right = plan->right;
     cs_context *context = plan->context;
     CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
     for (int64_t first = left; first < cs_min(right, plan->steps); first += plan->tile) {
@@ -142,36 +170,62 @@ static cs_status factor_slab(const schedule *plan, cs_queue *queue, int64_t left
     return CS_OK;
 }
 
-static cs_status take_slab(const schedule *plan, cs_queue *main, int64_t number, cs_error *err) {
+static cs_status launch_slab(void *arg, cs_error *err) {
+    const schedule *plan = arg;
     cs_context *context = plan->context;
     const cs_backend *backend = context->backend;
-    const cs_blocked_job *job = plan->job;
-    const int64_t left = number * job->blocking.slab, right = cs_min(left + job->blocking.slab, job->a.cols);
-    const cs_view slab = block(plan, 0, job->a.rows, left, right);
-    cs_queue *queue;
-    cs_event *finished;
-    CS_CHECK(cs_context_queue(context, 1 + (int)(number % SLAB_QUEUES), &queue, err));
-    CS_CHECK(cs_context_event(context, (int)(number % SLAB_QUEUES), &finished, err));
-    if (job->source.data)
-        CS_CHECK(cs_upload(context, main, slab, cs_view_cols(job->source, left, right - left), err));
-    CS_CHECK(backend->wait(finished, err));
+    const cs_norm_args norm = {block(plan, 0, plan->job->a.rows, plan->left, plan->right), plan->job->report,
+                               CS_NORM};
+    CS_CHECK(backend->wait(plan->finished, err));
     CS_CHECK(cs_workers_poll(context->workers, err));
-    CS_CHECK(cs_context_order(context, queue, main, err));
-    CS_CHECK(backend->dense->norm(queue, &(cs_norm_args){slab, job->report, CS_NORM}, err));
-    CS_CHECK(catch_up(plan, queue, left, right, err));
-    CS_CHECK(factor_slab(plan, queue, left, right, err));
-    CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
-    return backend->record(plan->urgent, finished, err);
+    CS_CHECK(backend->dense->norm(plan->queue, &norm, err));
+    CS_CHECK(catch_up(plan, err));
+    CS_CHECK(factor_slab(plan, err));
+    CS_CHECK(cs_context_order(context, plan->urgent, plan->queue, err));
+    return backend->record(plan->urgent, plan->finished, err);
+}
+
+/* Uploads columns `left` to `right`, if they are to be, while this thread runs `aside`. */
+static cs_status fetch(const schedule *plan, cs_queue *main, int64_t left, int64_t right, cs_aside aside,
+                       cs_error *err) {
+    const cs_blocked_job *job = plan->job;
+    if (!job->source.data || left == right)
+        return aside.run ? aside.run(aside.arg, err) : CS_OK;
+    /* The CPU backend computes on the very threads that would be copying. */
+    if (plan->context->backend->on_host && aside.run) {
+        CS_CHECK(aside.run(aside.arg, err));
+        aside.run = NULL;
+    }
+    return cs_upload_beside(plan->context, main, block(plan, 0, job->a.rows, left, right),
+                            cs_view_cols(job->source, left, right - left), aside, err);
+}
+
+/* The first slabs are narrow, so that work starts soon, and each is as wide as all before it. */
+static int64_t slab_end(const cs_blocked_job *job, int64_t left) {
+    return cs_min(left + cs_clamp(left, job->blocking.tile * CS_TUNE("FIRST_SLAB", 1), job->blocking.slab),
+                  job->a.cols);
 }
 
 cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_job *job, cs_error *err) {
     const cs_view *a = &job->a;
-    schedule plan = {
-        context,           context->backend->blocked, job, NULL, job->workspace, cs_min(a->rows, a->cols),
-        job->blocking.tile};
+    schedule plan = {.context = context,
+                     .ops = context->backend->blocked,
+                     .job = job,
+                     .moves = job->workspace,
+                     .steps = cs_min(a->rows, a->cols),
+                     .tile = job->blocking.tile,
+                     .right = slab_end(job, 0)};
     CS_CHECK(cs_context_queue(context, CS_URGENT_QUEUE, &plan.urgent, err));
-    for (int64_t number = 0; number * job->blocking.slab < a->cols; number++)
-        CS_CHECK(take_slab(&plan, queue, number, err));
+    CS_CHECK(fetch(&plan, queue, 0, plan.right, (cs_aside){0}, err));
+    for (int turn = 0; plan.left < a->cols; turn = (turn + 1) % SLAB_QUEUES) {
+        const int64_t next = slab_end(job, plan.right);
+        CS_CHECK(cs_context_queue(context, 1 + turn, &plan.queue, err));
+        CS_CHECK(cs_context_event(context, turn, &plan.finished, err));
+        CS_CHECK(cs_context_order(context, plan.queue, queue, err));
+        CS_CHECK(fetch(&plan, queue, plan.right, next, (cs_aside){launch_slab, &plan}, err));
+        plan.left = plan.right;
+        plan.right = next;
+    }
     CS_CHECK(cs_context_order(context, queue, plan.urgent, err));
     if (plan.steps <= plan.tile)
         return CS_OK;

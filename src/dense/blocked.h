@@ -4,9 +4,9 @@
 
 #include "device/context.h"
 
-/* Widths in columns. A slab is a whole number of tiles. */
+/* Widths in columns. A slab is a whole number of tiles, and a leaf is what one triangular solve takes. */
 typedef struct {
-    int64_t tile, slab;
+    int64_t leaf, tile, slab;
 } cs_blocking;
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
     return rows == cols && count > 1 && rows <= CS_TUNE("BATCHED_ORDER", 1024) &&
-           count * CS_TUNE("BATCHED_SLOPE", 64) >= rows;
+           count * CS_TUNE("BATCHED_SLOPE", 64) >= rows * cs_max(rows / 512, 1);
 }
 
 bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns) {

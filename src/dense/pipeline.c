@@ -4,22 +4,26 @@
  * turns in a few slots, each with its own queue and memory. The host loads one step while the device works on
  * earlier ones and collects the oldest afterwards, so a job needs memory for its slots alone, however long
  * the stack. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "base/tune.h"
 #include "dense/batch.h"
 #include "device/staging.h"
 
 /* Large enough to share among the transfer threads, small enough that the last step's work is a short tail.
  */
-#define STEP_BYTES (CS_TUNE("STEP_MIB", 32) * CS_MIB)
+#define STEP_BYTES (CS_TUNE("STEP_MIB", 128) * CS_MIB)
 /* On the CPU a step stays in cache between its stages. */
 #define HOST_STEP_BYTES (4 * CS_MIB)
 /* The batched routines give an item few thread blocks, so it takes this many to keep the device busy. */
-#define BATCHED_ITEMS CS_TUNE("BATCHED_ITEMS", 48)
+#define BATCHED_ITEMS CS_TUNE("BATCHED_ITEMS", 64)
 /* Triangular solves are bound by latency until they have about this many columns. */
 enum { BAND_COLUMNS = 1024 };
 /* A step this large fills the device by itself: a second slot hides its transfers, and more only cost memory.
  */
-#define LARGE_STEP_BYTES (256 * CS_MIB)
+#define LARGE_STEP_BYTES (512 * CS_MIB)
 /* The slots together take at most this share of the device, unless one step alone is larger. */
 enum { DEVICE_SHARE = 4 };
 enum { ALIGNMENT = 256 };
@@ -277,12 +281,27 @@ static cs_status run_in_bands(cs_context *context, cs_dense_job *job, int64_t it
     return cs_context_settle(context, err);
 }
 
-cs_status cs_dense_run(cs_context *context, void *job, cs_error *err) {
+static cs_status run_job(cs_context *context, cs_dense_job *job, cs_error *err) {
     pipeline line;
     CS_CHECK(make_plan(context, job, &line, err));
-    if (line.bands == 1 || !line.job->a.data)
+    if (line.bands == 1 || !job->a.data)
         return run_steps(&line, err);
     for (int64_t item = 0; item < line.count; item++)
         CS_CHECK(run_in_bands(context, job, item, err));
     return CS_OK;
+}
+
+cs_status cs_dense_run(cs_context *context, void *arg, cs_error *err) {
+    cs_dense_job *job = arg;
+    const cs_status status = run_job(context, job, err);
+    /* A vendor routine that runs out of memory does not say what it wanted, but we know our own least need.
+     */
+    if (status == CS_NO_DEVICE_MEMORY && err->code) {
+        const cs_view *shape = job->a.data ? &job->a : &job->resident.factors;
+        const size_t used = strlen(err->message);
+        snprintf(err->message + used, sizeof err->message - used,
+                 ", besides the %" PRId64 " bytes needed for a matrix",
+                 cs_lu_bytes(job->dtype, 1, shape->rows, shape->cols));
+    }
+    return status;
 }

@@ -28,11 +28,12 @@ typedef struct {
     cs_row_move *moves;
 } cs_plan_args;
 
-/* Makes the moves in `b`, if there are any, and then solves its first rows with the unit lower triangle of
- * `l`, which has at most CS_MOST_SOLVED_ROWS rows. */
+/* Makes `count` moves in `b`, and then solves its first rows with the unit lower triangle of `l`. Neither
+ * `count` nor the rows of `l` exceed CS_MOST_SOLVED_ROWS. */
 typedef struct {
     cs_view l, b;
     const cs_row_move *moves;
+    int64_t count;
 } cs_solve_rows_args;
 
 /* c = c - a b */

@@ -31,6 +31,7 @@ typedef struct {
     cs_context *context;
     cs_direction direction;
     cs_view host, device;
+    cs_aside aside;
     int64_t rows, cols, count; /* of a whole tile */
     int threads;
     cs_queue *queues[CS_TRANSFER_QUEUES];
@@ -149,14 +150,12 @@ static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) 
 
 static cs_status run_move(move *job, cs_queue *queue, cs_error *err) {
     cs_context *context = job->context;
-    if (cs_view_elements(&job->host) == 0)
-        return job->direction == CS_TO_HOST ? context->backend->drain(queue, err) : CS_OK;
     const int64_t tiles = plan_tiles(job);
     job->queues[0] = queue;
     if (!context->backend->on_host)
         CS_CHECK(prepare_lanes(context, job->threads, err));
     if (context->backend->on_host || job->threads == 1)
-        return cs_workers_run(context->workers, job->threads, tiles, move_tile, job, err);
+        return cs_workers_run_beside(context->workers, job->threads, tiles, move_tile, job, job->aside, err);
 
     /* Before a download the caller alone waits for the queue, so that no helper spins meanwhile. */
     const bool uploading = job->direction == CS_TO_DEVICE;
@@ -168,18 +167,28 @@ static cs_status run_move(move *job, cs_queue *queue, cs_error *err) {
         if (uploading)
             CS_CHECK(cs_context_order(context, job->queues[i], queue, err));
     }
-    CS_CHECK(cs_workers_run(context->workers, job->threads, tiles, move_tile, job, err));
+    CS_CHECK(cs_workers_run_beside(context->workers, job->threads, tiles, move_tile, job, job->aside, err));
     for (int i = 0; uploading && i < queues; i++)
         CS_CHECK(cs_context_order(context, queue, job->queues[i], err));
     return CS_OK;
 }
 
-cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_error *err) {
-    move job = {.context = context, .direction = CS_TO_DEVICE, .host = host, .device = device};
+cs_status cs_upload_beside(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_aside aside,
+                           cs_error *err) {
+    if (cs_view_elements(&host) == 0)
+        return aside.run ? aside.run(aside.arg, err) : CS_OK;
+    move job = {
+        .context = context, .direction = CS_TO_DEVICE, .host = host, .device = device, .aside = aside};
     return run_move(&job, queue, err);
 }
 
+cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_error *err) {
+    return cs_upload_beside(context, queue, device, host, (cs_aside){0}, err);
+}
+
 cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err) {
+    if (cs_view_elements(&host) == 0)
+        return context->backend->drain(queue, err);
     move job = {.context = context, .direction = CS_TO_HOST, .host = host, .device = device};
     return run_move(&job, queue, err);
 }

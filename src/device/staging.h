@@ -9,6 +9,10 @@
 /* Acts as an operation on `queue`. The host view has been read when this returns. */
 cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_error *err);
 
+/* The same, while the calling thread does something else first, such as launching work on other queues. */
+cs_status cs_upload_beside(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_aside aside,
+                           cs_error *err);
+
 /* Waits for the work in `queue`. The host view has been written when this returns. */
 cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err);
 

@@ -141,12 +141,12 @@ def waiting_is_idle():
 
 
 def nearly_full():
-    a, b = system(32, (131_072,))
+    a, b = system(32, (160_000,))
     for warm in (False, True):
         cs.free_memory()
         if warm:
             check_solve()
-        hogs = [DeviceBuffer.empty((cs.memory_info().free - 700 * MIB) // 8, "d")]
+        hogs = [DeviceBuffer.empty((cs.memory_info().free - 1100 * MIB) // 8, "d")]
         if warm:
             x = cs.solve(a, b, device="cuda")  # more than is free
             assert abs(a[::999] @ x[::999, :, None] - b[:, None]).max() < 1e-12

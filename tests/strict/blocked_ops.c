@@ -19,8 +19,8 @@ static void reach_plan_moves(cs_plan_args *args) {
 static void reach_solve_rows(cs_solve_rows_args *args) {
     args->l = strict_reach_view(args->l);
     args->b = strict_reach_view(args->b);
-    args->moves = reach_moves(args->moves, args->l.rows);
-    if (args->l.rows > CS_MOST_SOLVED_ROWS)
+    args->moves = reach_moves(args->moves, args->count);
+    if (cs_max(args->count, args->l.rows) > CS_MOST_SOLVED_ROWS)
         strict_breach("solve_rows got too many rows");
 }
 
