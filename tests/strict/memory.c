@@ -22,13 +22,18 @@ static void *host_side(uintptr_t address) {
     return (void *)(address & ~TAG);
 }
 
-/* Under the lock. The end of an allocation counts as inside it. */
+/* Under the lock. The end of an allocation counts as inside it, unless another begins there. */
 static allocation **find(const void *pointer) {
     const uintptr_t address = (uintptr_t)pointer;
-    allocation **link = &allocations;
-    while (*link && (address < (*link)->address || address > (*link)->address + (uintptr_t)(*link)->bytes))
-        link = &(*link)->next;
-    return link;
+    allocation **link = &allocations, **ending = NULL;
+    for (; *link; link = &(*link)->next) {
+        const uintptr_t offset = address - (*link)->address;
+        if (offset < (uintptr_t)(*link)->bytes)
+            return link;
+        if (offset == (uintptr_t)(*link)->bytes)
+            ending = link;
+    }
+    return ending ? ending : link;
 }
 
 static int64_t room_at(const allocation *block, const void *pointer) {
