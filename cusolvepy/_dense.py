@@ -214,7 +214,7 @@ def lu_solve(
     )
     if not records:
         return system.finish()
-    findings = Findings(records, system.dtype, stack)
+    findings = Findings(records, factors.dtype, stack)
     if not with_nan:
         return system.finish_or_raise(findings, check_finite, "lu")
     n = factors.shape[-1]
@@ -238,6 +238,7 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
     findings = Findings(records, dtype, a.shape[:-2])
     if check_finite:
         findings.require_finite()
+    findings.warn_of_conditioning()  # which here can only be a subnormal pivot
     findings.warn_of_growth()
     return findings.mask(findings.nonfinite)
 

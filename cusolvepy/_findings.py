@@ -130,7 +130,10 @@ class Findings:
         if len(records):
             subject, indices = self._locate(records)
             rcond = records["rcond"].min()
-            message = f"{subject} is ill-conditioned (rcond = {rcond:.3g}): the result may not be accurate"
+            cause = (
+                f" (rcond = {rcond:.3g})" if rcond else ", or scaled to the limit of the floating-point range"
+            )
+            message = f"{subject} is ill-conditioned{cause}: the result may not be accurate"
             warn_ill_conditioned(message, indices)
 
     def warn_of_growth(self, excused: Array | None = None) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from ._jobs import SlogdetResult
 from ._system import System, fill_nan, flat
 
 
+@Sequence.register
 class LU:
     """The LU factors of a matrix or a stack, held on the device that made them. `lu_factor` makes one.
 

@@ -219,3 +219,18 @@ def test_factors_spoilt_by_bad_row_units_are_not_silent(device):
         factors = cs.lu_factor(a, device=device)
     with pytest.warns(LinAlgWarning, match="may not be accurate"):
         factors.solve(b, on_singular="nan")  # they give (0, 1)
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("d", 2.0**-1030), ("f", 2.0**-130)])
+def test_subnormal_pivots_are_not_silent(device, kind, scale):
+    a, b = np.array([[2, 1], [1, 3]], kind) * scale, np.array([4, 7], kind) * scale
+    for call in (lambda: cs.solve(a, b, device=device), lambda: cs.slogdet(a, device=device)):
+        with pytest.warns(LinAlgWarning) as caught:
+            call()
+        assert "floating-point range" in str(caught[0].message)
+
+
+def test_single_precision_factors_are_judged_in_single_precision(device):
+    pair = scipy.linalg.lu_factor(scipy.linalg.hilbert(8).astype("f"))
+    with pytest.warns(LinAlgWarning, match="ill-conditioned"):
+        cs.lu_solve(pair, np.ones(8), device=device)

@@ -149,8 +149,10 @@ static void inspect_item(const void *record, int64_t item) {
         raise_measure(report, args->orphan ? CS_NORM : CS_PEAK, peak);
         if (col >= steps)
             continue;
-        const cs_element pivot = cs_load(lu->dtype, cs_view_at(lu, item, col, col));
-        if (pivot.re == 0 && pivot.im == 0)
+        const double pivot = cs_magnitude(lu->dtype, cs_load(lu->dtype, cs_view_at(lu, item, col, col)));
+        if (cs_is_subnormal(lu->dtype, pivot))
+            raise_measure(report, CS_ESTIMATE, INFINITY);
+        if (pivot == 0)
             raise_measure(report, CS_ZERO_PIVOT, (double)(steps - col));
         int32_t *row = &args->pivots[item * steps + col];
         *row = (int32_t)cs_clamp(*row, 1, lu->rows);

@@ -94,7 +94,10 @@ template <cs_dtype dtype> __global__ void inspect_kernel(cs_inspect_args args, G
         raise_measure(&args.reports[item], args.orphan ? CS_NORM : CS_PEAK, peak);
         if (col >= steps)
             continue;
-        if (magnitude_at<dtype>(column, col) == 0)
+        const double pivot = magnitude_at<dtype>(column, col);
+        if (cs_is_subnormal(dtype, pivot))
+            raise_measure(&args.reports[item], CS_ESTIMATE, INFINITY);
+        if (pivot == 0)
             raise_measure(&args.reports[item], CS_ZERO_PIVOT, (double)(steps - col));
         int32_t &row = args.pivots[item * steps + col];
         if (row < 1 || row > lu.rows)

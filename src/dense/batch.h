@@ -10,6 +10,7 @@ typedef struct {
     cs_queue *queue;
     bool batched;         /* use the vendor's batched routines */
     cs_blocking blocking; /* of the blocked LU, if that is what factors */
+    double eps;           /* of the arithmetic that made the factors */
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */

@@ -99,7 +99,7 @@ static cs_status list_items(const cs_batch *batch, bool all, cs_findings *findin
         cs_report relative;
         for (int measure = 0; measure < CS_MEASURES; measure++)
             relative.value[measure] = cs_relative_measure(&reports[i], measure);
-        if (all || in_trouble(&relative, cs_dtype_eps(factors->dtype)))
+        if (all || in_trouble(&relative, batch->eps))
             CS_TRY(add_finding(findings, batch->first + i, cs_min(factors->rows, factors->cols), &relative,
                                err));
     }
@@ -110,7 +110,7 @@ done:
 
 cs_status cs_batch_judge(const cs_batch *batch, cs_condition_check check, cs_findings *findings,
                          cs_error *err) {
-    const double eps = cs_dtype_eps(batch->lu.factors.dtype);
+    const double eps = batch->eps;
     if (!(batch->mail->value[CS_PROBE] * PROBE_MARGIN * eps < 1)) {
         CS_CHECK(estimate(batch, batch->queue, err));
         CS_CHECK(cs_batch_post(batch, err));

@@ -86,6 +86,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     cs_batch *batch = &own->batch;
     void *mailbox;
     *batch = (cs_batch){.context = line->context, .batched = line->batched, .blocking = line->blocking};
+    batch->eps = cs_dtype_eps(job->given_pivots.data ? job->a.dtype : job->dtype);
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
     CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
     batch->mail = (cs_report *)mailbox + number;

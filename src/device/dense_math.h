@@ -20,6 +20,11 @@ CS_INLINE double cs_relative_measure(const cs_report *report, int measure) {
     return value;
 }
 
+/* Some getrf routines mishandle a subnormal pivot: OpenBLAS leaves its column undivided. */
+CS_INLINE bool cs_is_subnormal(cs_dtype dtype, double magnitude) {
+    return magnitude > 0 && magnitude < (cs_dtype_is_single(dtype) ? 0x1p-126 : 0x1p-1022);
+}
+
 /* A fixed standard normal sequence: Box and Muller's transform of a multiplicative hash of the index. */
 CS_INLINE double cs_gaussian(int64_t index) {
     uint64_t bits = (uint64_t)index + 12;

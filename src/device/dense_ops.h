@@ -63,8 +63,9 @@ static inline int64_t cs_narrow_solve_bytes(cs_dtype dtype, int64_t rows, int64_
     return 2 * rows * cols * cs_dtype_size(dtype) + (rows + 2) * (int64_t)sizeof(int32_t);
 }
 
-/* Measures CS_PEAK and CS_ZERO_PIVOT, and forces the pivots into range, whatever a NaN made of them. With
- * `orphan`, A is unknown, so the peak stands in for its norm. */
+/* Measures CS_PEAK and CS_ZERO_PIVOT, and forces the pivots into range, whatever a NaN made of them. A
+ * subnormal pivot makes CS_ESTIMATE infinite. With `orphan`, A is unknown, so the peak stands in for its
+ * norm. */
 typedef struct {
     cs_view lu;
     int32_t *pivots;
