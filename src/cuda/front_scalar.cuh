@@ -124,8 +124,8 @@ cudaError_t launch(void (*kernel)(Args), int64_t blocks, int threads, cudaStream
     if (blocks > INT32_MAX)
         return cudaErrorInvalidConfiguration;
     void *parameters[] = {const_cast<Args *>(args)};
-    return cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(threads), parameters, 0,
-                            stream);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), dim3(static_cast<unsigned>(blocks)),
+                            dim3(threads), parameters, 0, stream);
 }
 
 } // namespace
