@@ -49,6 +49,26 @@ def lapack_solve(a, b):
     return scipy.linalg.get_lapack_funcs("gesv", (a,))(a, b)[2]
 
 
+def factor_error(a, lu, piv):
+    """‖PA − LU‖∞ / ‖A‖∞."""
+    steps, wide = min(a.shape), np.result_type(a, "d")
+    rows = np.arange(len(a))
+    for step, other in enumerate(piv):
+        rows[[step, other]] = rows[[other, step]]
+    lower = np.tril(lu[:, :steps], -1).astype(wide) + np.eye(len(a), steps)
+    return np.linalg.norm(a[rows] - lower @ np.triu(lu[:steps]), np.inf) / np.linalg.norm(a, np.inf)
+
+
+def assert_factors_as_well_as_lapack(a, factors, same_pivots=True):
+    lu, piv = factors
+    reference = scipy.linalg.lu_factor(a)
+    assert factor_error(a, lu, piv) <= max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
+    # True partial pivoting. Complex pivots are chosen by |re| + |im|, which allows √2.
+    assert abs(np.tril(lu, -1)).max(initial=0) <= (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 1e-6)
+    if same_pivots and a.dtype.char in "dD":  # in single precision, rounding decides some near ties
+        np.testing.assert_array_equal(piv, reference[1])
+
+
 def assert_close(actual, expected, eps=100):
     """Equal in shape and dtype, and within so many eps of the largest entry."""
     actual, expected = np.asarray(actual), np.asarray(expected)

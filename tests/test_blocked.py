@@ -7,6 +7,7 @@ import pytest
 import scipy.linalg
 from checks import (
     assert_close,
+    assert_factors_as_well_as_lapack,
     assert_solves,
     backward_error,
     lapack_solve,
@@ -26,26 +27,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 def force_tile(monkeypatch):
     """A slab is then three tiles."""
     return lambda width: monkeypatch.setitem(_jobs._METHODS, "auto", width)
-
-
-def factor_error(a, lu, piv):
-    """‖PA − LU‖∞ / ‖A‖∞."""
-    steps, wide = min(a.shape), np.result_type(a, "d")
-    rows = np.arange(len(a))
-    for step, other in enumerate(piv):
-        rows[[step, other]] = rows[[other, step]]
-    lower = np.tril(lu[:, :steps], -1).astype(wide) + np.eye(len(a), steps)
-    return np.linalg.norm(a[rows] - lower @ np.triu(lu[:steps]), np.inf) / np.linalg.norm(a, np.inf)
-
-
-def assert_factors_as_well_as_lapack(a, factors):
-    lu, piv = factors
-    reference = scipy.linalg.lu_factor(a)
-    assert factor_error(a, lu, piv) <= max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
-    # True partial pivoting. Complex pivots are chosen by |re| + |im|, which allows √2.
-    assert abs(np.tril(lu, -1)).max(initial=0) <= (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 1e-6)
-    if a.dtype.char in "dD":  # in single precision, rounding decides some near ties
-        np.testing.assert_array_equal(piv, reference[1])
 
 
 def assert_solves_as_well_as_lapack(a, x, b):

@@ -6,6 +6,7 @@ import gc
 import importlib
 import pickle
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -362,7 +363,8 @@ def test_buffer_mistakes(gpu, use, error, text):
 def peer(cuda, need_gpu_machine):
     def load(name):
         try:
-            return importlib.import_module(name)
+            with warnings.catch_warnings(action="ignore"):  # the peer's own
+                return importlib.import_module(name)
         except ImportError:
             need_gpu_machine(f"{name} is not installed")
 

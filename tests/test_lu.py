@@ -1,17 +1,31 @@
 """lu_factor, lu_solve, the LU object, lu, det and slogdet."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import assert_close, assert_solves, random, transposed, well_conditioned
+from checks import (
+    assert_close,
+    assert_factors_as_well_as_lapack,
+    assert_solves,
+    random,
+    transposed,
+    well_conditioned,
+)
 
 import cusolvepy as cs
+
+
+def pivots_like_lapack(backend, a):
+    """cuBLAS's batched getrf does not promise to size complex pivots by |re| + |im|, as LAPACK does."""
+    return not (backend == "cuda" and a.dtype.kind == "c" and a.ndim > 2 and a.shape[-1] == a.shape[-2])
 
 
 @pytest.mark.parametrize(
     "shape", [(1, 1), (50, 50), (9, 4), (4, 9), (150, 70), (70, 150), (3, 6, 6), (2, 2, 5, 3)]
 )
-def test_factors_are_lapacks(device, dtype, rng, shape):
+def test_factors_are_lapacks(device, backend, dtype, rng, shape):
     a = random(rng, shape, dtype)
     factors = cs.lu_factor(a, device=device)
     lu, piv = factors
@@ -23,6 +37,9 @@ def test_factors_are_lapacks(device, dtype, rng, shape):
         dtype,
     )
     for index in np.ndindex(shape[:-2]):
+        if not pivots_like_lapack(backend, a):
+            assert_factors_as_well_as_lapack(a[index], (lu[index], piv[index]), same_pivots=False)
+            continue
         expected = scipy.linalg.lu_factor(a[index])
         np.testing.assert_array_equal(piv[index], expected[1])
         assert_close(lu[index], expected[0], 2000)
@@ -180,11 +197,16 @@ def test_misuse_of_factors(device):
 
 @pytest.mark.parametrize("shape", [(1, 1), (8, 8), (7, 3), (3, 7), (2, 3, 5, 5), (2, 6, 4)])
 @pytest.mark.parametrize("options", [{}, {"permute_l": True}, {"p_indices": True}])
-def test_lu_matches_scipy(device, dtype, rng, shape, options):
+def test_lu_matches_scipy(device, backend, dtype, rng, shape, options):
     a = random(rng, shape, dtype)
-    for ours, theirs in zip(cs.lu(a, device=device, **options), scipy.linalg.lu(a, **options), strict=True):
+    *left, upper = parts = cs.lu(a, device=device, **options)
+    if "p_indices" in options:
+        left = [np.take_along_axis(left[1], left[0][..., None], axis=-2)]
+    assert_close(functools.reduce(np.matmul, [*left, upper]), a, 20)
+    for ours, theirs in zip(parts, scipy.linalg.lu(a, **options), strict=True):
         assert (ours.shape, ours.dtype.kind) == (theirs.shape, theirs.dtype.kind) or shape == (1, 1)
-        np.testing.assert_allclose(ours, theirs, atol=200 * np.finfo(dtype).eps)
+        if pivots_like_lapack(backend, a):
+            np.testing.assert_allclose(ours, theirs, atol=200 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0), (0, 3), (0, 2, 2)])

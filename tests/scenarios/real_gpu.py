@@ -179,7 +179,7 @@ def quick_matrix(n):
 def check_large(a, x, b):
     error = abs(b - a @ x).max() / ((a @ np.ones(len(a))).max() * abs(x).max() + abs(b).max())
     print(f"n = {len(a)}: backward error {error:.3g}")
-    assert error < 1e-13  # LAPACK's is 2e-14 at these sizes
+    assert error < 1e-13
 
 
 def memory_is_flat():
