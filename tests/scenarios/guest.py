@@ -155,6 +155,7 @@ def import_again():
 
 
 def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     n, count = (512, 100_000) if BACKEND == "cuda" else (150, 500_000)
     factors = np.broadcast_to(np.eye(n), (count, n, n))  # many seconds of work, in no memory
     cs.det(factors[:300], device=DEVICE)
