@@ -234,3 +234,12 @@ def test_single_precision_factors_are_judged_in_single_precision(device):
     pair = scipy.linalg.lu_factor(scipy.linalg.hilbert(8).astype("f"))
     with pytest.warns(LinAlgWarning, match="ill-conditioned"):
         cs.lu_solve(pair, np.ones(8), device=device)
+
+
+@pytest.mark.parametrize("n", [5, 40])
+def test_column_units_do_not_disturb_the_pivoting(device, dtype, rng, n):
+    a = well_conditioned(rng, (20, n, n), dtype)
+    limit = 90 if dtype.char in "fF" else 700
+    units = (2.0 ** rng.integers(-limit, limit, (20, 1, n))).astype(a.real.dtype)
+    p, lower, upper = cs.lu(a * units, device=device)
+    assert_close(p @ lower @ (upper / units), a, 20)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -50,8 +51,15 @@ static cs_status free_bytes(int64_t *bytes, cs_error *err) {
     return CS_OK;
 }
 
+/* A kernel that overcommits grants more than the machine has, and kills the process when it is touched. */
+static bool exceeds_machine(int64_t bytes) {
+    struct sysinfo machine;
+    return sysinfo(&machine) == 0 &&
+           (uint64_t)bytes / machine.mem_unit > machine.totalram + machine.totalswap;
+}
+
 static cs_status allocate(cs_memory_kind kind, int64_t bytes, void **out, cs_error *err) {
-    *out = cs_alloc(bytes, 1, err);
+    *out = exceeds_machine(bytes) ? NULL : cs_alloc(bytes, 1, err);
     if (*out)
         return CS_OK;
     int64_t available;

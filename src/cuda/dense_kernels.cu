@@ -171,6 +171,30 @@ __global__ void determinant_kernel(cs_determinant_args args, Groups groups) {
     }
 }
 
+template <cs_dtype dtype>
+__global__ void rescale_kernel(cs_view a, int *exponents, bool undo, Groups groups) {
+    for (int64_t index = groups.first(); index < groups.count; index += groups.step()) {
+        int64_t item = index;
+        const int64_t col = cs_peel(item, a.cols);
+        char *column = cs_view_at(&a, item, 0, col);
+        double peak = 0;
+        for (int64_t row = groups.lane(); !undo && row < a.rows; row += groups.lanes)
+            peak = fmax(peak, magnitude_at<dtype>(column, row));
+        for (int distance = 1; distance < groups.lanes; distance *= 2)
+            peak = fmax(peak, groups.partner(peak, distance));
+        const int exponent = undo ? exponents[index] : peak > 0 && isfinite(peak) ? ilogb(peak) : 0;
+        if (!undo && groups.lane() == 0)
+            exponents[index] = exponent;
+        const int shift = undo ? exponent : -exponent;
+        for (int64_t row = groups.lane(); shift != 0 && row < (undo ? col + 1 : a.rows);
+             row += groups.lanes) {
+            char *entry = column + row * cs_dtype_size(dtype);
+            const cs_element value = cs_load(dtype, entry);
+            cs_store(dtype, entry, cs_make_element(ldexp(value.re, shift), ldexp(value.im, shift)));
+        }
+    }
+}
+
 __global__ void list_kernel(void **list, cs_view a, cs_view b) {
     const int64_t item = cs_thread_index();
     if (item < a.count)
@@ -226,6 +250,15 @@ cs_status cs_cuda_determinant(cs_queue *queue, const cs_determinant_args *args, 
     const Groups groups(args->lu.rows, args->lu.count);
     determinant_kernel<<<groups.blocks(), CS_BLOCK, 0, queue->stream>>>(*args, groups);
     return CS_LAUNCHED("the determinant kernel");
+}
+
+cs_status cs_cuda_rescale_columns(cs_queue *queue, const cs_view *a, int *exponents, bool undo,
+                                  cs_error *err) {
+    const Groups groups(a->rows, a->count * a->cols);
+    cs_with_dtype(a->dtype, [&](auto dtype) {
+        rescale_kernel<dtype()><<<groups.blocks(), CS_BLOCK, 0, queue->stream>>>(*a, exponents, undo, groups);
+    });
+    return CS_LAUNCHED("the scaling kernel");
 }
 
 cs_status cs_cuda_list_items(cs_queue *queue, void **list, const cs_view *a, const cs_view *b,

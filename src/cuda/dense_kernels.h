@@ -15,6 +15,11 @@ cs_status cs_cuda_fill(cs_queue *queue, const cs_fill_args *args, cs_error *err)
 cs_status cs_cuda_summarize(cs_queue *queue, const cs_summarize_args *args, cs_error *err);
 cs_status cs_cuda_determinant(cs_queue *queue, const cs_determinant_args *args, cs_error *err);
 
+/* Brings each column of a square stack to unit size by a power of two, which it notes. With `undo`, gives the
+ * columns of U their sizes back. Neither changes the pivots or L. */
+cs_status cs_cuda_rescale_columns(cs_queue *queue, const cs_view *a, int *exponents, bool undo,
+                                  cs_error *err);
+
 /* narrow_solve.cu: getrs, where it has a workspace. */
 cs_status cs_cuda_narrow_solve(cs_queue *queue, const cs_getrs_args *args, cs_error *err);
 

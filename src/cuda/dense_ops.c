@@ -31,8 +31,13 @@ static cs_vendor_getrf getrf_item(const cs_getrf_args *args, int64_t item, int *
                              info};
 }
 
+/* cuBLAS's batched getrf stops pivoting, silently, on complex entries whose squares overflow or underflow. */
+static bool needs_rescaling(const cs_getrf_args *args) {
+    return args->batched && cs_dtype_is_complex(args->a.dtype);
+}
+
 static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int64_t *bytes, cs_error *err) {
-    *bytes = 0;
+    *bytes = needs_rescaling(args) ? args->a.count * args->a.cols * (int64_t)sizeof(int) : 0;
     if (args->batched)
         return CS_OK;
     cusolverDnHandle_t solver;
@@ -65,11 +70,14 @@ static cs_status getrf(cs_queue *queue, const cs_getrf_args *args, cs_error *err
     scratch *own;
     CS_CHECK(scratch_of(queue, &own, err));
     if (args->batched) {
+        if (needs_rescaling(args))
+            CS_CHECK(cs_cuda_rescale_columns(queue, &args->a, args->workspace, false, err));
         for (int64_t first = 0; first < count; first += MOST_PER_CALL) {
             const cs_view part = cs_view_items(args->a, first, cs_min(MOST_PER_CALL, count - first));
             CS_CHECK(getrf_batched(queue, own, &part, args->pivots + first * part.rows, err));
         }
-        return CS_OK;
+        return needs_rescaling(args) ? cs_cuda_rescale_columns(queue, &args->a, args->workspace, true, err)
+                                     : CS_OK;
     }
     cusolverDnHandle_t solver;
     CS_CHECK(cs_queue_solver(queue, &solver, err));
