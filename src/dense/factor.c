@@ -3,6 +3,7 @@
 #include "dense/batch.h"
 #include "device/staging.h"
 
+/* docs/performance.md has the measurements behind this choice and the next. */
 bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
     return rows == cols && count > 1 && rows <= CS_TUNE("BATCHED_ORDER", 1024) &&
            count * CS_TUNE("BATCHED_SLOPE", 64) >= rows * cs_max(rows / 512, 1);
