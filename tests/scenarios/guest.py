@@ -154,7 +154,9 @@ def import_again():
         check_solve(solver=old.solve)
 
 
-def interrupt():
+def interrupt(strict):
+    if strict:
+        strict.capacity = 2**27  # which keeps steps small, since it drains them at the CPU's pace
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     n, count = (512, 100_000) if BACKEND == "cuda" else (150, 500_000)
     factors = np.broadcast_to(np.eye(n), (count, n, n))  # many seconds of work, in no memory
