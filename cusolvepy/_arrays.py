@@ -1,12 +1,11 @@
-"""Turning what callers pass into arrays of the dtypes that we compute in."""
+"""The dtypes that we compute in, and how others promote to them."""
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -46,17 +45,6 @@ def real_dtype(dtype: DType) -> DType:
 
 def widened(dtype: DType) -> DType:
     return FLOATING[CODES[dtype] | 1]
-
-
-def as_array(value: ArrayLike, name: str) -> Array:
-    if type(value) is np.ndarray:
-        return value
-    sparse, masked = sys.modules.get("scipy.sparse"), sys.modules.get("numpy.ma")
-    if sparse and sparse.issparse(value):
-        raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.toarray()")
-    if masked and masked.is_masked(value):
-        raise ValueError(f"{name} has masked entries, which a solve cannot leave out")
-    return np.asarray(value)
 
 
 def readable(array: Array, dtype: DType) -> Array:

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _jobs, _rescue
-from ._arrays import CODES, Array, as_array, parse_trans, readable, real_dtype, working_dtype
-from ._devices import choose
+from ._arguments import as_array, common_home, place_for, require_device
+from ._arrays import CODES, Array, parse_trans, readable, real_dtype, working_dtype
+from ._device_array import home_of, on_host
+from ._exchange import deliver
 from ._findings import Findings, check_on_singular
 from ._jobs import Band, SlogdetResult, gpu_is_faster
 from ._lu import LU
@@ -19,18 +21,18 @@ from ._system import System, distinct_matrices, fill_nan, flat
 
 def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False) -> Array:
     """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
-    a = as_array(value, name)
+    a: Array = as_array(value, name)
     if a.ndim < 2:
         if not promote or (square and a.size != 1):
             raise ValueError(f"{name} must be a matrix or a stack of them, but has shape {a.shape}")
-        a = np.atleast_2d(a)
+        a = a.reshape(1, a.size)
     if square and a.shape[-1] != a.shape[-2]:
         raise ValueError(f"{name} must be square, but has shape {a.shape}")
     return a
 
 
 def _sides(b: ArrayLike, n: int) -> Array:
-    sides = as_array(b, "b")
+    sides: Array = as_array(b, "b")
     return sides.reshape(1) if n == 1 and sides.ndim == 0 else sides
 
 
@@ -47,8 +49,9 @@ def _solve(
     with_nan = check_on_singular(on_singular)
     matrices = a if b is None or a.ndim == 2 else distinct_matrices(a)
     distinct = matrices.shape[:-2]
-    system = System(a.shape, distinct, a.dtype, b, vector)
-    place = choose(device, gpu_is_faster(matrices, system.x.size))
+    home = common_home(a=a, b=b)
+    system = System(a.shape, distinct, a.dtype, b, vector, home)
+    place = place_for(home, device, gpu_is_faster(matrices, system.x.size))
     if not system.x.size:
         return system.result
     matrices = flat(readable(matrices, system.dtype))
@@ -100,7 +103,7 @@ def solve(
     algorithm : {"auto", "cusolver"}
         "cusolver" forces the vendor's getrf and getrs.
     device : {"auto", "cpu", "cuda", "cuda:N"}
-        The default is CUSOLVEPY_DEVICE, or else "auto".
+        The default is CUSOLVEPY_DEVICE, or else "auto". Arrays on a GPU stay there, and give their own kind.
 
     Raises
     ------
@@ -115,8 +118,8 @@ def solve(
     sides = _sides(b, matrices.shape[-1])
     if matrices.shape[-1] == 1 and sides.ndim == 1 and len(sides) != 1 and not vector:
         # SciPy divides each entry of such a b by the one coefficient.
-        return _solve(matrices, sides[None], band, *options)[..., 0, :]
-    return _solve(matrices, sides, band, *options)
+        return deliver(_solve(matrices, sides[None], band, *options)[..., 0, :])
+    return deliver(_solve(matrices, sides, band, *options))
 
 
 def inv(
@@ -130,8 +133,8 @@ def inv(
     device: str | None = None,
 ) -> Array:
     """The inverse of each matrix, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
-    band = _jobs.band_of(assume_a, lower, False)
-    return _solve(_matrices(a), None, band, check_finite, False, on_singular, _jobs.method_of("auto"), device)
+    band, method = _jobs.band_of(assume_a, lower, False), _jobs.method_of("auto")
+    return deliver(_solve(_matrices(a), None, band, check_finite, False, on_singular, method, device))
 
 
 def lu_factor(
@@ -149,7 +152,8 @@ def lu_factor(
     """
     matrices = _matrices(a, square=False, promote=True)
     dtype, method = working_dtype(matrices.dtype), _jobs.method_of(algorithm)
-    factors = LU._factor(choose(device, gpu_is_faster(matrices)), readable(matrices, dtype), dtype, method)
+    place = place_for(home_of(matrices), device, gpu_is_faster(matrices))
+    factors = LU._factor(place, readable(matrices, dtype), dtype, method)
     findings = factors._findings
     try:
         if check_finite:
@@ -161,20 +165,6 @@ def lu_factor(
         factors.close()
         raise
     return factors
-
-
-def _given_pivots(piv: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """SciPy's pivots, checked, as _core wants them. getrs would follow a bad one out of bounds."""
-    pivots, n = as_array(piv, "piv"), shape[-1]
-    if pivots.size and pivots.dtype.kind not in "iu":
-        raise TypeError(f"piv must hold integers, not {pivots.dtype}")
-    if pivots.shape != shape[:-1]:
-        raise ValueError(f"lu has shape {shape}, so piv must have {shape[:-1]}, but has {pivots.shape}")
-    if pivots.size and not 0 <= pivots.min() <= pivots.max() < n:
-        raise ValueError(
-            f"piv must lie in 0 to {n - 1}, as SciPy counts, but spans {pivots.min()} to {pivots.max()}"
-        )
-    return flat((pivots.astype(np.int32) + 1)[..., None])
 
 
 def lu_solve(
@@ -194,17 +184,29 @@ def lu_solve(
     the rest.
     """
     if isinstance(lu_and_piv, LU):
-        home = lu_and_piv.device
-        if device not in (None, "auto", home, home.partition(":")[0]):
-            raise ValueError(f"the factors are on {home}, so they cannot solve on device={device!r}")
+        require_device(device, lu_and_piv.device, "the factors are")
         return lu_and_piv.solve(b, trans, vector=vector, check_finite=check_finite, on_singular=on_singular)
     if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
         raise TypeError("lu_and_piv must be what lu_factor returned, or a pair (lu, piv)")
-    with_nan, operation = check_on_singular(on_singular), parse_trans(trans)
     factors = _matrices(lu_and_piv[0], "lu")
-    pivots, stack = _given_pivots(lu_and_piv[1], factors.shape), factors.shape[:-2]
-    system = System(factors.shape, stack, factors.dtype, _sides(b, factors.shape[-1]), vector)
-    place = choose(device, gpu_is_faster(factors, system.x.size, factored=True))
+    pivots = flat(_jobs.checked_pivots(on_host(as_array(lu_and_piv[1], "piv")), factors.shape))
+    options = (parse_trans(trans), check_finite, vector, check_on_singular(on_singular), device)
+    return deliver(_solve_with_pair(factors, pivots, _sides(b, factors.shape[-1]), *options))
+
+
+def _solve_with_pair(
+    factors: Array,
+    pivots: Array,
+    b: Array,
+    operation: int,
+    check_finite: bool,
+    vector: bool,
+    with_nan: bool,
+    device: str | None,
+) -> Array:
+    stack, home = factors.shape[:-2], common_home(lu=factors, b=b)
+    system = System(factors.shape, stack, factors.dtype, b, vector, home)
+    place = place_for(home, device, gpu_is_faster(factors, system.x.size, factored=True))
     if not system.x.size:
         return system.result
     factors = flat(readable(factors, system.dtype))
@@ -226,7 +228,7 @@ def lu_solve(
 def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Array) -> Array:
     """Factors for the sake of `outputs`, and marks the matrices that are not finite."""
     dtype = working_dtype(a.dtype)
-    place = choose(device, gpu_is_faster(a))
+    place = place_for(home_of(a), device, gpu_is_faster(a))
     records = b""
     if a.size:
         views: dict[str, Any] = {name: flat(out) for name, out in outputs.items()}
@@ -257,21 +259,28 @@ def lu(
     With `permute_l` it is `(p @ l, u)`. With `p_indices`, p is a vector and `a = l[p] @ u`.
     """
     matrices = _matrices(a, square=False)
-    dtype = working_dtype(matrices.dtype)
-    factors, pivots = _jobs.room_for_pair(matrices.shape, dtype)
+    dtype, home = working_dtype(matrices.dtype), home_of(matrices)
+    factors, pivots = _jobs.room_for_pair(matrices.shape, dtype, home)
     nonfinite = _factor_into(matrices, check_finite, device, factors_out=factors, pivots_out=pivots)
     fill_nan(factors, nonfinite)
     rows, steps = matrices.shape[-2], pivots.shape[-2]
     lower, upper = np.tril(factors[..., :steps], -1), np.triu(factors[..., :steps, :])
-    lower[..., range(steps), range(steps)] = 1
+    del factors
+    lower.T[np.diag_indices(steps)] = 1
     order = _jobs.row_order(pivots[..., 0] - 1, rows)
+    positions = np.indices(order.shape, sparse=True)
     if permute_l:
-        return np.take_along_axis(lower, order[..., None], axis=-2), upper
-    return order if p_indices else np.eye(rows, dtype=real_dtype(dtype))[order], lower, upper
+        return deliver(lower[*positions[:-1], order]), deliver(upper)
+    if p_indices:
+        p = np.asarray(order, like=home)
+    else:
+        p = np.zeros((*order.shape, rows), real_dtype(dtype), like=home)
+        p[*positions, order] = 1
+    return deliver(p), deliver(lower), deliver(upper)
 
 
 def _determinants(a: Array, logarithm: bool, check_finite: bool, device: str | None) -> Array:
-    out = _jobs.room_for_determinants(a.shape, working_dtype(a.dtype), logarithm)
+    out = _jobs.room_for_determinants(a.shape, working_dtype(a.dtype), logarithm, home_of(a))
     fill_nan(out, _factor_into(a, check_finite, device, determinants_out=out))
     return out
 
@@ -280,7 +289,7 @@ def det(
     a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, device: str | None = None
 ) -> Any:
     """The determinant of each matrix, in double precision, as `scipy.linalg.det` gives it."""
-    return _determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()]
+    return deliver(_determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()])
 
 
 def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ._arrays import Array, DType, real_dtype, widened
+from ._device_array import Home
+from ._exchange import deliver
 
 # cs_condition_check in src/dense/dense.h.
 SKIP, SCREEN, ESTIMATE = range(3)
@@ -75,9 +77,9 @@ def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
     return bool(cpu > gpu * (1 if rows == cols else count))
 
 
-def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool) -> Array:
+def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool, home: Home | None) -> Array:
     """What _core fills with a stack's determinants. For 0 × 0 matrices it already holds them."""
-    out = np.empty((*shape[:-2], 1 + logarithm, 1), widened(dtype))
+    out = np.empty((*shape[:-2], 1 + logarithm, 1), widened(dtype), like=home)
     if shape[-1] == 0:
         out[..., 0] = (1, 0)[: 1 + logarithm]
     return out
@@ -85,15 +87,29 @@ def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool)
 
 def split_slogdet(out: Array, dtype: DType) -> SlogdetResult:
     sign, logarithm = out[..., 0, 0].astype(dtype), out[..., 1, 0].real.astype(real_dtype(dtype))
-    return SlogdetResult(sign[()], logarithm[()])
+    return SlogdetResult(deliver(sign[()]), deliver(logarithm[()]))
 
 
-def room_for_pair(shape: tuple[int, ...], dtype: DType) -> tuple[Array, Array]:
-    """What _core fills with a stack's factors, in Fortran order, and with its pivots, as columns."""
+def room_for_pair(shape: tuple[int, ...], dtype: DType, home: Home | None) -> tuple[Array, Array]:
+    """What _core fills with a stack's factors, in Fortran order, and on the host its pivots, as columns."""
     *stack, rows, cols = shape
-    return np.empty((*stack, cols, rows), dtype).swapaxes(-1, -2), np.empty(
-        (*stack, min(rows, cols), 1), np.int32
-    )
+    factors = np.empty((*stack, cols, rows), dtype, like=home).swapaxes(-1, -2)
+    return factors, np.empty((*stack, min(rows, cols), 1), np.int32)
+
+
+def checked_pivots(pivots: Array, shape: tuple[int, ...]) -> Array:
+    """SciPy's pivots, as columns counted from 1. getrs would follow a bad one out of bounds."""
+    *stack, rows, cols = shape
+    wanted = (*stack, min(rows, cols))
+    if pivots.size and pivots.dtype.kind not in "iu":
+        raise TypeError(f"piv must hold integers, not {pivots.dtype}")
+    if pivots.shape != wanted:
+        raise ValueError(f"lu has shape {shape}, so piv must have {wanted}, but has {pivots.shape}")
+    if pivots.size and not 0 <= pivots.min() <= pivots.max() < rows:
+        raise ValueError(
+            f"piv must lie in 0 to {rows - 1}, as SciPy counts, but spans {pivots.min()} to {pivots.max()}"
+        )
+    return (pivots.astype(np.int32) + 1)[..., None]
 
 
 def row_order(pivots: Array, rows: int) -> Array:

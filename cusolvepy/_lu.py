@@ -12,8 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _jobs, _rescue
-from ._arrays import CODES, Array, DType, as_array, parse_trans, real_dtype
+from ._arguments import as_array, require_reachable
+from ._arrays import CODES, Array, DType, parse_trans, real_dtype
+from ._device_array import Home, home_of
 from ._devices import Place, name_of
+from ._exchange import deliver
 from ._findings import Findings, check_on_singular
 from ._jobs import SlogdetResult
 from ._system import System, fill_nan, flat
@@ -29,6 +32,7 @@ class LU:
     __module__ = "cusolvepy"
 
     _place: Place
+    _home: Home | None  # of the array that was factored
     _memory: _core.Memory
     _shape: tuple[int, ...]
     _dtype: DType
@@ -44,10 +48,16 @@ class LU:
 
     @classmethod
     def _make(
-        cls, place: Place, memory: _core.Memory, shape: tuple[int, ...], dtype: DType, method: int
+        cls,
+        place: Place,
+        home: Home | None,
+        memory: _core.Memory,
+        shape: tuple[int, ...],
+        dtype: DType,
+        method: int,
     ) -> Self:
         self = object.__new__(cls)
-        self._place, self._memory = (place[0], memory.ordinal), memory
+        self._place, self._home, self._memory = (place[0], memory.ordinal), home, memory
         self._shape, self._dtype, self._method = shape, dtype, method
         self._span = (math.prod(shape[:-2]), 0)
         self._lock = threading.RLock()
@@ -57,7 +67,7 @@ class LU:
     @classmethod
     def _factor(cls, place: Place, a: Array, dtype: DType, method: int) -> Self:
         size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
-        self = cls._make(place, _core.Memory(place, size), a.shape, dtype, method)
+        self = cls._make(place, home_of(a), _core.Memory(place, size), a.shape, dtype, method)
         check = _jobs.SCREEN if a.shape[-1] == a.shape[-2] else _jobs.SKIP
         try:
             self._findings = Findings(self._run(dtype, check, a=flat(a)), dtype, a.shape[:-2])
@@ -128,15 +138,16 @@ class LU:
     ) -> Array:
         """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. See `solve` for the rest."""
         self._require_square("a solve")
-        system = System(self._shape, self._shape[:-2], self._dtype, as_array(b, "b"), vector)
-        return self._solve(system, parse_trans(trans), check_finite, on_singular)
+        sides = as_array(b, "b")
+        require_reachable(sides, "b", self._place)
+        system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
+        return deliver(self._solve(system, parse_trans(trans), check_finite, on_singular))
 
     def inv(self, *, on_singular: str = "raise") -> Array:
         """The inverse of each matrix."""
         self._require_square("an inverse")
-        return self._solve(
-            System(self._shape, self._shape[:-2], self._dtype, None, False), 0, False, on_singular
-        )
+        system = System(self._shape, self._shape[:-2], self._dtype, None, False, self._home)
+        return deliver(self._solve(system, 0, False, on_singular))
 
     def _solve(self, system: System, trans: int, check_finite: bool, on_singular: str) -> Array:
         with_nan = check_on_singular(on_singular)
@@ -162,7 +173,7 @@ class LU:
         with self._lock:
             if self._verdict is None:
                 n, needed = self._shape[-1], len(self._findings.ill_conditioned)
-                factors, pivots = self._download() if needed else (np.empty(0), np.empty(0))
+                factors, pivots = self._download(self._home) if needed else (np.empty(0), np.empty(0))
                 pair = (factors.reshape(-1, n, n), pivots.reshape(-1, n))
                 self._verdict = _rescue.FactorVerdict(self._place, *pair, self._findings)
             return self._verdict
@@ -170,7 +181,7 @@ class LU:
     def slogdet(self) -> SlogdetResult:
         """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them."""
         self._require_square("a determinant")
-        out = _jobs.room_for_determinants(self._shape, self._dtype, True)
+        out = _jobs.room_for_determinants(self._shape, self._dtype, True, self._home)
         self._run(self._dtype, determinants_out=flat(out))
         fill_nan(out, self._findings.mask(self._findings.nonfinite))
         return _jobs.split_slogdet(out, self._dtype)
@@ -199,13 +210,15 @@ class LU:
         position = 0
         for i, length in zip(indices, lengths, strict=True):
             position = position * length + operator.index(i) % length
-        one = self._make(self._place, self._memory.share(), self._shape[-2:], self._dtype, self._method)
+        one = self._make(
+            self._place, self._home, self._memory.share(), self._shape[-2:], self._dtype, self._method
+        )
         one._span = (self._span[0], self._span[1] + position)
         one._findings = self._findings.of_item(position)
         return one
 
-    def _download(self) -> tuple[Array, Array]:
-        factors, pivots = _jobs.room_for_pair(self._shape, self._dtype)
+    def _download(self, home: Home | None) -> tuple[Array, Array]:
+        factors, pivots = _jobs.room_for_pair(self._shape, self._dtype, home)
         self._run(self._dtype, factors_out=flat(factors), pivots_out=flat(pivots))
         fill_nan(factors, self._findings.mask(self._findings.nonfinite))
         pivots -= 1
@@ -214,7 +227,10 @@ class LU:
     def _as_pair(self) -> tuple[Array, Array]:
         with self._lock:
             self._require_open()
-            pair = self._pair = self._pair or self._download()
+            pair = self._pair
+            if pair is None:
+                factors, pivots = self._download(self._home)
+                pair = self._pair = deliver(factors), deliver(np.asarray(pivots, like=self._home))
         return pair
 
     def __len__(self) -> int:

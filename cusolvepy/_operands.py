@@ -26,8 +26,8 @@ _ALIASES: dict[object, int] = {
     int: 5,
 }
 _UNKNOWN = -1
-_LEGACY_STREAM = 1
-_DLPACK_GPUS = (2, 13)  # kDLCUDA and kDLCUDAManaged
+LEGACY_STREAM = 1
+DLPACK_GPUS = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 # The memory or its address, its bytes, its dtype number, and a stream that may still be writing it.
 Operand = tuple[_core.Memory | int, int, int, int]
@@ -206,10 +206,10 @@ def _gpu_array(array: Any, interface: dict[str, Any], name: str, written: bool) 
     if (
         "stream" not in interface
         and hasattr(array, "__dlpack__")
-        and array.__dlpack_device__()[0] in _DLPACK_GPUS
+        and array.__dlpack_device__()[0] in DLPACK_GPUS
     ):
         # PyTorch names no stream, but an export makes ours wait for its current one.
-        stream = _LEGACY_STREAM
+        stream = LEGACY_STREAM
         array.__dlpack__(stream=stream)
     return _address(address, name), math.prod(shape) * _SIZES[code], code, _address(stream, name)
 

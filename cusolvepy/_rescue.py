@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import CODES, Array, DType
+from ._device_array import on_host
 from ._devices import Place
 from ._findings import Findings
 from ._jobs import ESTIMATE, Band, row_order
@@ -61,13 +62,13 @@ def solve_again(place: Place, a: Array, band: Band | None, system: System, findi
         return hopeless
     items, dtype, n = suspects["item"], system.dtype, a.shape[-1]
     x = system.x.reshape(hopeless.size, n, -1)
-    matrices = _entries_read(a.reshape(-1, n, n)[items].astype(dtype, copy=False), band)
-    sides = np.eye(n, dtype=dtype) if system.b is None else system.b.reshape(x.shape)[items].astype(dtype)
+    matrices = _entries_read(on_host(a.reshape(-1, n, n)[items]).astype(dtype, copy=False), band)
+    sides = np.eye(n) if system.b is None else on_host(system.b.reshape(x.shape)[items])
     sizes = abs(matrices)
     rows, columns = balance(_times(sizes), _times(sizes.swapaxes(1, 2)), (len(items), n))
     del sizes
     matrices = scaled(matrices, rows[:, :, None] + columns[:, None, :])
-    sides = scaled(sides, rows[:, :, None])
+    sides = scaled(sides.astype(dtype), rows[:, :, None])
     solutions = np.empty_like(sides)
     records = _core.dense(place, CODES[dtype], ESTIMATE, matrices, sides, solutions)
     x[items] = scaled(solutions, columns[:, :, None])
@@ -84,7 +85,7 @@ class FactorVerdict:
 
     def __init__(self, place: Place, factors: Array, pivots: Array, findings: Findings) -> None:
         suspects = findings.ill_conditioned
-        factors, n, count = factors[suspects["item"]], factors.shape[-1], len(suspects)
+        factors, n, count = on_host(factors[suspects["item"]]), factors.shape[-1], len(suspects)
         self._findings = findings
         self.hopeless = findings.mask(findings.nonfinite, findings.singular)
         self._rescued = suspects
@@ -115,7 +116,7 @@ class FactorVerdict:
         if not len(self._rescued):
             return
         units = self._units[trans != 0][:, :, None]
-        sizes = abs(system.x.reshape(self.hopeless.size, units.shape[1], -1)[self._rescued["item"]])
+        sizes = abs(on_host(system.x.reshape(self.hopeless.size, units.shape[1], -1)[self._rescued["item"]]))
         noise = scaled(sizes, units.max(axis=1, keepdims=True) - units).max(axis=1)
         swamped = (noise * np.sqrt(np.finfo(self._findings.dtype).eps) > sizes.max(axis=1)).any(axis=1)
         self._findings.warn_of_conditioning(self._rescued[swamped])

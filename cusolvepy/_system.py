@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from ._arrays import Array, DType, readable, real_dtype, working_dtype
+from ._device_array import Home, contiguous, is_finite
 from ._findings import Findings
-
-Shape = tuple[int, ...]
+from ._layout import Shape
 
 
 def distinct_matrices(a: Array) -> Array:
@@ -49,8 +49,10 @@ class System:
 
     __slots__ = ("_columns", "_folded", "_given", "_solutions", "b", "dtype", "result", "x")
 
-    def __init__(self, shape: Shape, distinct: Shape, a_dtype: DType, b: Array | None, vector: bool) -> None:
-        """`shape` is that of the caller's A. With no `b`, the result is its inverse."""
+    def __init__(
+        self, shape: Shape, distinct: Shape, a_dtype: DType, b: Array | None, vector: bool, home: Home | None
+    ) -> None:
+        """`shape` is that of the caller's A. With no `b`, the result is its inverse. It is made at `home`."""
         n = shape[-1]
         self._given = b
         self._folded: Array | None = None
@@ -58,13 +60,13 @@ class System:
         split = promoted.kind == "c" and a_dtype.kind != "c"
         if b is not None and len(shape) == 2 and 1 <= b.ndim <= 2 - vector and len(b) == n and not split:
             self.b: Array | None = readable(b, promoted)
-            self.result = self.x = np.empty(b.shape, promoted)
+            self.result = self.x = np.empty(b.shape, promoted, like=home)
             self._columns = b.ndim == 2
             return
         self._columns = b is None or (b.ndim > 1 and not vector)
         if b is None:
             self.b = None
-            self.result = np.empty(shape, promoted)
+            self.result = np.empty(shape, promoted, like=home)
             self.x = flat(self.result)
             return
 
@@ -75,7 +77,9 @@ class System:
             raise _shape_error(shape, b, vector) from None
         if b.ndim == 0 or sides.shape[-2] != n:
             raise _shape_error(shape, b, vector)
-        self.result = np.empty((*stack, *sides.shape[-2:])[: None if self._columns else -1], promoted)
+        self.result = np.empty(
+            (*stack, *sides.shape[-2:])[: None if self._columns else -1], promoted, like=home
+        )
         solutions = self._as_columns(self.result)
         sides = readable(sides, promoted)
         self._lay_out(
@@ -97,7 +101,7 @@ class System:
         self._solutions = self._as_columns(self.result).transpose(order)
         b, x = sides.transpose(order).reshape(folded), self._solutions.reshape(folded)
         if split and columns > 1:
-            b, x = np.ascontiguousarray(b), np.ascontiguousarray(x)
+            b, x = contiguous(b), contiguous(x)
         if not np.may_share_memory(x, self.result):
             self._folded = x
         if split:
@@ -128,5 +132,6 @@ class System:
         solutions = self._as_columns(self.finish())
         fill_nan(solutions, hopeless)
         if self._given is not None and findings.records["nonfinite_b"].any():
-            fill_nan(solutions, ~np.isfinite(self._as_columns(self._given)).all(axis=(-2, -1)))
+            given = self._as_columns(self._given)
+            fill_nan(solutions, ~is_finite(given, given.ndim - 2))
         return self.result

@@ -15,6 +15,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 from backends import CAPACITY, Strict, build_strict
+from gpu_arrays import ON_CUDA, ON_STRICT
 from hypothesis import HealthCheck, settings
 
 import cusolvepy as cs
@@ -120,6 +121,16 @@ def device(request):
 @pytest.fixture(params=["strict", "cuda"])
 def gpu(request):
     return use_backend(request)
+
+
+@pytest.fixture(params=[*ON_STRICT, *(pytest.param(name, marks=pytest.mark.on_cuda) for name in ON_CUDA)])
+def library(request, need_gpu_machine):
+    """A library of GPU arrays: see gpu_arrays.py."""
+    request.getfixturevalue("strict" if request.param in ON_STRICT else "cuda")
+    try:
+        return ON_STRICT.get(request.param) or ON_CUDA[request.param]()
+    except ImportError as error:
+        return need_gpu_machine(str(error))
 
 
 @pytest.fixture

@@ -11,7 +11,10 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .. import _core, _devices
-from .._arrays import CODES, Array, as_array, widened, working_dtype
+from .._arguments import as_array, place_for
+from .._arrays import CODES, Array, widened, working_dtype
+from .._device_array import home_of, on_host
+from .._exchange import deliver
 from .._findings import SingularMatrixError, warn_ill_conditioned
 from .._scaling import balance, scaled
 from ._input import canonical
@@ -139,6 +142,7 @@ def csrlsvqr(
         instead.
     """
     given = as_array(b.toarray() if scipy.sparse.issparse(b) else b, "b")
+    home, given = home_of(given), on_host(given)  # it is scaled, and its solution checked, on the host
     copy = canonical(A)
     dtype = working_dtype(copy.data.dtype, given.dtype)
     n = copy.shape[0]
@@ -158,10 +162,11 @@ def csrlsvqr(
     for name, values in (("A", copy.data), ("b", given)):
         if not np.isfinite(values).all():
             raise ValueError(f"{name} must not contain infs or NaNs")
-    place = _devices.choose_gpu(device, "csrlsvqr")
+    place = place_for(home, device, True) if home else _devices.choose_gpu(device, "csrlsvqr")
     if not given.size:
-        return np.empty(given.shape, dtype)
+        return deliver(np.empty(given.shape, dtype, like=home))
     matrix = scipy.sparse.csr_array((copy.data.astype(dtype), copy.indices, copy.indptr), shape=copy.shape)
     _require_no_empty_line(matrix)
     system = _Equilibrated(matrix, place, threshold, operator.index(reorder))
-    return _solve(matrix, system, given.reshape(n, -1).astype(widened(dtype))).reshape(given.shape)
+    x = _solve(matrix, system, given.reshape(n, -1).astype(widened(dtype)))
+    return deliver(np.asarray(x.reshape(given.shape), like=home))

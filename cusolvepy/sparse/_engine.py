@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array
+from cusolvepy._device_array import home_of
 from cusolvepy._devices import Place
 
 _METHODS = ("auto", "amd", "nd", "natural")
@@ -163,7 +164,7 @@ class Factors:
     def apply(self, mode: Mode, b: Array) -> Solution:
         """`b` is (items, rows, columns), of the factors' dtype."""
         rows, columns = self.tree.shape[mode != Mode.SHORTEST], b.shape[2]
-        x = np.empty((self.items, columns, rows), self.dtype).swapaxes(1, 2)
+        x = np.empty((self.items, columns, rows), self.dtype, like=home_of(b)).swapaxes(1, 2)
         errors, norms = np.zeros((2, self.items, columns))
         _core.qr_solve(self.handle, mode, b, x, errors.ravel(), norms.ravel())
         return Solution(x, errors, norms)

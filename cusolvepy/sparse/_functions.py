@@ -10,7 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from cusolvepy._arrays import Array, as_array, real_dtype, working_dtype
+from cusolvepy._arguments import as_array
+from cusolvepy._arrays import Array, real_dtype, working_dtype
+from cusolvepy._device_array import home_of
+from cusolvepy._exchange import deliver
 from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._problem import Structure, read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
@@ -26,12 +29,14 @@ def _factor(
     tol: float | None,
     ordering: str | ArrayLike,
     device: str | None,
-    solves: int = 1,
+    b: Any = None,
 ) -> QR:
+    """`b`, if it is known already, has a say in the device."""
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
     analysis = Analysis(Structure(matrix, ordering, dense=not sp.issparse(A)))
-    return QR(analysis, matrix.data, damping, tolerance, device, solves)
+    solves = 1 if b is None else math.prod(b.shape[1:])
+    return QR(analysis, matrix.data, damping, tolerance, device, home_of(b), solves)
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
@@ -111,10 +116,11 @@ def lstsq(
         if slack:
             diagonal = sp.csr_array((slack[1], np.arange(rows), np.arange(rows + 1)), shape=(rows, rows))
             basic = lstsq(diagonal, b, ordering="natural", device=device)
-            x = np.zeros((cols, *b.shape[1:]), basic.x.dtype)
-            x[slack[0]] = basic.x
-            return basic._replace(x=x)
-    with _factor(A, matrix, damp, tol, ordering, device, math.prod(b.shape[1:])) as qr:
+            found = as_array(basic.x, "x")
+            x = np.zeros((cols, *b.shape[1:]), found.dtype, like=home_of(b))
+            x[slack[0]] = found
+            return basic._replace(x=deliver(x))
+    with _factor(A, matrix, damp, tol, ordering, device, b) as qr:
         return qr.lstsq(b, min_norm=min_norm)
 
 
@@ -136,11 +142,12 @@ def spsolve(
     rows, cols = matrix.shape
     if rows != cols:
         raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
-    with _factor(A, matrix, None, None, ordering, device, math.prod(b.shape[1:])) as qr:
-        if b.ndim == 1 or b.shape[1] == 1:
-            return qr.solve(b).ravel()
+    with _factor(A, matrix, None, None, ordering, device, b) as qr:
+        single = b.ndim == 1 or b.shape[1] == 1
         if not sp.issparse(b):
-            return qr.solve(b)
+            return qr.solve(b.reshape(rows) if single else b)
+        if single:
+            return qr.solve(b).ravel()
         columns, block = read_columns(b), max(1, _BLOCK_ELEMENTS // max(rows, 1))
         starts = range(0, max(columns.shape[1], 1), block)
         x = sp.hstack(

@@ -16,7 +16,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cusolvepy import _core
-from cusolvepy._arrays import as_array, working_dtype
+from cusolvepy._arguments import as_array
+from cusolvepy._arrays import working_dtype
+from cusolvepy._device_array import DeviceArray
 
 _MAX_SIDE = 2**31 - 2
 _CSR, _CSC, _COO = range(3)
@@ -41,6 +43,10 @@ class _Arrangement:
 
     def apply(self, values: NDArray[Any]) -> NDArray[Any]:
         """A new array with the last axis sorted and its duplicates summed."""
+        if isinstance(values, DeviceArray):
+            if self.source is None and self.first is None:
+                return values[..., : self.stored].copy()
+            return values.take(np.arange(self.stored) if self.source is None else self.source, -1, self.first)
         if values.ndim == 1:
             result = np.empty(self.stored, values.dtype)
             _core.gather(result, np.ascontiguousarray(values), self.source)
@@ -200,6 +206,10 @@ def canonical(A: Any, dtype: DTypeLike | None = None) -> Canonical:
     The pattern of a dense matrix is its nonzeros. The values are not checked for NaN or infinity.
     """
     matrix: Any = A if sp.issparse(A) else as_array(A, "A")
+    if isinstance(matrix, DeviceArray):
+        raise TypeError(
+            "A is on a GPU, but patterns are read on the host: only b and values may be GPU arrays"
+        )
     kind = matrix.format if sp.issparse(A) else "dense"
     if kind not in _READERS:
         raise TypeError(f"the sparse format {kind!r} is not supported: convert the matrix to CSR")

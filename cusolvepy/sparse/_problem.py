@@ -11,7 +11,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array, as_array, working_dtype
+from cusolvepy._arguments import as_array, require_reachable
+from cusolvepy._arrays import Array, working_dtype
+from cusolvepy._device_array import home_of, is_finite, on_host
 from cusolvepy._devices import Place
 from cusolvepy.sparse._engine import Mode, Tree
 from cusolvepy.sparse._input import Canonical, canonical
@@ -23,7 +25,7 @@ _MOST_DAMP_SPREAD = 1e3
 
 
 def require_finite(values: Array, name: str) -> Array:
-    if not np.isfinite(values).all():
+    if not is_finite(values):
         raise ValueError(f"{name} must not contain infs or NaNs")
     return values
 
@@ -42,7 +44,7 @@ def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
     """One value for each column, or None where there is no damping."""
     if damp is None:
         return None
-    array = np.asarray(damp)
+    array: Array = on_host(as_array(damp, "damp"))
     if array.dtype.kind not in "biuf":
         raise TypeError(f"damp must be real, not {array.dtype}")
     if array.shape not in ((), (count,)):
@@ -107,9 +109,14 @@ class Structure:
 
     def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
-        if not sp.issparse(values) and not (self._dense and np.shape(values) == self.pattern.shape):
-            return self, require_finite(self._arrange(values), "values")
-        other = canonical(values)
+        if not sp.issparse(values):
+            values = as_array(values, "values")
+            if not self._dense or values.shape != self.pattern.shape:
+                return self, require_finite(self._arrange(values), "values")
+        structure, data = self._embed(canonical(on_host(values)), reanalyze)
+        return structure, np.asarray(data, like=home_of(values))
+
+    def _embed(self, other: Canonical, reanalyze: bool) -> tuple[Structure, Array]:
         require_finite(other.data, "values")
         data = self.pattern.embed(other)
         if data is not None:
@@ -121,15 +128,15 @@ class Structure:
             union, self._ordering, dense=self._dense, first=self._first or self.pattern
         ), union.data
 
-    def _arrange(self, values: ArrayLike) -> Array:
+    def _arrange(self, values: Array) -> Array:
         data = (self._first or self.pattern).arrange(values)
         if data.ndim > 2:
-            raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {np.shape(values)}")
+            raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {values.shape}")
         if self._first is None:
             return data
         present = self.pattern.embed(replace(self._first, data=np.ones(self._first.indices.size, bool)))
-        spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype)
-        spread[..., present] = data
+        spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype, like=home_of(data))
+        spread.T[present] = data.T
         return spread
 
 
@@ -154,7 +161,7 @@ class Problem:
         self.stack, self.dtype = data.shape[:-1], data.dtype
         self._shape, self._place, self._tol = structure.pattern.shape, place, tol
         self._form = form = structure.form(damp)
-        values = np.atleast_2d(data)
+        values = data if self.stack else data[None]
         if form.source is not None:
             values = np.take(values, form.source, axis=1).conj()
         with np.errstate(over="ignore"):
@@ -197,6 +204,7 @@ class Problem:
     def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
         """b as (..., rows, columns), and whether that added the last axis."""
         array = _dense(b) if sp.issparse(b) else as_array(b, "b")
+        require_reachable(array, "b", self._place)
         array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
         vector = vector or array.ndim == 1
         if array.ndim == 0 or array.shape[-1 if vector else -2] != rows:
@@ -214,8 +222,9 @@ class Problem:
         try:
             batch = np.broadcast_shapes(self.stack, array.shape[:-2])
         except ValueError:
+            shape = array.shape[: -1 if vector else None]
             raise ValueError(
-                f"b of shape {np.shape(b)} does not broadcast against {self.stack[0]} matrices"
+                f"b of shape {shape} does not broadcast against {self.stack[0]} matrices"
             ) from None
         # Each item gets all the right-hand sides that share it, as columns.
         items, (rows, width) = len(self._values), array.shape[-2:]
@@ -238,11 +247,11 @@ class Problem:
         dtype, count = self._precision(b.dtype), b.shape[2]
         if b.dtype.kind != "c" or dtype.kind == "c":
             return self._solve_columns(b.astype(dtype, copy=False), adjoint, min_norm)
-        parts, norms = self._solve_columns(
-            np.concatenate([b.real, b.imag], axis=2, dtype=dtype), adjoint, min_norm
-        )
+        parts = np.empty((*b.shape[:2], 2 * count), dtype, like=home_of(b))
+        parts[..., :count], parts[..., count:] = b.real, b.imag
+        parts, norms = self._solve_columns(parts, adjoint, min_norm)
         x = parts[..., :count].astype(np.promote_types(dtype, b.dtype))
-        x.imag = parts[..., count:]
+        x.imag[...] = parts[..., count:]
         return Answer(x, np.hypot(norms[:, :count], norms[:, count:]))
 
     def _solve_columns(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
@@ -256,7 +265,9 @@ class Problem:
             x, norms = solver.least_squares(mode, b, min_norm=min_norm)
         if form.weights is not None and not adjoint:
             if min_norm is not None:  # the solver's residual includes the damping
-                for item, values in enumerate(solver.values):
-                    norms[item] = column_norms(b[item] - form.tree.matrix(values.conj()).T @ x[item])
+                for item, (values, given, found) in enumerate(
+                    zip(*map(on_host, (solver.values, b, x)), strict=True)
+                ):
+                    norms[item] = column_norms(given - form.tree.matrix(values.conj()).T @ found)
             x *= form.weights[:, None]
         return Answer(x, norms)

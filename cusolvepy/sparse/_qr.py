@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cusolvepy import _core
+from cusolvepy._arguments import place_for, require_reachable
 from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
-from cusolvepy._devices import choose, name_of
+from cusolvepy._device_array import Home, home_of
+from cusolvepy._devices import name_of
+from cusolvepy._exchange import deliver
 from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol
 
 # Seconds, fitted to the public test matrices on an H200 and 16 Xeon cores; an entry is one of Q or R.
@@ -75,7 +78,7 @@ class Analysis:
     ) -> QR:
         """Factors a sparse matrix within the pattern, an array ordered as `A.data`, or a stack (k, nnz)."""
         data = self._structure.read(values, reanalyze=False)[1]
-        return QR(self, data, read_damp(damp, self.shape[1]), read_tol(tol), device)
+        return QR(self, data, read_damp(damp, self.shape[1]), read_tol(tol), device, home_of(data))
 
     def __repr__(self) -> str:
         return f"<Analysis of a {self.shape[0]} x {self.shape[1]} pattern, {self.nnz_r} entries in R>"
@@ -94,9 +97,10 @@ class QR:
         damp: Array | None,
         tol: float | None,
         device: str | None,
+        home: Home | None,
         solves: int = 1,
     ) -> None:
-        place = choose(device, _gpu_is_faster(analysis._structure.form(damp), data, solves))
+        place = place_for(home, device, _gpu_is_faster(analysis._structure.form(damp), data, solves))
         self._place = place[0], _core.qr_ordinal(place)  # the current device may change
         self._tol, self._closed = tol, False
         self._lock = threading.RLock()
@@ -153,14 +157,14 @@ class QR:
 
         Raises `SingularMatrixError` where the rank is not full.
         """
-        return self._current().solve(b, trans=parse_trans(trans), vector=vector).x
+        return deliver(self._current().solve(b, trans=parse_trans(trans), vector=vector).x)
 
     def lstsq(self, b: Any, *, min_norm: bool = True, vector: bool = False) -> LstsqResult:
         """The least-squares solution for any rank: the shortest one, or else a cheaper one."""
         problem = self._current()
         x, residual_norm = problem.solve(b, vector=vector, min_norm=bool(min_norm))
         ranks = problem.ranks(warn=False, like=x.dtype)
-        return LstsqResult(x, residual_norm, ranks if ranks.ndim else int(ranks))
+        return LstsqResult(deliver(x), residual_norm, ranks if ranks.ndim else int(ranks))
 
     def refactor(self, values: Any, *, damp: ArrayLike | None = None, reanalyze: bool = True) -> None:
         """Factors new values, given as to `Analysis.factor`. The damping stays unless `damp` is given.
@@ -172,6 +176,7 @@ class QR:
             analysis = self._analysis
             damping = self._damp if damp is None else read_damp(damp, analysis.shape[1])
             structure, data = analysis._structure.read(values, reanalyze=reanalyze)
+            require_reachable(data, "values", self._place)
             self._factor(analysis if structure is analysis._structure else Analysis(structure), data, damping)
 
     def close(self) -> None:

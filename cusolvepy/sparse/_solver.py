@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import structural_rank
 
 from cusolvepy._arrays import Array
+from cusolvepy._device_array import home_of, on_host
 from cusolvepy._devices import Place
 from cusolvepy._findings import Indices, SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._engine import Factors, Mode, Solution, Tree
@@ -74,7 +75,7 @@ class Solver:
         self._smallest[hopeless] = 0
 
     def _is_structurally_singular(self, item: int) -> bool:
-        pattern = self.tree.matrix(self.values[item] != 0).copy()
+        pattern = self.tree.matrix(on_host(self.values[item]) != 0).copy()
         pattern.eliminate_zeros()
         if pattern.nnz < 2**31:  # SciPy's graph routines take no wider indices
             pattern.indices, pattern.indptr = (
@@ -100,7 +101,7 @@ class Solver:
         for item in items:
             if item not in self._revealed:
                 self._revealed[item] = Revealed(
-                    self.tree.for_damping(), self._place, self.values[item], self._damp, self._tol
+                    self.tree.for_damping(), self._place, on_host(self.values[item]), self._damp, self._tol
                 )
         return {item: self._revealed[item] for item in items}
 
@@ -132,7 +133,9 @@ class Solver:
     def _apply(self, mode: Mode, b: Array, trusted: Array) -> Solution:
         """Solves for every item, and warns of the trusted ones whose equations are not met."""
         if self.factors is None or not trusted.any():
-            x = np.empty((len(b), self.tree.shape[mode != Mode.SHORTEST], b.shape[2]), b.dtype)
+            x = np.empty(
+                (len(b), self.tree.shape[mode != Mode.SHORTEST], b.shape[2]), b.dtype, like=home_of(b)
+            )
             return Solution(x, *np.zeros((2, len(b), b.shape[2])))
         consistent = self._damp is None and (
             mode == Mode.SHORTEST or self.tree.shape[0] == self.tree.shape[1]
@@ -143,7 +146,7 @@ class Solver:
         if poor.any() and self._square and self.factors is not self._equilibrated:
             second = self._equilibrate().apply(mode, b)
             better = poor & (second.backward_error < np.nan_to_num(result.backward_error, nan=np.inf))
-            np.copyto(result.x, second.x, where=better[:, None])
+            result.x.swapaxes(1, 2)[better] = second.x.swapaxes(1, 2)[better]
             for own, other in zip(result[1:], second[1:], strict=True):
                 np.copyto(own, other, where=better)
             poor &= ~(result.backward_error <= limit)
@@ -180,12 +183,11 @@ class Solver:
         x, _, norms = self._apply(mode, b, trusted)
         lost = np.zeros(len(b), bool)
         for item, one in revealed.items():
+            given = on_host(b[item])
             with np.errstate(all="ignore"):
-                x[item] = one.solve(mode, b[item], min_norm)
-                norms[item] = column_norms(b[item] - one.product(mode, x[item]))
-            lost[item] = not np.isfinite(x[item]).all() or (
-                one.skewed and (min_norm or mode == Mode.SHORTEST)
-            )
+                x[item] = found = one.solve(mode, given, min_norm).astype(b.dtype, copy=False)
+                norms[item] = column_norms(given - one.product(mode, found))
+            lost[item] = not np.isfinite(found).all() or (one.skewed and (min_norm or mode == Mode.SHORTEST))
         if lost.any():
             cause = "it overflowed, or the null space is too ill-conditioned to take out"
             warn_ill_conditioned(*self._about(lost, f"the solution may not be accurate: {cause}"))

@@ -4,10 +4,11 @@
 
 #include "base/dtype.h"
 
-/* Strides count bytes. On the host they may be negative, zero or unaligned. */
+/* Strides count bytes. In a caller's array they may be negative or zero, and on the host unaligned. */
 typedef struct {
     char *data;
     cs_dtype dtype;
+    bool on_device; /* marks a caller's array that is there already: see staging.h */
     int64_t count, rows, cols;
     int64_t item_stride, row_stride, col_stride;
 } cs_view;
@@ -15,7 +16,8 @@ typedef struct {
 /* Column-major matrices, one after another with no gaps. */
 static inline cs_view cs_view_packed(void *data, cs_dtype dtype, int64_t count, int64_t rows, int64_t cols) {
     const int64_t size = cs_dtype_size(dtype), column = cs_size_mul(size, rows);
-    const cs_view view = {(char *)data, dtype, count, rows, cols, cs_size_mul(column, cols), size, column};
+    const cs_view view = {(char *)data, dtype, false, count, rows, cols, cs_size_mul(column, cols),
+                          size,         column};
     return view;
 }
 

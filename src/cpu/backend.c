@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "cpu/cpu.h"
+#include "device/convert.h"
 
 struct cs_event {
     char unused;
@@ -118,6 +119,14 @@ static cs_status copy(cs_queue *queue, const cs_view *to, const cs_view *from, c
     return CS_OK;
 }
 
+static cs_status convert(cs_queue *queue, const cs_convert_args *args, cs_error *err) {
+    for (int64_t item = 0; item < args->to.count; item++)
+        for (int64_t col = 0; col < args->to.cols; col++)
+            for (int64_t row = 0; row < args->to.rows; row++)
+                cs_convert_one(args, item, row, col);
+    return CS_OK;
+}
+
 static const cs_backend backend = {
     .on_host = true,
     .device_count = device_count,
@@ -139,6 +148,7 @@ static const cs_backend backend = {
     .transfer = transfer,
     .zero = zero,
     .copy = copy,
+    .convert = convert,
     .dense = &cs_cpu_dense_ops,
     .blocked = &cs_cpu_blocked_ops,
     .sparse = &cs_cpu_sparse_ops,

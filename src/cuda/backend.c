@@ -204,6 +204,7 @@ static const cs_backend backend = {
     .transfer = transfer,
     .zero = zero,
     .copy = cs_cuda_copy,
+    .convert = cs_cuda_convert,
     .dense = &cs_cuda_dense_ops,
     .blocked = &cs_cuda_blocked_ops,
     .sparse = &cs_cuda_sparse_ops,

@@ -72,6 +72,9 @@ cs_status cs_cuda_await_stream(cudaStream_t stream, cs_error *err);
 /* copy.cu */
 cs_status cs_cuda_copy(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err);
 
+/* convert.cu */
+cs_status cs_cuda_convert(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
+
 /* cusolver_dn.c: the typed routines by dtype. They do not wait. */
 cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements,
                                  cs_error *err);

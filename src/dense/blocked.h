@@ -10,9 +10,8 @@ typedef struct {
 } cs_blocking;
 
 typedef struct {
-    cs_view a; /* on the device */
-    cs_view
-        source; /* on the host, to be uploaded while the work goes on; with no data, `a` is there already */
+    cs_view a;      /* on the device */
+    cs_view source; /* the caller's, to be uploaded as the work goes on. With no data, `a` is ready */
     int32_t *pivots;
     cs_report *report; /* gets CS_NORM */
     void *workspace;

@@ -39,7 +39,8 @@ typedef struct {
     int64_t count, capacity;
 } cs_findings;
 
-/* A stage runs if its view has data. Views are on the host, not empty, and have one count. */
+/* A stage runs if its view has data. Views are the caller's (see staging.h), not empty, and have one count.
+ */
 typedef struct {
     cs_dtype dtype; /* of the arithmetic; the inputs may be its single-precision kin */
 

@@ -18,11 +18,12 @@
 #include "device/dense_ops.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
-enum { CS_PLUGIN_VERSION = 1 };
+enum { CS_PLUGIN_VERSION = 2 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
 typedef struct cs_event cs_event;
 struct cs_workers;
+struct cs_convert_args;
 
 typedef struct {
     char name[256];
@@ -78,6 +79,8 @@ typedef struct cs_backend {
     cs_status (*zero)(cs_queue *queue, void *to, int64_t bytes, cs_error *err);
     /* cs_view_copy, between device views. */
     cs_status (*copy)(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err);
+    /* See convert.h. */
+    cs_status (*convert)(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
 
     const cs_dense_ops *dense;
     const cs_blocked_ops *blocked;

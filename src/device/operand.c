@@ -27,6 +27,22 @@ cs_status cs_check_stream(const char *name, uintptr_t stream, cs_error *err) {
     return CS_FAIL(err, CS_BAD_VALUE, "%s: 0x%" PRIxPTR " is not a CUDA stream", name, stream);
 }
 
+static cs_status await_writer(cs_context *context, const cs_operand *operand, cs_error *err) {
+    if (!operand->stream)
+        return CS_OK;
+    CS_CHECK(cs_check_stream(operand->name, operand->stream, err));
+    return context->device->plugin->vendor->await_stream(operand->stream, err);
+}
+
+static cs_status check_context(const cs_operand *operand, const cs_location *where, cs_error *err) {
+    if (where->on_device)
+        return CS_OK;
+    return CS_FAIL(err, CS_BAD_VALUE,
+                   "%s belongs to another CUDA context; allocate it in the primary one (in PyCUDA, import "
+                   "pycuda.autoprimaryctx)",
+                   operand->name);
+}
+
 static cs_status check_place(cs_context *context, const cs_operand *operand, int64_t *room, cs_error *err) {
     cs_location where;
     const int ordinal = context->device->ordinal;
@@ -42,12 +58,7 @@ static cs_status check_place(cs_context *context, const cs_operand *operand, int
     if (where.ordinal != ordinal)
         return CS_FAIL(err, CS_BAD_VALUE, "%s is on cuda:%d, but the handle is on cuda:%d", operand->name,
                        where.ordinal, ordinal);
-    if (!where.on_device)
-        return CS_FAIL(
-            err, CS_BAD_VALUE,
-            "%s belongs to another CUDA context; allocate it in the primary one (in PyCUDA, import "
-            "pycuda.autoprimaryctx)",
-            operand->name);
+    CS_CHECK(check_context(operand, &where, err));
     *room = operand->bytes == CS_UNKNOWN ? where.bytes : cs_min(operand->bytes, where.bytes);
     return CS_OK;
 }
@@ -71,10 +82,28 @@ cs_status cs_check_operand(cs_context *context, cs_operand *operand, cs_dtype dt
         return CS_FAIL(err, CS_BAD_VALUE,
                        "%s is too small: it holds %" PRId64 " elements of %s, and %" PRId64 " are needed",
                        name, room / size, cs_dtype_name(dtype), elements);
-    if (!operand->stream)
-        return CS_OK;
-    CS_CHECK(cs_check_stream(name, operand->stream, err));
-    return context->device->plugin->vendor->await_stream(operand->stream, err);
+    return await_writer(context, operand, err);
+}
+
+cs_status cs_check_span(cs_context *context, const cs_operand *operand, int *ordinal, cs_error *err) {
+    *ordinal = context->device->ordinal;
+    for (int64_t covered = 0; covered < operand->bytes;) {
+        const void *address = (const void *)((uintptr_t)operand->address + (uintptr_t)covered);
+        cs_location where;
+        CS_CHECK(context->device->plugin->vendor->locate(address, &where, err));
+        if (covered == 0 && where.ordinal >= 0 && where.ordinal != *ordinal) {
+            *ordinal = where.ordinal;
+            return CS_OK;
+        }
+        if (where.ordinal != *ordinal || where.bytes <= 0)
+            return CS_FAIL(err, CS_BAD_VALUE,
+                           "%s says that it is on a GPU, but %p is not device memory: it has been freed, or "
+                           "its shape or strides are wrong",
+                           operand->name, address);
+        CS_CHECK(check_context(operand, &where, err));
+        covered += where.bytes;
+    }
+    return await_writer(context, operand, err);
 }
 
 cs_status cs_check_matrix(cs_context *context, cs_operand *operand, cs_dtype dtype, int rows, int cols,

@@ -157,6 +157,7 @@ cs_status cs_buffer_create(cs_device *device, int64_t bytes, cs_buffer **out, cs
     buffer->device = cs_device_retain(device);
     buffer->data = buffer->block->data;
     buffer->bytes = bytes;
+    buffer->exposed = false;
     atomic_init(&buffer->references, 1);
     *out = buffer;
     return CS_OK;
@@ -170,7 +171,14 @@ cs_buffer *cs_buffer_retain(cs_buffer *buffer) {
 void cs_buffer_release(cs_buffer *buffer) {
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) != 1)
         return;
-    cs_pool_give(buffer->device, buffer->block);
+    if (buffer->exposed) {
+        cs_lock();
+        buffer->device->pool.used_bytes -= buffer->block->bytes;
+        cs_unlock();
+        free_blocks(buffer->device, buffer->block);
+    } else {
+        cs_pool_give(buffer->device, buffer->block);
+    }
     cs_device_release(buffer->device);
     cs_free(buffer);
 }

@@ -9,6 +9,8 @@ typedef struct {
     cs_device *device;
     void *data;
     int64_t bytes;
+    /* Another library's streams may use it. It is freed, which waits for them, and never cached. */
+    bool exposed;
 
     cs_block *block;
     atomic_int references;

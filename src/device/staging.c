@@ -175,7 +175,9 @@ static cs_status run_move(move *job, cs_queue *queue, cs_error *err) {
 
 cs_status cs_upload_beside(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_aside aside,
                            cs_error *err) {
-    if (cs_view_elements(&host) == 0)
+    if (host.on_device)
+        CS_CHECK(context->backend->copy(queue, &device, &host, err));
+    if (host.on_device || cs_view_elements(&host) == 0)
         return aside.run ? aside.run(aside.arg, err) : CS_OK;
     move job = {
         .context = context, .direction = CS_TO_DEVICE, .host = host, .device = device, .aside = aside};
@@ -187,7 +189,9 @@ cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_vie
 }
 
 cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err) {
-    if (cs_view_elements(&host) == 0)
+    if (host.on_device)
+        CS_CHECK(context->backend->copy(queue, &host, &device, err));
+    if (host.on_device || cs_view_elements(&host) == 0)
         return context->backend->drain(queue, err);
     move job = {.context = context, .direction = CS_TO_HOST, .host = host, .device = device};
     return run_move(&job, queue, err);

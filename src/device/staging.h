@@ -1,6 +1,9 @@
 /* Moving views between ordinary host memory and the device, on several threads, through small pinned chunks.
  *
- * The two views have one shape and any strides. An upload may widen single precision. */
+ * The two views have one shape and any strides. An upload may widen single precision.
+ *
+ * A `host` view that is marked `on_device` is copied there, and crosses no link. An upload then reads it only
+ * when the queue gets that far, so it must last until the call ends. */
 #ifndef CS_DEVICE_STAGING_H
 #define CS_DEVICE_STAGING_H
 

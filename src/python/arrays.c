@@ -28,7 +28,8 @@ static cs_view view_of(const Py_buffer *buffer, cs_dtype dtype) {
         strides[first + axis] = buffer->strides ? buffer->strides[axis] : packed; /* ctypes gives none */
         packed = cs_size_mul(packed, buffer->shape[axis]);
     }
-    return (cs_view){buffer->buf, dtype, shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+    return (cs_view){buffer->buf, dtype,      false,      shape[0],  shape[1],
+                     shape[2],    strides[0], strides[1], strides[2]};
 }
 
 int cs_py_borrow(cs_py_arrays *arrays, PyObject *object, const char *name, bool writable, cs_view *view) {
@@ -62,6 +63,39 @@ int cs_py_borrow(cs_py_arrays *arrays, PyObject *object, const char *name, bool 
     else
         *view = view_of(buffer, (cs_dtype)dtype);
     return PyErr_Occurred() ? -1 : 0;
+}
+
+int cs_py_to_device_view(PyObject *numbers, void *out) {
+    unsigned long long address;
+    int dtype;
+    long long shape[3], strides[3];
+    if (!PyArg_Parse(numbers, "(Ki(LLL)(LLL))", &address, &dtype, &shape[0], &shape[1], &shape[2],
+                     &strides[0], &strides[1], &strides[2]))
+        return 0;
+    if (dtype < 0 || dtype >= CS_DTYPES) {
+        PyErr_Format(PyExc_ValueError, "%d is not a dtype", dtype);
+        return 0;
+    }
+    *(cs_view *)out = (cs_view){(char *)(uintptr_t)address,
+                                (cs_dtype)dtype,
+                                true,
+                                shape[0],
+                                shape[1],
+                                shape[2],
+                                strides[0],
+                                strides[1],
+                                strides[2]};
+    return 1;
+}
+
+int cs_py_borrow_anywhere(cs_py_arrays *arrays, PyObject *object, const char *name, bool writable,
+                          cs_view *view) {
+    if (!object || object == Py_None || PyObject_CheckBuffer(object))
+        return cs_py_borrow(arrays, object, name, writable, view);
+    PyObject *numbers = PyObject_GetAttrString(object, "core_view");
+    const bool understood = numbers && cs_py_to_device_view(numbers, view);
+    Py_XDECREF(numbers);
+    return understood ? 0 : -1;
 }
 
 int cs_py_borrow_vector(cs_py_arrays *arrays, PyObject *object, const char *name, bool writable,

@@ -59,6 +59,11 @@ int cs_py_borrow(cs_py_arrays *arrays, PyObject *object, const char *name, bool 
 /* The same, for an aligned vector of `dtype` with no gaps. */
 int cs_py_borrow_vector(cs_py_arrays *arrays, PyObject *object, const char *name, bool writable,
                         cs_dtype dtype, cs_view *view);
+/* The same as cs_py_borrow, but it also takes a DeviceArray: for a view that only staging.h will touch. */
+int cs_py_borrow_anywhere(cs_py_arrays *arrays, PyObject *object, const char *name, bool writable,
+                          cs_view *view);
+/* For "O&": (address, dtype, shape, strides), into a cs_view. */
+int cs_py_to_device_view(PyObject *numbers, void *view);
 void cs_py_return_arrays(cs_py_arrays *arrays);
 
 /* memory_type.c and handle_type.c. Each gives a new reference, so that another thread's close() cannot free
@@ -76,6 +81,8 @@ int cs_py_add_memory(PyObject *module);
 int cs_py_add_handle(PyObject *module);
 int cs_py_add_devices(PyObject *module);
 int cs_py_add_libraries(PyObject *module);
+int cs_py_add_device_arrays(PyObject *module);
+int cs_py_add_dlpack(PyObject *module);
 int cs_py_add_dense(PyObject *module);
 int cs_py_add_vendor(PyObject *module);
 int cs_py_add_pattern(PyObject *module);

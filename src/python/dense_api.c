@@ -102,7 +102,7 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
                               &job.given_norms, &job.x,         &job.factors_out,
                               &job.pivots_out,  &job.norms_out, &job.determinants_out};
     for (int i = 0; i < ARRAYS; i++)
-        if (cs_py_borrow(&arrays, given[i], "an array", i >= X, views[i]) < 0)
+        if (cs_py_borrow_anywhere(&arrays, given[i], "an array", i >= X, views[i]) < 0)
             goto done;
     if (resident != Py_None && hold_resident(state, resident, &buffer, &job.resident) < 0)
         goto done;

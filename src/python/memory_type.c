@@ -1,4 +1,4 @@
-/* _core.Memory: one reference to a block of device memory, behind LU and DeviceBuffer. */
+/* _core.Memory: one reference to a block of device memory, behind LU, DeviceBuffer and DeviceArray. */
 #include "python/core.h"
 
 #include "device/staging.h"
@@ -79,6 +79,12 @@ static PyObject *memory_share(PyObject *self, PyObject *unused) {
     return buffer ? wrap(Py_TYPE(self), buffer) : NULL;
 }
 
+static PyObject *memory_expose(PyObject *self, PyObject *unused) {
+    if (((memory *)self)->buffer)
+        ((memory *)self)->buffer->exposed = true;
+    Py_RETURN_NONE;
+}
+
 typedef struct {
     cs_buffer *buffer;
     cs_view host;
@@ -146,6 +152,7 @@ static PyObject *element_type(PyObject *module, PyObject *array) {
 static PyMethodDef methods[] = {
     {"close", memory_close, METH_NOARGS, "Drop this reference."},
     {"share", memory_share, METH_NOARGS, "Another reference to the same memory."},
+    {"expose", memory_expose, METH_NOARGS, "Say that streams other than ours may use the memory."},
     {"upload", memory_upload, METH_O, "Fill the start of the memory from an array, in column-major order."},
     {"download", memory_download, METH_O,
      "Fill an array from the start of the memory, in column-major order."},

@@ -186,7 +186,8 @@ static PyObject *qr_factor(PyObject *module, PyObject *args) {
         place.device = job.resident->buffer->device;
     cs_py_arrays arrays = {0};
     cs_view smallest;
-    if (job.plan && !PyErr_Occurred() && cs_py_borrow(&arrays, values, "values", false, &job.values) == 0 &&
+    if (job.plan && !PyErr_Occurred() &&
+        cs_py_borrow_anywhere(&arrays, values, "values", false, &job.values) == 0 &&
         cs_py_borrow(&arrays, damp, "damp", false, &job.damp) == 0 &&
         cs_py_borrow(&arrays, left, "left", true, &job.left) == 0 &&
         cs_py_borrow_vector(&arrays, smallest_object, "smallest", true, CS_FLOAT64, &smallest) == 0 &&
@@ -230,8 +231,8 @@ static PyObject *qr_solve(PyObject *module, PyObject *args) {
     const int64_t sought = mode == CS_QR_SHORTEST ? matrix->rows : matrix->cols;
     cs_py_arrays arrays = {0};
     cs_view errors, norms;
-    if (cs_py_borrow(&arrays, b, "b", false, &job.b) == 0 &&
-        cs_py_borrow(&arrays, x, "x", true, &job.x) == 0 &&
+    if (cs_py_borrow_anywhere(&arrays, b, "b", false, &job.b) == 0 &&
+        cs_py_borrow_anywhere(&arrays, x, "x", true, &job.x) == 0 &&
         cs_py_borrow_vector(&arrays, errors_object, "errors", true, CS_FLOAT64, &errors) == 0 &&
         cs_py_borrow_vector(&arrays, norms_object, "norms", true, CS_FLOAT64, &norms) == 0 &&
         expect(has_shape(&job.b, job.qr->dtype, items, given, job.b.cols), "b") == 0 &&

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const cs_plan *plan;
     const cs_resident *resident; /* that plan on this device, or NULL */
-    cs_view values;              /* on the host: one column for each item */
+    cs_view values;              /* the caller's: one column for each item */
     cs_view damp;                /* likewise, for a damped plan */
     int sweeps;                  /* of row and column scaling; 0 scales columns only */
     double tol;                  /* for dead columns, in a damped plan; negative to keep all */
@@ -50,7 +50,7 @@ typedef enum {
 typedef struct {
     const cs_qr *qr;
     cs_qr_mode mode;
-    cs_view b, x; /* on the host, without the damping rows */
+    cs_view b, x; /* the caller's, without the damping rows */
     /* Results for the first two modes, on the host, by item and then by column of b. */
     double *backward_error, *residual_norm;
 } cs_qr_solve_job;

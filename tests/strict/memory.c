@@ -125,15 +125,21 @@ void *strict_reach(const void *address, int64_t bytes) {
     return host_side((uintptr_t)address);
 }
 
-cs_view strict_reach_view(cs_view view) {
-    const int64_t size = cs_dtype_size(view.dtype);
+cs_view strict_reach_span(cs_view view, int64_t size, int64_t least, int64_t most) {
+    const int64_t extents[] = {(view.count - 1) * view.item_stride, (view.rows - 1) * view.row_stride,
+                               (view.cols - 1) * view.col_stride};
     if (cs_view_elements(&view) == 0)
         return view;
     if (((uintptr_t)view.data | (uintptr_t)(view.item_stride | view.row_stride | view.col_stride)) %
         (uintptr_t)size)
         strict_breach("the view at %p is not aligned", (void *)view.data);
-    const int64_t last = (view.count - 1) * view.item_stride + (view.rows - 1) * view.row_stride +
-                         (view.cols - 1) * view.col_stride;
-    view.data = strict_reach(view.data, last + size);
+    for (int axis = 0; axis < 3; axis++)
+        *(extents[axis] < 0 ? &least : &most) += extents[axis];
+    strict_reach(view.data + least, most - least + size);
+    view.data = host_side((uintptr_t)view.data);
     return view;
+}
+
+cs_view strict_reach_view(cs_view view) {
+    return strict_reach_span(view, cs_dtype_size(view.dtype), 0, 0);
 }

@@ -23,10 +23,11 @@ static int64_t *field(const char *name) {
     const struct {
         const char *name;
         int64_t *value;
-    } fields[] = {FIELD(seed),        FIELD(capacity),     FIELD(countdown),  FIELD(blocks),
-                  FIELD(queues),      FIELD(events),       FIELD(handles),    FIELD(bytes),
-                  FIELD(peak_bytes),  FIELD(uploaded),     FIELD(downloaded), FIELD(factored),
-                  FIELD(singularity), FIELD(vendor_status)};
+    } fields[] = {FIELD(seed),        FIELD(capacity),      FIELD(countdown),   FIELD(blocks),
+                  FIELD(queues),      FIELD(events),        FIELD(handles),     FIELD(bytes),
+                  FIELD(peak_bytes),  FIELD(uploaded),      FIELD(downloaded),  FIELD(factored),
+                  FIELD(singularity), FIELD(vendor_status), FIELD(late_stream), FIELD(late_to),
+                  FIELD(late_from),   FIELD(late_bytes)};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         if (!strcmp(name, fields[i].name))
             return fields[i].value;

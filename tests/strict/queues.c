@@ -248,6 +248,7 @@ const cs_backend strict_backend = {
     .transfer = transfer,
     .zero = zero,
     .copy = copy,
+    .convert = strict_convert,
     .dense = &strict_dense_ops,
     .blocked = &strict_blocked_ops,
     .sparse = &strict_sparse_ops,

@@ -22,6 +22,8 @@ typedef struct {
     int64_t bytes, peak_bytes, uploaded, downloaded, factored;
     int64_t singularity;   /* what csrlsvqr reports */
     int64_t vendor_status; /* if not 0, the next vendor routine fails with it */
+    /* Another library's copy between host addresses, which is made when its stream is waited for. */
+    int64_t late_stream, late_to, late_from, late_bytes;
     char breach[256];
     char log[STRICT_LOG_BYTES]; /* the vendor's calls, one a line */
 } strict_state;
@@ -61,9 +63,14 @@ void strict_reset_memory(void);
  * outside a live allocation is a breach, after which no more work runs. */
 void *strict_reach(const void *address, int64_t bytes);
 cs_view strict_reach_view(cs_view view);
+/* The same, for elements of `size` bytes, to whose addresses `least` to `most` may be added. */
+cs_view strict_reach_span(cs_view view, int64_t size, int64_t least, int64_t most);
 static inline bool strict_sound(void) {
     return !strict.breach[0];
 }
+
+/* convert.c */
+cs_status strict_convert(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
 
 /* queues.c. `run` gets its own copy of the record and a queue of the CPU backend. It turns the record's
  * addresses into host ones and, if strict_sound(), does the work. */

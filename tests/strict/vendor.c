@@ -75,6 +75,12 @@ static cs_status set_index_base(cs_handle *descriptor, int base, cs_error *err) 
 static cs_status await_stream(uintptr_t stream, cs_error *err) {
     if (stream)
         note("await_stream %zu\n", (size_t)stream);
+    strict_lock();
+    if (stream && stream == (uintptr_t)strict.late_stream) {
+        memcpy((void *)strict.late_to, (void *)strict.late_from, (size_t)strict.late_bytes);
+        strict.late_stream = 0;
+    }
+    strict_unlock();
     return strict_call("await_stream", err);
 }
 

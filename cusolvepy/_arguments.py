@@ -1,0 +1,80 @@
+"""Reading the arrays that callers pass, on the host or a GPU, and where a call on them must run."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array
+from ._device_array import DeviceArray, Home
+from ._devices import Place, choose, name_of
+from ._exchange import borrow, is_on_gpu
+
+
+def as_array(value: Any, name: str) -> Any:
+    """An ndarray, or a `DeviceArray` that stands in for one."""
+    if type(value) is np.ndarray or type(value) is DeviceArray:
+        return value
+    sparse, masked = sys.modules.get("scipy.sparse"), sys.modules.get("numpy.ma")
+    if sparse and sparse.issparse(value):
+        raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.toarray()")
+    if masked and masked.is_masked(value):
+        raise ValueError(f"{name} has masked entries, which a solve cannot leave out")
+    if type(value).__module__.startswith("cupyx.scipy.sparse"):
+        raise TypeError(
+            f"{name} is a sparse matrix on a GPU, but patterns are read on the host: pass {name}.get()"
+        )
+    if getattr(value, "requires_grad", False) is True:
+        raise ValueError(
+            f"{name} requires a gradient, which cusolvepy does not compute: pass {name}.detach()"
+        )
+    if hasattr(value, "is_deleted") and value.is_deleted() is True:  # JAX's
+        raise ValueError(f"{name} has been deleted, or donated to another call")
+    try:
+        return borrow(value, name) if is_on_gpu(value) else np.asarray(value)
+    except BufferError as error:
+        raise TypeError(f"{name} cannot be read as a strided array on one device: {error}") from None
+
+
+def _where(array: Array) -> str:
+    return f"on cuda:{array.home.place[1]}" if isinstance(array, DeviceArray) else "on the host"
+
+
+def common_home(**arrays: Any) -> Home | None:
+    """That of the last array that is given. All must be on the host, or all on one GPU."""
+    for array in arrays.values():
+        if type(array) is DeviceArray:
+            break
+    else:
+        return None
+    given = {name: array for name, array in arrays.items() if array is not None}
+    if len(set(map(_where, given.values()))) > 1:
+        places = " and ".join(f"{name} is {_where(array)}" for name, array in given.items())
+        raise ValueError(f"{places}: move them to one device")
+    home: Home = given.popitem()[1].home
+    return home
+
+
+def require_device(device: str | None, actual: str, subject: str) -> None:
+    """A `device` argument must not contradict where something already is."""
+    if device not in (None, "auto", actual, actual.partition(":")[0]):
+        raise ValueError(f"{subject} on {actual}, so the call cannot run on device={device!r}")
+
+
+def place_for(home: Home | None, device: str | None, gpu_is_faster: bool) -> Place:
+    """GPU arrays stay on their GPU, and for host arrays `device` chooses."""
+    if home is None:
+        return choose(device, gpu_is_faster)
+    require_device(device, f"cuda:{home.place[1]}", "the arrays are")
+    return home.place
+
+
+def require_reachable(array: Array, name: str, place: Place) -> None:
+    """Factors at `place` take host arrays, and those on their own GPU."""
+    if isinstance(array, DeviceArray) and array.home.place != place:
+        raise ValueError(
+            f"{name} is {_where(array)}, but the factors are on {name_of(place, place[1])}: "
+            f'move {name}, or factor with device="cuda:{array.home.place[1]}"'
+        )
