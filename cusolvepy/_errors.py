@@ -6,10 +6,12 @@ import os
 import sys
 import warnings
 
+from ._pickling import VersionedError
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
-class CUDAError(RuntimeError):
+class CUDAError(VersionedError, RuntimeError):
     """CUDA or one of its libraries failed.
 
     `status` is the vendor's number for the failure, `name` its name and `function` the routine that failed.

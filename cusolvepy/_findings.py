@@ -8,6 +8,7 @@ import numpy as np
 
 from ._arrays import Array, DType
 from ._errors import warn
+from ._pickling import VersionedError
 
 # cs_finding in src/dense/dense.h.
 _RECORD = np.dtype(
@@ -25,7 +26,7 @@ _MOST_NAMED = 5
 Indices = tuple[Array, ...]
 
 
-class SingularMatrixError(np.linalg.LinAlgError):
+class SingularMatrixError(VersionedError, np.linalg.LinAlgError):
     """A matrix is singular. For a stack, `indices` says which are, as `numpy.nonzero` would."""
 
     __module__ = "cusolvepy"
@@ -102,6 +103,16 @@ class Findings:
             f"each of {count} matrices (at indices {names}{', ...' if count > _MOST_NAMED else ''})",
             indices,
         )
+
+    def summary(self) -> str:
+        groups = {
+            "not finite": self.nonfinite,
+            "singular": self.singular,
+            "ill-conditioned": self.ill_conditioned,
+        }
+        counts = {name: np.count_nonzero(self.mask(records)) for name, records in groups.items()}
+        found = [f"{count:,} {name}" if self.stack else name for name, count in counts.items() if count]
+        return ", ".join(found) or "full"
 
     def require_finite(self, name: str = "a") -> None:
         if len(self.nonfinite):

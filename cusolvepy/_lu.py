@@ -6,20 +6,25 @@ import math
 import operator
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _jobs, _rescue
 from ._arguments import as_array, require_reachable
-from ._arrays import CODES, Array, DType, parse_trans, real_dtype
+from ._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
 from ._device_array import Home, home_of
-from ._devices import Place, name_of
+from ._devices import Place, choose, name_of
+from ._display import card, shape_text, size_text
 from ._exchange import deliver
 from ._findings import Findings, check_on_singular
 from ._jobs import SlogdetResult
+from ._pickling import opened, sealed
 from ._system import System, fill_nan, flat
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
 
 
 @Sequence.register
@@ -65,12 +70,13 @@ class LU:
         return self
 
     @classmethod
-    def _factor(cls, place: Place, a: Array, dtype: DType, method: int) -> Self:
+    def _factor(cls, place: Place, a: Array, dtype: DType, method: int, **given: Array) -> Self:
+        """With `pivots` and `norms` given, `a` holds factors."""
         size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
         self = cls._make(place, home_of(a), _core.Memory(place, size), a.shape, dtype, method)
         check = _jobs.SCREEN if a.shape[-1] == a.shape[-2] else _jobs.SKIP
         try:
-            self._findings = Findings(self._run(dtype, check, a=flat(a)), dtype, a.shape[:-2])
+            self._findings = Findings(self._run(dtype, check, a=flat(a), **given), dtype, a.shape[:-2])
         except BaseException:
             self.close()  # a traceback kept by a notebook must not keep the memory
             raise
@@ -210,12 +216,19 @@ class LU:
         position = 0
         for i, length in zip(indices, lengths, strict=True):
             position = position * length + operator.index(i) % length
-        one = self._make(
-            self._place, self._home, self._memory.share(), self._shape[-2:], self._dtype, self._method
-        )
-        one._span = (self._span[0], self._span[1] + position)
-        one._findings = self._findings.of_item(position)
-        return one
+        return self._sharing(self._shape[-2:], position, self._findings.of_item(position))
+
+    def _sharing(self, shape: tuple[int, ...], first: int, findings: Findings) -> Self:
+        part = self._make(self._place, self._home, self._memory.share(), shape, self._dtype, self._method)
+        part._span, part._findings = (self._span[0], self._span[1] + first), findings
+        return part
+
+    def aslinearoperator(self) -> LinearOperator[Any]:
+        """The inverse as a SciPy operator, for `M` in `gmres` or `OPinv` in `eigs`."""
+        from ._operator import Inverse
+
+        self._require_square("an inverse")
+        return Inverse(self)
 
     def _download(self, home: Home | None) -> tuple[Array, Array]:
         factors, pivots = _jobs.room_for_pair(self._shape, self._dtype, home)
@@ -254,9 +267,38 @@ class LU:
     def __exit__(self, *details: object) -> None:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("an LU cannot be pickled or copied: keep tuple(lu), which lu_solve accepts")
+    def __getstate__(self) -> dict[str, Any]:
+        factors, pivots = self._download(None)
+        norms = np.zeros(self._shape[:-2])
+        self._run(self._dtype, norms_out=norms.reshape(-1, 1, 1))
+        algorithm = "auto" if self._method >= 0 else "cusolver"
+        return sealed(lu=factors, piv=pivots, norm=norms, algorithm=algorithm, on_gpu=self.device != "cpu")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = opened(state, self)
+        factors, method = fields["lu"], _jobs.method_of(fields["algorithm"])
+        dtype, pivots = working_dtype(factors.dtype), _jobs.checked_pivots(fields["piv"], factors.shape)
+        given = {"pivots": flat(pivots), "norms": np.asarray(fields["norm"], float).reshape(-1, 1, 1)}
+        place = choose(None, fields["on_gpu"])
+        vars(self).update(vars(self._factor(place, readable(factors, dtype), dtype, method, **given)))
+
+    def __copy__(self) -> Self:
+        """Factors never change, so a copy shares their memory, as an `item` does."""
+        self._require_open()
+        return self._sharing(self._shape, 0, self._findings)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def _state_text(self) -> str:
+        return "closed" if self._memory.closed else size_text(self.nbytes)
 
     def __repr__(self) -> str:
-        state = "closed" if self._memory.closed else f"{self.nbytes:,} bytes"
-        return f"<LU of shape {self._shape}, {self._dtype}, on {self.device}, {state}>"
+        return f"<LU of shape {self._shape}, {self._dtype}, on {self.device}, {self._state_text()}>"
+
+    def _repr_html_(self) -> str:
+        facts = {"Device": self.device, "Shape": shape_text(self._shape), "Type": self._dtype.name}
+        facts["Memory"] = self._state_text()
+        if self._shape[-1] == self._shape[-2]:  # pivots say nothing sure of a rectangular matrix
+            facts["Rank"] = self._findings.summary()
+        return card("LU", facts)

@@ -21,7 +21,7 @@ def distinct_matrices(a: Array) -> Array:
 
 def flat(a: Array) -> Array:
     """A matrix as it is, and a stack with one axis of items."""
-    return a if a.ndim <= 3 else a.reshape(-1, *a.shape[-2:])
+    return a if a.ndim <= 3 else a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
 
 
 def fill_nan(x: Array, mask: Array) -> None:

@@ -16,6 +16,7 @@ from cusolvepy._devices import Place
 
 _METHODS = ("auto", "amd", "nd", "natural")
 _GIVEN = len(_METHODS)
+_PICTURE_SIDE = 64  # CS_MOST_PICTURE_SIDE
 
 
 class Mode(IntEnum):
@@ -59,7 +60,10 @@ def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[
 
 
 class Tree:
-    """The fronts of a canonical pattern, with its plans, which are made on first use."""
+    """The fronts of a canonical pattern, with its plans, which are made on first use.
+
+    With the `steps` of an earlier tree, it is that tree again, and `ordering` is not run.
+    """
 
     def __init__(
         self,
@@ -70,11 +74,13 @@ class Tree:
         *,
         line: str = "row",
         peel: bool = True,
+        steps: Array | None = None,
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self._line = line  # what the caller calls a row of M
-        method, self.order = _read_ordering(ordering, cols)
+        method, self.order = _read_ordering(ordering if steps is None else steps, cols)
+        peel = peel and isinstance(ordering, str) and ordering != "natural"
         self.handle, self.nnz_r, singletons, self.levels = _core.qr_analyze(
             self.indptr, self.indices, method, peel, self.order
         )
@@ -82,6 +88,17 @@ class Tree:
         self._whole: Tree | None = None
         self.order.flags.writeable = False
         self._plans: dict[bool, Plan] = {}
+
+    def steps(self) -> NDArray[np.int32]:
+        steps = np.empty(self.shape[1], np.int32)
+        _core.qr_steps(self.handle, steps)
+        return steps
+
+    def picture(self) -> Array:
+        """Which squares of a coarse grid over R hold an entry."""
+        lines = np.empty(min(self.shape[1], _PICTURE_SIDE), np.int64)
+        _core.qr_picture(self.handle, lines)
+        return (lines[:, None] >> np.arange(lines.size) & 1).astype(bool)
 
     def for_damping(self) -> Tree:
         """The tree to use with damping or dead columns, which leave no singletons."""

@@ -7,7 +7,7 @@ read out of bounds when the indices are malformed.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -33,8 +33,7 @@ class _Stored(NamedTuple):
     data: NDArray[Any]
 
 
-@dataclass(frozen=True, eq=False)
-class _Arrangement:
+class _Arrangement(NamedTuple):
     """The way from the caller's order of values to the canonical one."""
 
     stored: int
@@ -99,6 +98,29 @@ class Canonical:
         data[slots] = other.data
         return data
 
+    def holds(self, part: Canonical) -> NDArray[np.bool_]:
+        """Marks the entries of `part`, which lies within this pattern."""
+        return np.asarray(self.embed(replace(part, data=np.ones(part.indices.size, bool))))
+
+    def slots(self) -> NDArray[np.int64] | None:
+        """The entry to which each of a plain array's values adds, or -1. None if no such array is taken."""
+        if self._plain_length is None:
+            return None
+        stored, source, first = self._arrangement
+        slots = np.full(self._plain_length, -1)
+        slots[slice(stored) if source is None else source] = (
+            np.arange(stored) if first is None else _expand(np.append(first, stored))
+        )
+        return slots
+
+    def with_slots(self, slots: NDArray[np.int64]) -> Canonical:
+        """The part of this pattern that has those `slots`."""
+        used = slots[: np.count_nonzero(slots >= 0)]
+        if used.size and not 0 <= used.min() <= used.max() < self.indices.size:
+            raise ValueError("the order of the values does not fit the pattern")
+        entries = _Stored(_COO, _expand(self.indptr)[used], self.indices[used], np.zeros(used.size))
+        return replace(_assemble(self.shape, entries, plain=True), _plain_length=slots.size)
+
     def union(self, other: Canonical) -> Canonical:
         """The values of `other` in the union of the two patterns."""
         rows = np.concatenate([_expand(self.indptr), _expand(other.indptr)])
@@ -141,6 +163,11 @@ def _assemble(shape: tuple[int, int], entries: _Stored, *, plain: bool) -> Canon
     return Canonical(
         shape, indptr, indices[:count], arrangement.apply(entries.data), arrangement, plain_length
     )
+
+
+def from_pattern(shape: tuple[int, int], indptr: ArrayLike, indices: ArrayLike) -> Canonical:
+    """A checked CSR pattern of zeros."""
+    return _assemble(shape, _Stored(_CSR, indptr, indices, np.zeros(np.size(indices))), plain=False)
 
 
 def _read_bsr(matrix: Any) -> _Stored:

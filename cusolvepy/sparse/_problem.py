@@ -75,25 +75,31 @@ class Structure:
     """A pattern and its tree. Plain arrays of values follow `first`, if the pattern has grown from that."""
 
     def __init__(
-        self, pattern: Canonical, ordering: str | ArrayLike, *, dense: bool, first: Canonical | None = None
+        self,
+        pattern: Canonical,
+        ordering: str | ArrayLike,
+        *,
+        dense: bool,
+        first: Canonical | None = None,
+        steps: Array | None = None,
     ) -> None:
         self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
-        self._dense, self._first = dense, first
-        self._ordering = ordering if isinstance(ordering, str) else np.array(ordering)
+        self.dense, self.first = dense, first
+        self.ordering = ordering if isinstance(ordering, str) else np.array(ordering)
         rows, cols = pattern.shape
         self._source: Array | None = None
         if rows >= cols:
-            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering)
+            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps)
         else:
             places = np.arange(pattern.indices.size)
             by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
             self._source = by_column.data
-            self.tree = Tree(rows, by_column.indptr, by_column.indices, ordering, line="column")
+            self.tree = Tree(rows, by_column.indptr, by_column.indices, ordering, line="column", steps=steps)
 
     @cached_property
     def _column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
-        ordering = self._ordering if isinstance(self._ordering, str) else "auto"
+        ordering = self.ordering if isinstance(self.ordering, str) else "auto"
         return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering, peel=False)
 
     def form(self, damp: Array | None) -> Form:
@@ -111,7 +117,7 @@ class Structure:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
         if not sp.issparse(values):
             values = as_array(values, "values")
-            if not self._dense or values.shape != self.pattern.shape:
+            if not self.dense or values.shape != self.pattern.shape:
                 return self, require_finite(self._arrange(values), "values")
         structure, data = self._embed(canonical(on_host(values)), reanalyze)
         return structure, np.asarray(data, like=home_of(values))
@@ -124,19 +130,16 @@ class Structure:
         if not reanalyze:
             raise ValueError("values has entries outside the pattern that was analysed")
         union = self.pattern.union(other)
-        return Structure(
-            union, self._ordering, dense=self._dense, first=self._first or self.pattern
-        ), union.data
+        return Structure(union, self.ordering, dense=self.dense, first=self.first or self.pattern), union.data
 
     def _arrange(self, values: Array) -> Array:
-        data = (self._first or self.pattern).arrange(values)
+        data = (self.first or self.pattern).arrange(values)
         if data.ndim > 2:
             raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {values.shape}")
-        if self._first is None:
+        if self.first is None:
             return data
-        present = self.pattern.embed(replace(self._first, data=np.ones(self._first.indices.size, bool)))
         spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype, like=home_of(data))
-        spread.T[present] = data.T
+        spread.T[self.pattern.holds(self.first)] = data.T
         return spread
 
 
@@ -158,7 +161,7 @@ class Problem:
         kept: dict[object, object],
     ) -> None:
         """`kept` carries a plan's tables on the device from one problem to the next."""
-        self.stack, self.dtype = data.shape[:-1], data.dtype
+        self.data, self.stack, self.dtype = data, data.shape[:-1], data.dtype
         self._shape, self._place, self._tol = structure.pattern.shape, place, tol
         self._form = form = structure.form(damp)
         values = data if self.stack else data[None]
@@ -189,7 +192,13 @@ class Problem:
 
     @property
     def nbytes(self) -> int:
-        return sum(solver.nbytes for solver in list(self._solvers.values()))
+        on_gpu = self.data.size * self.dtype.itemsize if home_of(self.data) else 0
+        copies = 1 if self._form.source is None else 2
+        return copies * on_gpu + sum(solver.nbytes for solver in list(self._solvers.values()))
+
+    @property
+    def tree(self) -> Tree:
+        return self._form.tree
 
     def ranks(self, *, warn: bool, like: np.dtype[Any] | None = None) -> Array:
         ranks = self._solver(self._precision(like or self.dtype)).ranks(warn=warn)

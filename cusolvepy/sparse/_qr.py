@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,10 +11,17 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from cusolvepy import _core
 from cusolvepy._arguments import place_for, require_reachable
 from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
-from cusolvepy._device_array import Home, home_of
-from cusolvepy._devices import name_of
+from cusolvepy._device_array import Home, home_of, on_host
+from cusolvepy._devices import Place, choose, name_of
+from cusolvepy._display import card, shape_text, size_text
 from cusolvepy._exchange import deliver
-from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol
+from cusolvepy._pickling import opened, sealed
+from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol, require_finite
+from cusolvepy.sparse._stored import fields_of, structure_from
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
 
 # Seconds, fitted to the public test matrices on an H200 and 16 Xeon cores; an entry is one of Q or R.
 # benchmarks/sparse.py --break-even measures both sides.
@@ -30,6 +37,12 @@ def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
     return cpu > _GPU_FIXED + _GPU_PER_STEP * plan.steps + _GPU_PER_LEVEL * tree.levels
 
 
+def _fill(tree: Tree) -> dict[str, str]:
+    entries = tree.indices.size
+    ratio = f", {tree.nnz_r / entries:.1f} times A's" if entries else ""
+    return {"Entries in A": f"{entries:,}", "Fill": f"{tree.nnz_r:,} entries in R{ratio}"}
+
+
 class LstsqResult(NamedTuple):
     """`residual_norm` is ‖b - Ax‖₂ for each column of b, without the damping term."""
 
@@ -40,6 +53,8 @@ class LstsqResult(NamedTuple):
 
 class Analysis:
     """The ordering and the fronts of a pattern, from `analyze`. It holds no values and nothing on a GPU."""
+
+    __module__ = "cusolvepy.sparse"
 
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
@@ -80,8 +95,20 @@ class Analysis:
         data = self._structure.read(values, reanalyze=False)[1]
         return QR(self, data, read_damp(damp, self.shape[1]), read_tol(tol), device, home_of(data))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return sealed(**fields_of(self._structure))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._structure = structure_from(opened(state, self))
+
     def __repr__(self) -> str:
-        return f"<Analysis of a {self.shape[0]} x {self.shape[1]} pattern, {self.nnz_r} entries in R>"
+        return f"<Analysis of shape {self.shape}, {self.nnz_r:,} entries in R>"
+
+    def _repr_html_(self) -> str:
+        tree = self._structure.tree
+        facts = {"Shape": shape_text(self.shape), **_fill(tree), "Work": f"{self.flops:.2g} flops"}
+        facts["Memory"] = f"{size_text(self.memory())} to factor in float64"
+        return card("Analysis", facts, tree.picture())
 
 
 class QR:
@@ -89,6 +116,8 @@ class QR:
 
     The factors stay on the device until `close`. Threads may share the object.
     """
+
+    __module__ = "cusolvepy.sparse"
 
     def __init__(
         self,
@@ -101,6 +130,11 @@ class QR:
         solves: int = 1,
     ) -> None:
         place = place_for(home, device, _gpu_is_faster(analysis._structure.form(damp), data, solves))
+        self._start(place, analysis, data, damp, tol)
+
+    def _start(
+        self, place: Place, analysis: Analysis, data: Array, damp: Array | None, tol: float | None
+    ) -> None:
         self._place = place[0], _core.qr_ordinal(place)  # the current device may change
         self._tol, self._closed = tol, False
         self._lock = threading.RLock()
@@ -179,6 +213,13 @@ class QR:
             require_reachable(data, "values", self._place)
             self._factor(analysis if structure is analysis._structure else Analysis(structure), data, damping)
 
+    def aslinearoperator(self) -> LinearOperator[Any]:
+        """`solve` as a SciPy operator: the inverse, or the pseudo-inverse. It follows later refactors."""
+        from cusolvepy._operator import Inverse
+
+        self._require_open()
+        return Inverse(self)
+
     def close(self) -> None:
         """Frees the factors, once the solves that are running have ended."""
         with self._lock:
@@ -191,7 +232,46 @@ class QR:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            values = on_host(self._current().data)
+            options = {"damp": self._damp, "tol": self._tol, "on_gpu": self.device != "cpu"}
+            return sealed(analysis=self._analysis, values=values, **options)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = opened(state, self)
+        analysis, values = fields["analysis"], require_finite(np.array(fields["values"]), "values")
+        damp, tol = read_damp(fields["damp"], analysis.shape[1]), read_tol(fields["tol"])
+        if values.shape[-1:] != analysis._structure.pattern.indices.shape:
+            raise ValueError(f"the stored values, of shape {values.shape}, do not fit the stored pattern")
+        values = values.astype(working_dtype(values.dtype), copy=False)
+        self._start(choose(None, fields["on_gpu"]), analysis, values, damp, tol)
+
+    def __copy__(self) -> Self:
+        """Factors never change, so a copy shares them until either is refactored or closed."""
+        twin = object.__new__(type(self))
+        with self._lock:
+            self._require_open()
+            vars(twin).update(vars(self), _lock=threading.RLock(), _kept=dict(self._kept))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def _state_text(self) -> str:
+        if self._problem is None:
+            return "closed" if self._closed else "no factors"
+        return size_text(self.nbytes)
+
     def __repr__(self) -> str:
-        return (
-            f"<QR of shape {self.shape}, {self.dtype}, {'closed' if self._closed else f'on {self.device}'}>"
-        )
+        return f"<QR of shape {self.shape}, {self.dtype}, on {self.device}, {self._state_text()}>"
+
+    def _repr_html_(self) -> str:
+        problem = self._problem
+        facts = {"Device": self.device, "Shape": shape_text(self.shape), "Type": self.dtype.name}
+        if problem is None:
+            return card("QR", {**facts, "Memory": self._state_text()})
+        ranks = np.unique(problem.ranks(warn=False))
+        facts["Memory"] = self._state_text()
+        facts["Rank"] = " to ".join(f"{rank:,}" for rank in (ranks[[0, -1]] if ranks.size > 1 else ranks))
+        return card("QR", facts | _fill(problem.tree), problem.tree.picture())

@@ -5,6 +5,7 @@
 #include "python/core.h"
 
 #include "base/alloc.h"
+#include "sparse/picture.h"
 #include "sparse/qr.h"
 
 #define ANALYSIS "cusolvepy.sparse.analysis"
@@ -92,15 +93,43 @@ static PyObject *qr_analyze(PyObject *module, PyObject *args) {
                          job.analysis->levels);
 }
 
-static PyObject *qr_subtrees(PyObject *module, PyObject *args) {
-    PyObject *capsule, *out_object;
-    if (!PyArg_ParseTuple(args, "OO", &capsule, &out_object))
+/* Reads (analysis, out), where `out` is a vector to fill. Returns NULL with an exception set. */
+static const cs_analysis *read_query(PyObject *args, cs_py_arrays *arrays, cs_dtype dtype, cs_view *out) {
+    PyObject *capsule, *vector;
+    if (!PyArg_ParseTuple(args, "OO", &capsule, &vector) ||
+        cs_py_borrow_vector(arrays, vector, "out", true, dtype, out) < 0)
         return NULL;
-    const cs_analysis *analysis = PyCapsule_GetPointer(capsule, ANALYSIS);
+    return PyCapsule_GetPointer(capsule, ANALYSIS);
+}
+
+static PyObject *qr_steps(PyObject *module, PyObject *args) {
     cs_py_arrays arrays = {0};
     cs_view out;
-    if (analysis && cs_py_borrow_vector(&arrays, out_object, "out", true, CS_INT32, &out) == 0 &&
-        expect(out.rows == analysis->pattern.by_row.cols, "out") == 0)
+    const cs_analysis *analysis = read_query(args, &arrays, CS_INT32, &out);
+    if (analysis && expect(out.rows == analysis->pattern.by_row.cols, "out") == 0 && out.rows > 0)
+        memcpy(out.data, analysis->steps, (size_t)cs_view_bytes(&out));
+    cs_py_return_arrays(&arrays);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *qr_picture(PyObject *module, PyObject *args) {
+    cs_py_arrays arrays = {0};
+    cs_view out;
+    cs_error err;
+    const cs_analysis *analysis = read_query(args, &arrays, CS_INT64, &out);
+    if (analysis &&
+        expect(out.rows <= cs_min(analysis->pattern.by_row.cols, CS_MOST_PICTURE_SIDE), "out") == 0 &&
+        out.rows > 0 && cs_draw_r(analysis, (int)out.rows, (uint64_t *)out.data, &err) != CS_OK)
+        cs_py_raise(cs_py_state_of(module), &err);
+    cs_py_return_arrays(&arrays);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *qr_subtrees(PyObject *module, PyObject *args) {
+    cs_py_arrays arrays = {0};
+    cs_view out;
+    const cs_analysis *analysis = read_query(args, &arrays, CS_INT32, &out);
+    if (analysis && expect(out.rows == analysis->pattern.by_row.cols, "out") == 0)
         for (const cs_node *node = analysis->nodes; node < analysis->nodes + analysis->node_count; node++)
             for (int32_t k = 0; k < node->pivots; k++)
                 ((int32_t *)out.data)[node->first_pivot + k] = node->first_descendant;
@@ -249,6 +278,8 @@ static PyObject *qr_solve(PyObject *module, PyObject *args) {
 static PyMethodDef functions[] = {
     {"qr_analyze", qr_analyze, METH_VARARGS,
      "Analyses a canonical pattern. `order` brings a given ordering in and takes the one used out."},
+    {"qr_steps", qr_steps, METH_VARARGS, "The order that makes an analysis again."},
+    {"qr_picture", qr_picture, METH_VARARGS, "The lines of cs_draw_r."},
     {"qr_subtrees", qr_subtrees, METH_VARARGS,
      "For each position, the first position of its front's subtree."},
     {"qr_plan", qr_plan, METH_VARARGS, "Plans a plain or a damped factorization."},

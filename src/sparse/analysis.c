@@ -166,8 +166,8 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     if (entries > 0)
         memcpy(own->by_row.index, pattern->index, (size_t)entries * sizeof *pattern->index);
     CS_TRY(cs_two_way_finish(own, workers, err));
-    if (peel && method != CS_ORDER_NATURAL && method != CS_ORDER_GIVEN)
-        CS_TRY(cs_eliminate_singletons_first(own, method, workers, &singletons, &steps, err));
+    if (peel)
+        CS_TRY(cs_eliminate_singletons_first(own, method, given, workers, &singletons, &steps, err));
     else
         CS_TRY(cs_elimination_create(&own->by_row, &own->by_column, method, given, workers, &steps, err));
 
@@ -180,6 +180,8 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     CS_TRY(CS_NEW(self->position, n, err));
     number_fronts(self, &steps, groups);
     CS_TRY(sort_rows(self, &steps, workers, err));
+    self->steps = steps.order;
+    steps.order = NULL;
     *out = self;
     self = NULL;
 done:
@@ -194,6 +196,7 @@ void cs_analysis_destroy(cs_analysis *analysis) {
         return;
     cs_two_way_free(&analysis->pattern);
     cs_pattern_free(&analysis->starters);
+    cs_free(analysis->steps);
     cs_free(analysis->order);
     cs_free(analysis->position);
     cs_free(analysis->nodes);

@@ -100,8 +100,8 @@ static bool has_long_row(const cs_pattern *by_row) {
 }
 
 cs_status cs_eliminate_singletons_first(const cs_two_way *pattern, cs_order_method method,
-                                        cs_workers *workers, cs_singletons *singletons, cs_elimination *out,
-                                        cs_error *err) {
+                                        const int32_t *given, cs_workers *workers, cs_singletons *singletons,
+                                        cs_elimination *out, cs_error *err) {
     const cs_pattern *by_row = &pattern->by_row;
     peeling self = {.pattern = pattern};
     cs_pattern rest = {0};
@@ -116,10 +116,10 @@ cs_status cs_eliminate_singletons_first(const cs_two_way *pattern, cs_order_meth
     }
     if (self.longest < LONG_ROW) {
         *singletons = (cs_singletons){0};
-        CS_TRY(cs_elimination_create(by_row, &pattern->by_column, method, NULL, workers, out, err));
+        CS_TRY(cs_elimination_create(by_row, &pattern->by_column, method, given, workers, out, err));
     } else {
         CS_TRY(empty_taken_rows(&self, &rest, err));
-        CS_TRY(cs_elimination_create(&rest, NULL, method, NULL, workers, out, err));
+        CS_TRY(cs_elimination_create(&rest, NULL, method, given, workers, out, err));
         move_singletons_first(&self, out);
     }
 done:

@@ -14,10 +14,10 @@ typedef struct {
     int32_t start[CS_MOST_ROUNDS + 1]; /* by round: its first step */
 } cs_singletons;
 
-/* cs_elimination_create, for a method that is free to choose. Where that saves much, the first steps are
+/* cs_elimination_create, for an order that is not binding. Where that saves much, the first steps are
  * singletons: roots whose counts are the lengths of their rows. */
 cs_status cs_eliminate_singletons_first(const cs_two_way *pattern, cs_order_method method,
-                                        cs_workers *workers, cs_singletons *singletons, cs_elimination *out,
-                                        cs_error *err);
+                                        const int32_t *given, cs_workers *workers, cs_singletons *singletons,
+                                        cs_elimination *out, cs_error *err);
 
 #endif
