@@ -1,5 +1,6 @@
-"""The examples and the benchmark run, and say what they should."""
+"""The examples, the manual's code and the benchmark run, and say what they should."""
 
+import importlib.util
 import re
 import subprocess
 import sys
@@ -37,6 +38,90 @@ def test_solve_loop():
 )
 def test_low_level_examples(cuda, name, text):
     assert output_of(f"examples/{name}.py").strip() == text
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def default_device(request, monkeypatch):
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    monkeypatch.setenv("CUSOLVEPY_DEVICE", request.param)
+
+
+def figures(name, text):
+    return [float(value) for value in re.findall(rf"{name} (\d\S*\d)", text)]
+
+
+def test_scattering_sweep(default_device):
+    text = output_of("examples/scattering_sweep.py", "--elements=400", "--frequencies=2", "--directions=8")
+    assert [error < 1e-4 for error in figures("discretization error", text)] == [True] * 2
+    assert figures("differ by", text)[0] < 1e-11
+
+
+def test_stiff_cells(default_device):
+    pytest.importorskip("scipy", "1.16")
+    text = output_of("examples/stiff_cells.py", "--cells=20000", "--steps=2")
+    assert text.count("5 of 20,000 cells") == 2
+    assert figures("differ by", text)[0] < 1e-11
+
+
+def test_pose_graph(default_device):
+    text = output_of("examples/pose_graph.py", "--lanes=30")
+    assert figures("to", text)[0] < figures("from", text)[0] / 3
+    assert figures("differ by", text)[0] < 1e-6
+
+
+def test_dask_cluster():
+    if not importlib.util.find_spec("distributed"):
+        pytest.skip("Dask is not installed")
+    text = output_of("examples/dask_cluster.py")
+    assert "singular matrix at [3]" in text
+    assert [residual < 1e-13 for residual in figures("residual", text)] == [True] * 2
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Jupyter's own
+def test_the_notebook(tmp_path, monkeypatch):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    notebook = nbclient.execute(nbformat.read(ROOT / "examples/tour.ipynb", 4), cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    text = "".join(output.get("text", "") for output in outputs)
+    pages = [output.data["text/html"] for output in outputs if "text/html" in output.get("data", ())]
+    assert ["<svg" in page for page in pages] == [False, True, True, True]
+    assert [value < 1e-9 for value in figures("(?:residual|error)", text)] == [True] * 5
+    assert "rank 6399 of 6400" in text
+
+
+def code_of(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+PAGES = [page for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))] if code_of(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual(default_device, request, tmp_path, page):
+    """A page's blocks run as one script. Those that import CuPy run only on a GPU."""
+    on_gpu = request.node.callspec.params["default_device"] == "cuda"
+    script = tmp_path / "page.py"
+    blocks = [block for block in code_of(page) if on_gpu or "import cupy" not in block]
+    script.write_text(
+        "\n".join(["import warnings; warnings.simplefilter('error')", *blocks, "print('done')"])
+    )
+    assert output_of(script).endswith("done\n")
+
+
+def test_the_manuals_links():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-").lower() for text in headings]
+
+
+def test_gpu_array_benchmark(cuda):
+    assert "| 256 |" in output_of("benchmarks/gpu_arrays.py", "--sizes=256", "--seconds=0")
 
 
 def test_dense_benchmark(tmp_path):
