@@ -22,7 +22,7 @@ FACTOR_TARGET, SOLVE_TARGET = 1.4, 2.0
 
 
 def measure(a: Array, b: Array, algorithm: str, repeats: int) -> tuple[float, float, Array]:
-    """The milliseconds to factor and to solve, and the solution. No public call starts from device memory."""
+    """The milliseconds to factor and to solve, and the solution. No public call factors in place."""
     place, code, n, x = _devices.gpu(), CODES[a.dtype], len(a), np.empty_like(b)
     memory = _core.Memory(place, _core.lu_bytes(code, 1, n, n))
     resident = (memory, code, 1, n, n, 0, 1)

@@ -152,6 +152,24 @@ def test_default_tiles(cuda, dtype, rng, kind, n):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("stack", [(), (2,)], ids=str)
+@pytest.mark.parametrize("n", [4103, 4104, 8191, 8192])  # where slabs, and then tiles, widen
+def test_large_default_tiles(cuda, rng, kind, stack, n):
+    a, b = random(rng, (*stack, n, n)) * KINDS[kind](rng, n), random(rng, (n, 1))
+    assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)
+
+
+@pytest.mark.parametrize("name", ["qc324", "west0479", "young1c", "orsirr_1", "mhd1280b", "nnc1374"])
+@pytest.mark.parametrize("tile", [0, 48])  # 0 is the default
+def test_real_matrices(device, real_matrix, rng, force_tile, tile, name):
+    force_tile(tile)
+    a = real_matrix(name).toarray()
+    b = random(rng, (len(a), 3), a.dtype)
+    assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=device), b)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537])
 def test_tall_panels(cuda, dtype, rng, force_tile, rows):
     force_tile(64)

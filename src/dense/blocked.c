@@ -22,6 +22,15 @@ enum { SLAB_QUEUES = CS_COMPUTE_QUEUES - 1 };
 /* The context's events: one for each slab in flight, and the rest in a ring for the latest tiles. */
 enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVENT };
 
+/* The least order that this LU takes: see docs/performance.md. The vendor's getrf gains from running several
+ * items of a stack at once, until one fills the device. */
+#define LEAST_ORDER CS_TUNE("BLOCKED_ORDER", 256)
+#define LEAST_STACK_ORDER CS_TUNE("BLOCKED_STACK_ORDER", 8192)
+/* A matrix arrives in about so many slabs, within these widths. */
+#define SLABS CS_TUNE("SLABS", 8)
+#define LEAST_SLAB CS_TUNE("LEAST_SLAB", 512)
+enum { MOST_SLAB = 4096 };
+
 typedef struct {
     cs_context *context;
     const cs_blocked_ops *ops;
@@ -39,9 +48,7 @@ typedef struct {
 cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view *shape, int64_t forced_tile,
                              cs_blocking *out, cs_error *err) {
     const int64_t steps = cs_min(shape->rows, shape->cols);
-    /* The vendor's getrf gains from running several items of a stack at once, until one fills the device. */
-    const int64_t least =
-        shape->count == 1 ? CS_TUNE("BLOCKED_ORDER", 256) : CS_TUNE("BLOCKED_STACK_ORDER", 8192);
+    const int64_t least = shape->count == 1 ? LEAST_ORDER : LEAST_STACK_ORDER;
     *out = (cs_blocking){0};
     if (forced_tile <= 0 && (context->backend->on_host || steps < least))
         return CS_OK;
@@ -58,8 +65,7 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. */
     out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps < 8192 ? 256 : 512);
     out->leaf = CS_TUNE("LEAF", 128);
-    out->slab =
-        cs_round_up(cs_clamp(shape->cols / CS_TUNE("SLABS", 8), CS_TUNE("LEAST_SLAB", 512), 4096), out->tile);
+    out->slab = cs_round_up(cs_clamp(shape->cols / SLABS, LEAST_SLAB, MOST_SLAB), out->tile);
     return CS_OK;
 }
 

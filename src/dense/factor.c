@@ -3,15 +3,21 @@
 #include "dense/batch.h"
 #include "device/staging.h"
 
-/* docs/performance.md has the measurements behind this choice and the next. */
+/* docs/performance.md has the measurements behind these. */
+#define MOST_BATCHED_ORDER CS_TUNE("BATCHED_ORDER", 1024)
+/* Batching pays from one item for so many rows, and from twice as many items at the largest order. */
+#define ROWS_A_BATCHED_ITEM CS_TUNE("BATCHED_SLOPE", 64)
+#define LEAST_NARROW_ORDER CS_TUNE("NARROW_ORDER", 128)
+#define MOST_NARROW_COLUMNS CS_TUNE("NARROW_COLUMNS", 4)
+
 bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
-    return rows == cols && count > 1 && rows <= CS_TUNE("BATCHED_ORDER", 1024) &&
-           count * CS_TUNE("BATCHED_SLOPE", 64) >= rows * cs_max(rows / 512, 1);
+    return rows == cols && count > 1 && rows <= MOST_BATCHED_ORDER &&
+           count * ROWS_A_BATCHED_ITEM >= rows * cs_max(rows / 512, 1);
 }
 
 bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns) {
-    return job->method != CS_VENDOR_METHOD && items == 1 && rows >= CS_TUNE("NARROW_ORDER", 128) &&
-           columns <= CS_TUNE("NARROW_COLUMNS", 4);
+    return job->method != CS_VENDOR_METHOD && items == 1 && rows >= LEAST_NARROW_ORDER &&
+           columns <= MOST_NARROW_COLUMNS;
 }
 
 static bool is_restricted(const cs_dense_job *job) {

@@ -9,6 +9,9 @@
  * reach 28. */
 #define CHUNK_BYTES (2 * CS_MIB)
 enum { LANES = 16 };
+/* What a build for tuning may lower, or raise as far as those two. */
+#define USED_CHUNK_BYTES (CS_TUNE("CHUNK_KIB", CHUNK_BYTES / CS_KIB) * CS_KIB)
+#define USED_LANES CS_TUNE("LANES", 12)
 /* A thread moves this much in about the 50 µs that waking it takes. */
 #define BYTES_PER_THREAD (CS_TUNE("PER_THREAD_KIB", 384) * CS_KIB)
 
@@ -75,11 +78,10 @@ static int64_t even_piece(int64_t length, int64_t most) {
 static int64_t plan_tiles(move *job) {
     cs_view_sort_axes(&job->host, &job->device);
     const cs_view *host = &job->host;
-    const int64_t bytes = cs_view_bytes(host),
-                  wanted = cs_min(bytes / BYTES_PER_THREAD, CS_TUNE("LANES", 12));
+    const int64_t bytes = cs_view_bytes(host), wanted = cs_min(bytes / BYTES_PER_THREAD, USED_LANES);
     job->threads = wanted > 1 ? (int)cs_min(wanted, cs_workers_count(job->context->workers)) : 1;
     /* Whole rounds of equal tiles, so that the threads finish together. */
-    const int64_t most = CS_TUNE("CHUNK_KIB", 2048) * CS_KIB;
+    const int64_t most = USED_CHUNK_BYTES;
     const int64_t share = cs_ceil_div(bytes, job->threads * cs_ceil_div(bytes, job->threads * most));
     const int64_t size = cs_dtype_size(host->dtype), elements = cs_ceil_div(share, size), room = most / size;
     job->rows = even_piece(host->rows, elements);
