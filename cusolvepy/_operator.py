@@ -27,5 +27,7 @@ class Inverse(LinearOperator):
     def _rmatmat(self, b: Array) -> Array:
         return self._factors.solve(b, "H")
 
+    _matvec, _rmatvec = _matmat, _rmatmat
+
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("aslinearoperator"), (self._factors,)

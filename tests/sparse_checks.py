@@ -15,7 +15,7 @@ def scattered(rng, rows, cols, dtype=np.float64, per_row=3):
     j = np.r_[rng.integers(cols, size=count), rng.permutation(cols)[:short]]
     values = random(rng, i.size, dtype)
     values[count:] += 1 + per_row
-    return sp.csr_array((values, (i, j)), shape=(rows, cols))
+    return sp.coo_array((values, (i, j)), shape=(rows, cols)).tocsr()
 
 
 def convection(side, dtype=np.float64):
