@@ -59,6 +59,7 @@ class Build(build_ext):
         python = [
             "-isystem",
             sysconfig.get_path("include"),
+            "-DNDEBUG",  # the assertions in Python's headers would put their path in the wheel
             f"-DCS_CUDA_VERSION={cuda.version if cuda else 0}",
         ]
         if cuda and ext.name == PLUGIN.name:
