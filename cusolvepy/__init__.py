@@ -29,28 +29,33 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import cusolver, sparse
     from ._dense import det, inv, lu, lu_factor, lu_solve, slogdet, solve
-    from ._devices import devices, free_memory, memory_info
+    from ._devices import Device, MemoryInfo, devices, free_memory, memory_info
     from ._diagnosis import show_config
     from ._findings import SingularMatrixError
+    from ._jobs import SlogdetResult
     from ._lu import LU
 
 _HOMES = {
     **dict.fromkeys(("det", "inv", "lu", "lu_factor", "lu_solve", "slogdet", "solve"), "_dense"),
-    **dict.fromkeys(("devices", "free_memory", "memory_info"), "_devices"),
+    **dict.fromkeys(("Device", "MemoryInfo", "devices", "free_memory", "memory_info"), "_devices"),
     "show_config": "_diagnosis",
     "SingularMatrixError": "_findings",
+    "SlogdetResult": "_jobs",
     "LU": "_lu",
     "cusolver": "cusolver",
     "sparse": "sparse",
 }
-_NEED_NUMPY = ("_dense", "_findings", "_lu", "sparse")
+_NEED_NUMPY = ("_dense", "_findings", "_jobs", "_lu", "sparse")
 
 __all__ = [
     "LU",
     "CPUFallbackWarning",
     "CUDAError",
     "CUDAUnavailableError",
+    "Device",
+    "MemoryInfo",
     "SingularMatrixError",
+    "SlogdetResult",
     "cusolver",
     "det",
     "devices",

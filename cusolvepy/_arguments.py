@@ -30,10 +30,8 @@ def as_array(value: Any, name: str) -> Any:
         raise ValueError(
             f"{name} requires a gradient, which cusolvepy does not compute: pass {name}.detach()"
         )
-    if hasattr(value, "is_deleted") and value.is_deleted() is True:  # JAX's
-        raise ValueError(f"{name} has been deleted, or donated to another call")
     try:
-        return borrow(value, name) if is_on_gpu(value) else np.asarray(value)
+        return borrow(value, name) if is_on_gpu(value, name) else np.asarray(value)
     except BufferError as error:
         raise TypeError(f"{name} cannot be read as a strided array on one device: {error}") from None
 

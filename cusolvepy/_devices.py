@@ -30,6 +30,9 @@ class MemoryInfo(NamedTuple):
     cached: int
 
 
+Device.__module__ = MemoryInfo.__module__ = "cusolvepy"  # which pickles record
+
+
 class _Known:
     """What has been learnt so far in this interpreter."""
 

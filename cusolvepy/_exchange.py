@@ -6,12 +6,12 @@ import contextlib
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from . import _core
-from ._arrays import Array, DType
+from ._arrays import CODES, Array, DType
 from ._conversion import BFLOAT16, FORMATS
 from ._device_array import DeviceArray, Home
 from ._devices import CURRENT, Place, gpu
@@ -53,7 +53,16 @@ class _Loan(NamedTuple):
     stream: int
 
 
-def is_on_gpu(value: Any) -> bool:
+def is_on_gpu(value: Any, name: str) -> bool:
+    jax = sys.modules.get("jax")
+    if jax and isinstance(value, jax.Array):  # DLPack cannot say where a sharded one is
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError(
+                f"{name} is being traced by JAX, but cusolvepy has no gradients and cannot be compiled"
+            )
+        if value.is_deleted():
+            raise ValueError(f"{name} has been deleted, or donated to another call")
+        return any(device.platform == "gpu" for device in value.devices())
     if hasattr(value, "__dlpack_device__") and hasattr(value, "__dlpack__"):
         return value.__dlpack_device__()[0] in DLPACK_GPUS
     return hasattr(value, "__cuda_array_interface__")
@@ -79,8 +88,9 @@ def _lend_by_dlpack(value: Any, name: str, library: _Library | None) -> _Loan:
         raise TypeError(
             f"{name} holds {getattr(value, 'dtype', element)}: convert it to float32 or complex64"
         )
-    layout = _layout(address, shape, strides and [stride * bits // 8 for stride in strides], bits // 8, name)
-    return _Loan(capsule, layout, dtype, ordinal, LEGACY_STREAM)
+    # CuPy 14 divides a negative stride as if it were unsigned, which wrapping at 64 bits undoes.
+    steps = strides and [(stride * (bits // 8) + 2**63) % 2**64 - 2**63 for stride in strides]
+    return _Loan(capsule, _layout(address, shape, steps, bits // 8, name), dtype, ordinal, LEGACY_STREAM)
 
 
 def _lend_by_interface(value: Any, name: str) -> _Loan:
@@ -156,10 +166,21 @@ class GPUResult:
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> object:
         """The values are complete, so no stream has to wait."""
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("this result is lent as it is: take it on its own GPU, and then copy it")
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError("this result is lent on its own GPU only: take it there, and then move it")
+        array = self._array
+        if copy:  # only pivots are not floating
+            array = array.copy() if array.dtype in CODES else array.home.asarray(array.download())
+            array.memory.expose()
         element = _TYPE_CODES[self.dtype.kind], 8 * self.dtype.itemsize
-        return _core.export_dlpack(self._array.memory, self.__dlpack_device__(), element, self.shape)
+        return _core.export_dlpack(array.memory, self.__dlpack_device__(), element, self.shape)
+
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        raise TypeError(
+            "this result is on a GPU: pass it to your library's from_dlpack or as_cuda_array first"
+        )
+
+    __reduce__ = __array__
 
     def __repr__(self) -> str:
         return f"<GPUResult of shape {self.shape}, {self.dtype}, on cuda:{self._array.home.place[1]}>"

@@ -41,6 +41,9 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+SlogdetResult.__module__ = "cusolvepy"  # which pickles record
+
+
 def band_of(assume_a: str | None, lower: bool, transposed: bool) -> Band | None:
     """Which entries are read, of A or, if it is `transposed`, of Aᵀ."""
     if assume_a is None:

@@ -124,13 +124,32 @@ def gpu(request):
 
 
 @pytest.fixture(params=[*ON_STRICT, *(pytest.param(name, marks=pytest.mark.on_cuda) for name in ON_CUDA)])
-def library(request, need_gpu_machine):
+def library(request):
     """A library of GPU arrays: see gpu_arrays.py."""
-    request.getfixturevalue("strict" if request.param in ON_STRICT else "cuda")
-    try:
-        return ON_STRICT.get(request.param) or ON_CUDA[request.param]()
-    except ImportError as error:
-        return need_gpu_machine(str(error))
+    if request.param in ON_CUDA:
+        return request.getfixturevalue("peer")(request.param)
+    request.getfixturevalue("strict")
+    return ON_STRICT[request.param]
+
+
+@pytest.fixture
+def peer(cuda, need_gpu_machine):
+    """Gives a real one, by name."""
+
+    def load(name):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the peer's own
+                library = ON_CUDA[name]()
+                library.up(np.ones(1))
+        except (
+            ImportError,
+            RuntimeError,
+            AssertionError,
+        ) as error:  # the last is PyTorch's, built without CUDA
+            need_gpu_machine(f"{name} cannot use the GPU: {error}")
+        return library
+
+    return load
 
 
 @pytest.fixture

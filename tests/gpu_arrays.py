@@ -25,6 +25,8 @@ class Tensor(ctypes.Structure):
         ("device_id", ctypes.c_int32),
         ("ndim", ctypes.c_int32),
         ("code", ctypes.c_uint8),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
     )
 
 
@@ -102,8 +104,8 @@ class DLPackArray(StrictArray):
         return type(self)
 
     @classmethod
-    def from_dlpack(cls, lender):
-        capsule = lender.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0), dl_device=None, copy=None)
+    def from_dlpack(cls, lender, copy=None):
+        capsule = lender.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0), dl_device=None, copy=copy)
         tensor = tensor_in(capsule, False)
         ordinal = tensor.device_id
         assert (tensor.device_type, ordinal) == lender.__dlpack_device__() == (GPU, ordinal)
@@ -125,6 +127,17 @@ class OldDLPackArray(DLPackArray):
 
     def __dlpack__(self, *, stream):
         return super().__dlpack__(stream=stream)
+
+
+class UnsignedStridesArray(DLPackArray):
+    """Like CuPy 14's, whose negative strides come out huge."""
+
+    def __dlpack__(self, *, stream):
+        capsule = super().__dlpack__(stream=stream)
+        tensor = tensor_in(capsule, False)
+        for axis in range(tensor.ndim if tensor.strides else 0):
+            tensor.strides[axis] = self.values.strides[axis] % 2**64 // self.values.itemsize
+        return capsule
 
 
 class Lent:

@@ -3,10 +3,8 @@
 import array
 import ctypes
 import gc
-import importlib
 import pickle
 import types
-import warnings
 
 import numpy as np
 import pytest
@@ -359,21 +357,9 @@ def test_buffer_mistakes(gpu, use, error, text):
         use(up([1, 2, 3, 4]))
 
 
-@pytest.fixture
-def peer(cuda, need_gpu_machine):
-    def load(name):
-        try:
-            with warnings.catch_warnings(action="ignore"):  # the peer's own
-                return importlib.import_module(name)
-        except ImportError:
-            need_gpu_machine(f"{name} is not installed")
-
-    return load
-
-
 @pytest.mark.slow
 def test_cupy_arrays_still_being_written(peer, rng):
-    cupy = peer("cupy")
+    cupy = peer("cupy").module
     a, b = well_conditioned(rng, (500, 500)), random(rng, (500, 1))
     factoring, source = getrf_arguments(a), cupy.asarray(a, order="F")
     delay = cupy.RawKernel(
@@ -394,7 +380,7 @@ def test_cupy_arrays_still_being_written(peer, rng):
 
 @pytest.mark.slow
 def test_pytorch_tensors_still_being_written(peer, rng):
-    torch = peer("torch")
+    torch = peer("torch").module
     a = well_conditioned(rng, (50, 50))
     source = torch.asarray(a.T.copy(), device="cuda").T
     tensor = torch.full_like(source, np.nan)

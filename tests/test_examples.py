@@ -102,6 +102,8 @@ PAGES = [page for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))] 
 def test_the_manual(default_device, request, tmp_path, page):
     """A page's blocks run as one script. Those that import CuPy run only on a GPU."""
     on_gpu = request.node.callspec.params["default_device"] == "cuda"
+    if on_gpu and "import cupy" in page.read_text():
+        request.getfixturevalue("peer")("cupy")
     script = tmp_path / "page.py"
     blocks = [block for block in code_of(page) if on_gpu or "import cupy" not in block]
     script.write_text(
@@ -120,7 +122,8 @@ def test_the_manuals_links():
                 assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-").lower() for text in headings]
 
 
-def test_gpu_array_benchmark(cuda):
+def test_gpu_array_benchmark(peer):
+    peer("cupy")
     assert "| 256 |" in output_of("benchmarks/gpu_arrays.py", "--sizes=256", "--seconds=0")
 
 

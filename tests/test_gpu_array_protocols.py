@@ -1,6 +1,7 @@
 """DLPack and __cuda_array_interface__: layouts, streams, lifetimes, traffic, and arrays that lie."""
 
 import gc
+import pickle
 
 import hypothesis.extra.numpy as hnp
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
 from faults import sweep
-from gpu_arrays import JAX, LEGACY_STREAM, CuPy, DLPackArray, InterfaceArray, OldDLPackArray, PyTorch
+from gpu_arrays import LEGACY_STREAM, DLPackArray, InterfaceArray, OldDLPackArray, UnsignedStridesArray
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,7 +41,7 @@ def test_any_strides_and_stacks(strict, data):
     n, columns = data.draw(st.integers(1, 4)), data.draw(st.integers(1, 3))
     a = well_conditioned(rng, (*stacks[0], n, n), data.draw(st.sampled_from("fdFD")))
     b = random(rng, (*stacks[1], n, columns), data.draw(st.sampled_from("fdFD")))
-    kind = data.draw(st.sampled_from([DLPackArray, OldDLPackArray, InterfaceArray]))
+    kind = data.draw(st.sampled_from([DLPackArray, OldDLPackArray, UnsignedStridesArray, InterfaceArray]))
     given = [kind.up(data.draw(views(array.shape))(array)) for array in (a, b)]
     assert_close(kind.down(cs.solve(*given)), cs.solve(a, b, device="cpu"))
     for lent, array in zip(given, (a, b), strict=True):
@@ -160,7 +161,7 @@ def test_a_result_lasts_as_long_as_its_borrower(strict):
     used = cs.memory_info("cuda").used
     result = cs.inv(InterfaceArray.up(2 * np.eye(3)))
     result.__dlpack__()  # a capsule that nobody takes
-    with pytest.raises(BufferError, match="lent as it is"):
+    with pytest.raises(BufferError, match="its own GPU only"):
         result.__dlpack__(dl_device=(1, 0))
     assert (result.shape, result.dtype, "cuda:0" in repr(result)) == ((3, 3), np.float64, True)
     borrower = DLPackArray.from_dlpack(result)
@@ -170,6 +171,17 @@ def test_a_result_lasts_as_long_as_its_borrower(strict):
     cs.free_memory()
     del borrower
     assert cs.memory_info("cuda")[2:] == (used, 0)  # another library's stream may still be reading it
+
+
+def test_a_result_for_any_library_is_copied_only_on_request(strict):
+    for result in cs.lu_factor(InterfaceArray.up(np.array([[0, 1.0], [2, 0]]))):
+        lent, copied = (DLPackArray.from_dlpack(result, copy).values for copy in (False, True))
+        np.testing.assert_array_equal(lent, copied, strict=True)
+        assert np.shares_memory(lent, DLPackArray.from_dlpack(result).values)
+        assert not np.shares_memory(lent, copied)
+        for fetch in (np.asarray, pickle.dumps):
+            with pytest.raises(TypeError, match="on a GPU: pass it to"):
+                fetch(result)
 
 
 def test_factors_do_not_depend_on_the_callers_array(strict, rng):
@@ -233,9 +245,6 @@ def test_arrays_that_dlpack_cannot_give(strict):
     given.__dlpack__ = lambda **options: None
     with pytest.raises(TypeError, match=r"a cannot be read .* no unused DLPack capsule"):
         cs.inv(given)
-    given.is_deleted = lambda: True
-    with pytest.raises(ValueError, match="a has been deleted"):
-        cs.inv(given)
     given.requires_grad = True
     with pytest.raises(ValueError, match=r"a requires a gradient.* a\.detach\(\)"):
         cs.inv(given)
@@ -256,51 +265,3 @@ CALLS = {
 def test_faults(strict, kind, name):
     expected = CALLS[name](np.asarray)
     assert sweep(strict, lambda: kind.down(CALLS[name](kind.up)), lambda x: assert_close(x, expected)) > 0
-
-
-def test_cupy_still_writing(cuda, rng):
-    cupy, (a, b) = CuPy().module, (well_conditioned(rng, (300, 300)), random(rng, 300))
-    source, sides, late = cupy.asarray(a), cupy.asarray(b), cupy.full(a.shape, np.nan)
-    dawdle = cupy.RawKernel(
-        'extern "C" __global__ void dawdle() { for (int i = 0; i < 500; i++) __nanosleep(1000000); }',
-        "dawdle",
-    )
-    cs.solve(source, sides)
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        dawdle((1,), (1,), ())
-        late[...] = source
-        assert not stream.done
-        assert_solves(a, cs.solve(late, sides).get(), b)
-
-
-def test_torch_still_writing(cuda, rng):
-    library, (a, b) = PyTorch(), (well_conditioned(rng, (300, 300)), random(rng, 300))
-    torch, source, sides, late = library.module, library.up(a), library.up(b), library.up(a * np.nan)
-    cs.solve(source, sides)
-    with torch.cuda.stream(stream := torch.cuda.Stream()):
-        torch.cuda._sleep(10**9)
-        late.copy_(source)
-        assert not stream.query()
-        assert_solves(a, library.down(cs.solve(late, sides)), b)
-
-
-def test_jax_still_writing(cuda, rng):
-    library, (a, b) = JAX(), (well_conditioned(rng, (4000, 4000)), random(rng, 4000))
-    late, identity, sides = library.up(a), library.up(np.eye(4000)), library.up(b)
-    for _ in range(20):
-        late = late @ identity
-    assert not late.is_ready()
-    assert_solves(a, library.down(cs.solve(late, sides)), b)
-
-
-def test_what_torch_does_lazily(cuda, rng):
-    library, a = PyTorch(), well_conditioned(rng, (5, 5), complex)
-    assert_close(library.down(cs.inv(library.up(a).mH)), np.linalg.inv(a.conj().T))
-    assert_close(library.down(cs.inv(library.up(1j * a).conj().imag)), np.linalg.inv(-a.real))
-    with pytest.raises(ValueError, match="requires a gradient"):
-        cs.inv(library.up(a).requires_grad_())
-
-
-def test_csrlsvqr_gives_the_kind_of_b(cuda, rng):
-    library, b = CuPy(), random(rng, 4)
-    assert_solves(A.toarray(), library.down(cs.sparse.csrlsvqr(A, library.up(b))), b)

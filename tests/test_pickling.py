@@ -216,6 +216,15 @@ def test_exceptions(error):
     assert reloaded(noted).__notes__ == ["on worker 3"]
 
 
+def test_named_tuples(strict):
+    results = cs.slogdet(np.eye(2)), sparse.lstsq(np.eye(2), np.ones(2)), cs.memory_info(), cs.devices()[0]
+    for result, kind in zip(
+        results, (cs.SlogdetResult, sparse.LstsqResult, cs.MemoryInfo, cs.Device), strict=True
+    ):
+        assert type(reloaded(result)) is kind
+        np.testing.assert_equal(reloaded(result)._asdict(), result._asdict())
+
+
 def restored(value, **changes):
     make, arguments, state, *_ = value.__reduce_ex__(4)
     made = make(*arguments)

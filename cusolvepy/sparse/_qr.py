@@ -51,6 +51,9 @@ class LstsqResult(NamedTuple):
     rank: Any
 
 
+LstsqResult.__module__ = "cusolvepy.sparse"  # which pickles record
+
+
 class Analysis:
     """The ordering and the fronts of a pattern, from `analyze`. It holds no values and nothing on a GPU."""
 
