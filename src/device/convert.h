@@ -82,7 +82,7 @@ CS_INLINE void cs_convert_one(const cs_convert_args *args, int64_t item, int64_t
 
     cs_element value =
         cs_load_format(args->format, from + (args->from_offsets ? args->from_offsets[first] : 0));
-    for (int64_t k = first + 1; k < end; k++) {
+    for (int64_t k = first + 1; args->from_offsets && k < end; k++) {
         const cs_element term = cs_load_format(args->format, from + args->from_offsets[k]);
         value = cs_make_element(value.re + term.re, value.im + term.im);
     }

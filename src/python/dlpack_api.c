@@ -56,8 +56,9 @@ static PyObject *read_dlpack(PyObject *module, PyObject *capsule) {
     } else {
         return PyErr_Format(PyExc_BufferError, "its __dlpack__ gave no unused DLPack capsule");
     }
-    return Py_BuildValue("K(iii)NN", (unsigned long long)((uintptr_t)found->data + found->byte_offset),
-                         found->code, found->bits, found->lanes, tuple_of(found->shape, found->axes),
+    const unsigned long long address = (uintptr_t)found->data + found->byte_offset;
+    return Py_BuildValue("K(iii)NN", address, found->code, found->bits, found->lanes,
+                         tuple_of(found->shape, found->axes),
                          found->strides ? tuple_of(found->strides, found->axes) : Py_NewRef(Py_None));
 }
 
