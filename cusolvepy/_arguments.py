@@ -37,7 +37,7 @@ def as_array(value: Any, name: str) -> Any:
 
 
 def _where(array: Array) -> str:
-    return f"on cuda:{array.home.place[1]}" if isinstance(array, DeviceArray) else "on the host"
+    return f"on {name_of(array.home.place)}" if isinstance(array, DeviceArray) else "on the host"
 
 
 def common_home(**arrays: Any) -> Home | None:
@@ -65,7 +65,7 @@ def place_for(home: Home | None, device: str | None, gpu_is_faster: bool) -> Pla
     """GPU arrays stay on their GPU, and for host arrays `device` chooses."""
     if home is None:
         return choose(device, gpu_is_faster)
-    require_device(device, f"cuda:{home.place[1]}", "the arrays are")
+    require_device(device, name_of(home.place), "the arrays are")
     return home.place
 
 
@@ -73,6 +73,6 @@ def require_reachable(array: Array, name: str, place: Place) -> None:
     """Factors at `place` take host arrays, and those on their own GPU."""
     if isinstance(array, DeviceArray) and array.home.place != place:
         raise ValueError(
-            f"{name} is {_where(array)}, but the factors are on {name_of(place, place[1])}: "
-            f'move {name}, or factor with device="cuda:{array.home.place[1]}"'
+            f"{name} is {_where(array)}, but the factors are on {name_of(place)}: "
+            f'move {name}, or factor with device="{name_of(array.home.place)}"'
         )

@@ -110,9 +110,9 @@ def choose_gpu(device: str | None, what: str) -> Place:
     return gpu() if name == "auto" else choose(device, True)
 
 
-def name_of(place: Place, ordinal: int) -> str:
+def name_of(place: Place) -> str:
     """What an object's `.device` says."""
-    return "cpu" if place[0] is HOST[0] else f"cuda:{ordinal}"
+    return "cpu" if place[0] is HOST[0] else f"cuda:{place[1]}"
 
 
 def _list_devices() -> list[Device]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import html
-
 import numpy as np
 
 from ._arrays import Array
@@ -33,6 +31,8 @@ def _svg(picture: Array) -> str:
 
 def card(title: str, facts: dict[str, str], picture: Array | None = None) -> str:
     """A table of facts, beside a picture of booleans."""
+    import html  # which a script that only solves need not load
+
     left = 'style="text-align:left"'
     rows = "".join(
         f"<tr><th {left}>{name}</th><td {left}>{html.escape(text)}</td></tr>" for name, text in facts.items()

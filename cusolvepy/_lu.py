@@ -15,9 +15,10 @@ from . import _core, _jobs, _rescue
 from ._arguments import as_array, require_reachable
 from ._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
 from ._device_array import Home, home_of
-from ._devices import Place, choose, name_of
-from ._display import card, shape_text, size_text
+from ._devices import Place, choose
+from ._display import card, size_text
 from ._exchange import deliver
+from ._factor_object import FactorObject
 from ._findings import Findings, check_on_singular
 from ._jobs import SlogdetResult
 from ._pickling import opened, sealed
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @Sequence.register
-class LU:
+class LU(FactorObject):
     """The LU factors of a matrix or a stack, held on the device that made them. `lu_factor` makes one.
 
     It is a context manager that threads may share, and a sequence of two, SciPy's `(lu, piv)`.
@@ -36,11 +37,8 @@ class LU:
 
     __module__ = "cusolvepy"
 
-    _place: Place
     _home: Home | None  # of the array that was factored
     _memory: _core.Memory
-    _shape: tuple[int, ...]
-    _dtype: DType
     _span: tuple[int, int]  # the items that the memory holds, and the first of ours
     _method: int
     _findings: Findings
@@ -105,19 +103,6 @@ class LU:
         self._require_open()
         if self._shape[-1] != self._shape[-2]:
             raise ValueError(f"{what} needs a square matrix, but these factors have shape {self._shape}")
-
-    @property
-    def device(self) -> str:
-        """Where the factors are: "cpu" or "cuda:N"."""
-        return name_of(self._place, self._place[1])
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> DType:
-        return self._dtype
 
     @property
     def nbytes(self) -> int:
@@ -260,13 +245,6 @@ class LU:
         self._memory.close()
         self._pair = None
 
-    def __enter__(self) -> Self:
-        self._require_open()
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
     def __getstate__(self) -> dict[str, Any]:
         factors, pivots = self._download(None)
         norms = np.zeros(self._shape[:-2])
@@ -287,18 +265,11 @@ class LU:
         self._require_open()
         return self._sharing(self._shape, 0, self._findings)
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
-
     def _state_text(self) -> str:
         return "closed" if self._memory.closed else size_text(self.nbytes)
 
-    def __repr__(self) -> str:
-        return f"<LU of shape {self._shape}, {self._dtype}, on {self.device}, {self._state_text()}>"
-
     def _repr_html_(self) -> str:
-        facts = {"Device": self.device, "Shape": shape_text(self._shape), "Type": self._dtype.name}
-        facts["Memory"] = self._state_text()
+        facts = self._facts()
         if self._shape[-1] == self._shape[-2]:  # pivots say nothing sure of a rectangular matrix
             facts["Rank"] = self._findings.summary()
         return card("LU", facts)

@@ -12,9 +12,10 @@ from cusolvepy import _core
 from cusolvepy._arguments import place_for, require_reachable
 from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
 from cusolvepy._device_array import Home, home_of, on_host
-from cusolvepy._devices import Place, choose, name_of
+from cusolvepy._devices import Place, choose
 from cusolvepy._display import card, shape_text, size_text
 from cusolvepy._exchange import deliver
+from cusolvepy._factor_object import FactorObject
 from cusolvepy._pickling import opened, sealed
 from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol, require_finite
@@ -114,7 +115,7 @@ class Analysis:
         return card("Analysis", facts, tree.picture())
 
 
-class QR:
+class QR(FactorObject):
     """A sparse QR factorization, or a stack of them, from `qr_factor` or `Analysis.factor`.
 
     The factors stay on the device until `close`. Threads may share the object.
@@ -164,18 +165,6 @@ class QR:
     @property
     def analysis(self) -> Analysis:
         return self._analysis
-
-    @property
-    def device(self) -> str:
-        return name_of(self._place, self._place[1])
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
 
     @property
     def nbytes(self) -> int:
@@ -228,13 +217,6 @@ class QR:
         with self._lock:
             self._closed, self._problem, self._kept = True, None, {}
 
-    def __enter__(self) -> Self:
-        self._require_open()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             values = on_host(self._current().data)
@@ -258,23 +240,16 @@ class QR:
             vars(twin).update(vars(self), _lock=threading.RLock(), _kept=dict(self._kept))
         return twin
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
-
     def _state_text(self) -> str:
         if self._problem is None:
             return "closed" if self._closed else "no factors"
         return size_text(self.nbytes)
 
-    def __repr__(self) -> str:
-        return f"<QR of shape {self.shape}, {self.dtype}, on {self.device}, {self._state_text()}>"
-
     def _repr_html_(self) -> str:
         problem = self._problem
-        facts = {"Device": self.device, "Shape": shape_text(self.shape), "Type": self.dtype.name}
         if problem is None:
-            return card("QR", {**facts, "Memory": self._state_text()})
+            return card("QR", self._facts())
         ranks = np.unique(problem.ranks(warn=False))
-        facts["Memory"] = self._state_text()
+        facts = self._facts()  # after the rank, which may take memory
         facts["Rank"] = " to ".join(f"{rank:,}" for rank in (ranks[[0, -1]] if ranks.size > 1 else ranks))
         return card("QR", facts | _fill(problem.tree), problem.tree.picture())

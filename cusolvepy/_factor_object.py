@@ -1,0 +1,64 @@
+"""What `LU` and `QR` have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from ._arrays import DType
+from ._devices import Place, name_of
+from ._display import shape_text
+
+
+class FactorObject(ABC):
+    _place: Place
+    _shape: tuple[int, ...]
+    _dtype: DType
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def __copy__(self) -> Self: ...
+
+    @abstractmethod
+    def _require_open(self) -> None: ...
+
+    @abstractmethod
+    def _state_text(self) -> str:
+        """The memory held, or why there is none."""
+
+    @property
+    def device(self) -> str:
+        """Where the factors are: "cpu" or "cuda:N"."""
+        return name_of(self._place)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        facts = f"of shape {self._shape}, {self._dtype}, on {self.device}, {self._state_text()}"
+        return f"<{type(self).__name__} {facts}>"
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            "Device": self.device,
+            "Shape": shape_text(self._shape),
+            "Type": self._dtype.name,
+            "Memory": self._state_text(),
+        }
