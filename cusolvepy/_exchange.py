@@ -14,13 +14,13 @@ from . import _core
 from ._arrays import CODES, Array, DType
 from ._conversion import BFLOAT16, FORMATS
 from ._device_array import DeviceArray, Home
-from ._devices import CURRENT, Place, gpu
+from ._devices import CURRENT, Place, gpu, name_of
 from ._layout import Layout, Shape
 from ._operands import DLPACK_GPUS, LEGACY_STREAM
 
-# DLPack's type codes.
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_TYPE_CODES = {kind: code for code, kind in _KINDS.items()}
+# DLPack describes an element by a type code, its bits and its lanes.
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in FORMATS}
 _BFLOAT16 = (4, 16, 1)
 
 
@@ -53,6 +53,10 @@ class _Loan(NamedTuple):
     stream: int
 
 
+def _speaks_dlpack(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
+
+
 def is_on_gpu(value: Any, name: str) -> bool:
     jax = sys.modules.get("jax")
     if jax and isinstance(value, jax.Array):  # DLPack cannot say where a sharded one is
@@ -63,7 +67,7 @@ def is_on_gpu(value: Any, name: str) -> bool:
         if value.is_deleted():
             raise ValueError(f"{name} has been deleted, or donated to another call")
         return any(device.platform == "gpu" for device in value.devices())
-    if hasattr(value, "__dlpack_device__") and hasattr(value, "__dlpack__"):
+    if _speaks_dlpack(value):
         return value.__dlpack_device__()[0] in DLPACK_GPUS
     return hasattr(value, "__cuda_array_interface__")
 
@@ -79,18 +83,14 @@ def _lend_by_dlpack(value: Any, name: str, library: _Library | None) -> _Loan:
         except TypeError:
             capsule = value.__dlpack__(stream=LEGACY_STREAM)
     address, element, shape, strides = _core.read_dlpack(capsule)
-    code, bits, lanes = element
-    known = (
-        dtype for dtype in FORMATS if (dtype.kind, 8 * dtype.itemsize, 1) == (_KINDS.get(code), bits, lanes)
-    )
-    dtype = next(known, None)
+    dtype, size = _DTYPES.get(element), element[1] // 8
     if dtype is None and element != _BFLOAT16:
         raise TypeError(
             f"{name} holds {getattr(value, 'dtype', element)}: convert it to float32 or complex64"
         )
     # CuPy 14 divides a negative stride as if it were unsigned, which wrapping at 64 bits undoes.
-    steps = strides and [(stride * (bits // 8) + 2**63) % 2**64 - 2**63 for stride in strides]
-    return _Loan(capsule, _layout(address, shape, steps, bits // 8, name), dtype, ordinal, LEGACY_STREAM)
+    steps = strides and [(stride * size + 2**63) % 2**64 - 2**63 for stride in strides]
+    return _Loan(capsule, _layout(address, shape, steps, size, name), dtype, ordinal, LEGACY_STREAM)
 
 
 def _lend_by_interface(value: Any, name: str) -> _Loan:
@@ -124,8 +124,8 @@ def _await(loan: _Loan, name: str, itemsize: int) -> Place:
     start, size = loan.layout.span(itemsize)
     if start < 0 or start + size >= 2**63:
         raise ValueError(f"{name} claims strides that reach outside any memory")
-    ordinal = _core.adopt(gpu(loan.ordinal), name, start, size, loan.stream)
-    if ordinal != loan.ordinal:
+    ordinal, checked = _core.adopt(gpu(loan.ordinal), name, start, size, loan.stream)
+    if not checked:
         _core.adopt(gpu(ordinal), name, start, size, loan.stream)
     return gpu(ordinal)
 
@@ -133,8 +133,7 @@ def _await(loan: _Loan, name: str, itemsize: int) -> Place:
 def borrow(value: Any, name: str) -> DeviceArray:
     """The caller's own memory, ready to be read."""
     library = _library_of(value)
-    by_dlpack = hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
-    loan = _lend_by_dlpack(value, name, library) if by_dlpack else _lend_by_interface(value, name)
+    loan = _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
     dtype = np.dtype(np.uint16) if loan.dtype is None else loan.dtype
     array = DeviceArray(Home(_await(loan, name, dtype.itemsize), library), loan.owner, loan.layout, dtype)
     return array.astype(np.float32, source_format=BFLOAT16) if loan.dtype is None else array
@@ -183,7 +182,7 @@ class GPUResult:
     __reduce__ = __array__
 
     def __repr__(self) -> str:
-        return f"<GPUResult of shape {self.shape}, {self.dtype}, on cuda:{self._array.home.place[1]}>"
+        return f"<GPUResult of shape {self.shape}, {self.dtype}, on {name_of(self._array.home.place)}>"
 
 
 def _hand_over(array: DeviceArray) -> Any:

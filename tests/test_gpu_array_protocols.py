@@ -145,6 +145,11 @@ def test_an_array_that_is_ready_needs_no_wait(strict):
     assert strict.calls() == []
 
 
+def test_a_stream_is_waited_for_once(strict):
+    cs.lu_factor(InterfaceArray.up(np.eye(2)))
+    assert strict.calls() == [f"await_stream {LEGACY_STREAM}"]
+
+
 def test_the_librarys_copy_of_the_result_is_waited_for(strict):
     class Unhurried(DLPackArray):
         @classmethod

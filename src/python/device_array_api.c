@@ -7,11 +7,12 @@
 
 typedef struct {
     cs_operand span;
-    int ordinal;
+    int ordinal, visited;
 } adoption;
 
 static cs_status run_adoption(cs_context *context, void *arg, cs_error *err) {
     adoption *job = arg;
+    job->visited = context->device->ordinal;
     return cs_check_span(context, &job->span, &job->ordinal, err);
 }
 
@@ -25,8 +26,9 @@ static PyObject *adopt(PyObject *module, PyObject *args) {
     job.span.address = (void *)(uintptr_t)address;
     job.span.bytes = bytes;
     job.span.stream = stream;
-    return cs_py_run(cs_py_state_of(module), place, run_adoption, &job) < 0 ? NULL
-                                                                            : PyLong_FromLong(job.ordinal);
+    if (cs_py_run(cs_py_state_of(module), place, run_adoption, &job) < 0)
+        return NULL;
+    return Py_BuildValue("iN", job.ordinal, PyBool_FromLong(job.ordinal == job.visited));
 }
 
 enum { TO_OFFSETS, FROM_OFFSETS, RUNS, TABLES };
@@ -99,7 +101,8 @@ static PyObject *convert(PyObject *module, PyObject *arguments) {
 }
 
 static PyMethodDef functions[] = {
-    {"adopt", adopt, METH_VARARGS, "cs_check_span: the device that holds another library's array."},
+    {"adopt", adopt, METH_VARARGS,
+     "cs_check_span: the device that holds an array, and whether it was checked."},
     {"convert", convert, METH_VARARGS, "The operation of convert.h."},
     {0},
 };
