@@ -178,3 +178,10 @@ def test_cache_is_trimmed_when_the_vendor_runs_out(strict):
         csrlsvqr(sp.eye_array(2), np.ones(2))
     assert len(strict.calls()) == 1
     assert cs.memory_info("cuda").cached < 300 * 300 * 8
+
+
+def test_a_malformed_sparse_b_is_refused(gpu):
+    b = sp.csr_array(np.ones((2, 1)))
+    b.indices[1] = 10**9
+    with pytest.raises(ValueError, match="out of range"):
+        csrlsvqr(sp.eye_array(2), b, device=gpu)

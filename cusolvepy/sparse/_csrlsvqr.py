@@ -11,20 +11,18 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .. import _core, _devices
-from .._arguments import as_array, place_for
+from .._arguments import place_for
 from .._arrays import CODES, Array, widened, working_dtype
 from .._device_array import home_of, on_host
 from .._exchange import deliver
 from .._findings import SingularMatrixError, warn_ill_conditioned
 from .._scaling import balance, scaled
 from ._input import canonical
+from ._problem import read_sides, require_finite
+from ._solver import BACKWARD_ERROR, ILL_CONDITIONED, SINGULAR
 
-# In units of eps: the bounds on the smallest singular value of the equilibrated matrix, and on the backward
-# error.
-_SINGULAR = 4
-_DOUBTFUL = 100
+# In units of eps: the backward error that needs no refinement.
 _ACCURATE = 8
-_INACCURATE = 45
 _MOST_REFINEMENTS = 2
 # The Gaussian vector may be nearly orthogonal to a null vector. So unless it clears the matrix by this
 # factor, a step of inverse iteration follows.
@@ -72,7 +70,7 @@ class _Equilibrated:
                 size = float(np.linalg.norm(vector))
             if not 0 < size < math.inf:
                 return 0.0
-            if size * _PROBE_MARGIN * _DOUBTFUL * np.finfo(self.dtype).eps < 1:
+            if size * _PROBE_MARGIN * ILL_CONDITIONED * np.finfo(self.dtype).eps < 1:
                 break
             vector /= size
         return 1 / size
@@ -90,7 +88,7 @@ def _solve(matrix: scipy.sparse.csr_array[Any], system: _Equilibrated, b: Array)
     eps = float(np.finfo(matrix.dtype).eps)
     x = system.solve(b)
     smallest = system.smallest_singular_value()
-    if smallest <= _SINGULAR * eps:
+    if smallest <= SINGULAR * eps:
         raise SingularMatrixError(
             "A is singular to working precision, even after scaling its rows and columns"
         )
@@ -101,11 +99,11 @@ def _solve(matrix: scipy.sparse.csr_array[Any], system: _Equilibrated, b: Array)
             break
         x[:, poor] += system.solve(residual[:, poor])
         errors, residual = _backward_errors(matrix, x, b)
-    if smallest <= _DOUBTFUL * eps:
+    if smallest <= ILL_CONDITIONED * eps:
         warn_ill_conditioned(
             f"A is ill-conditioned (rcond is about {smallest:.1g}): the result may not be accurate"
         )
-    elif errors.max() > _INACCURATE * eps:
+    elif errors.max() > BACKWARD_ERROR * eps:
         warn_ill_conditioned(f"the backward error is {errors.max():.3g}: the result may not be accurate")
     return x
 
@@ -141,7 +139,7 @@ def csrlsvqr(
         If A is singular to working precision. Close to that, a `scipy.linalg.LinAlgWarning` is issued
         instead.
     """
-    given = as_array(b.toarray() if scipy.sparse.issparse(b) else b, "b")
+    given = read_sides(b)
     home, given = home_of(given), on_host(given)  # it is scaled, and its solution checked, on the host
     copy = canonical(A)
     dtype = working_dtype(copy.data.dtype, given.dtype)
@@ -156,12 +154,11 @@ def csrlsvqr(
         raise ValueError("csrlsvqr takes 32-bit indices, and A is too large for them")
     if operator.index(reorder) not in range(4):
         raise ValueError(f"reorder must be 0, 1, 2 or 3, not {reorder!r}")
-    threshold = _SINGULAR * float(np.finfo(dtype).eps) if tol is None else float(tol)
+    threshold = SINGULAR * float(np.finfo(dtype).eps) if tol is None else float(tol)
     if not 0 <= threshold < math.inf:
         raise ValueError(f"tol must be finite and not negative, but is {tol!r}")
-    for name, values in (("A", copy.data), ("b", given)):
-        if not np.isfinite(values).all():
-            raise ValueError(f"{name} must not contain infs or NaNs")
+    require_finite(copy.data, "A")
+    require_finite(given, "b")
     place = place_for(home, device, True) if home else _devices.choose_gpu(device, "csrlsvqr")
     if not given.size:
         return deliver(np.empty(given.shape, dtype, like=home))

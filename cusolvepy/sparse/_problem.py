@@ -40,6 +40,12 @@ def _dense(b: Any) -> Array:
     return np.reshape(read_columns(b).toarray(), b.shape)
 
 
+def read_sides(b: Any) -> Array:
+    """b as a dense array."""
+    array: Array = _dense(b) if sp.issparse(b) else as_array(b, "b")
+    return array
+
+
 def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
     """One value for each column, or None where there is no damping."""
     if damp is None:
@@ -212,7 +218,7 @@ class Problem:
 
     def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
         """b as (..., rows, columns), and whether that added the last axis."""
-        array = _dense(b) if sp.issparse(b) else as_array(b, "b")
+        array = read_sides(b)
         require_reachable(array, "b", self._place)
         array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
         vector = vector or array.ndim == 1

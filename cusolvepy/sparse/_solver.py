@@ -13,7 +13,7 @@ from cusolvepy.sparse._engine import Factors, Mode, Solution, Tree
 from cusolvepy.sparse._rank import DOUBT, Revealed, column_norms
 
 # In units of eps. The first two bound the least singular value of a scaled square matrix.
-_SINGULAR, _ILL_CONDITIONED, _BACKWARD_ERROR = 4, 100, 45
+SINGULAR, ILL_CONDITIONED, BACKWARD_ERROR = 4, 100, 45
 # One sweep fails on rows and columns in units of 1e±12, and so do ten.
 _EQUILIBRATION_SWEEPS = 100
 _MOST_NAMED = 5
@@ -42,7 +42,7 @@ class Solver:
         self._tol = min(20 * (rows + cols) * self._eps, self._eps ** (2 / 3)) if tol is None else tol
         # Scaling the rows leaves the solution alone only where there is no residual.
         self._square = rows == cols and damp is None and tol is None
-        self._critical = _ILL_CONDITIONED * self._eps if self._square else self._tol
+        self._critical = ILL_CONDITIONED * self._eps if self._square else self._tol
         self._revealed: dict[int, Revealed] = {}
         self._equilibrated: Factors | None = None
         self.factors: Factors | None = None
@@ -114,10 +114,10 @@ class Solver:
         return f"at {'indices' if items.size > 1 else 'index'} {names}, {message}", (items,)
 
     def _warn_of_doubt(self, revealed: dict[int, Revealed]) -> None:
-        limit = self._critical if self._square else max(DOUBT * self._tol, _ILL_CONDITIONED * self._eps)
+        limit = self._critical if self._square else max(DOUBT * self._tol, ILL_CONDITIONED * self._eps)
         doubtful = self._smallest <= limit
         for item, one in revealed.items():
-            doubtful[item] = one.doubtful or (self._square and self._smallest[item] > _SINGULAR * self._eps)
+            doubtful[item] = one.doubtful or (self._square and self._smallest[item] > SINGULAR * self._eps)
         if doubtful.any():
             cause = f"after scaling, a singular value is neither clearly above nor below {self._tol:.1e}"
             warn_ill_conditioned(*self._about(doubtful, f"the rank is in doubt: {cause}"))
@@ -140,7 +140,7 @@ class Solver:
         consistent = self._damp is None and (
             mode == Mode.SHORTEST or self.tree.shape[0] == self.tree.shape[1]
         )
-        limit = _BACKWARD_ERROR * self._eps if consistent else np.inf
+        limit = BACKWARD_ERROR * self._eps if consistent else np.inf
         result = self.factors.apply(mode, b)
         poor = ~(result.backward_error <= limit) & trusted[:, None]
         if poor.any() and self._square and self.factors is not self._equilibrated:
@@ -165,7 +165,7 @@ class Solver:
                     *self._about(deficient, "the rank is not full: lstsq serves that case")
                 )
             return self.least_squares(mode, b, min_norm=False)[0]
-        singular = self._smallest <= _SINGULAR * self._eps
+        singular = self._smallest <= SINGULAR * self._eps
         if singular.any():
             raise SingularMatrixError(
                 *self._about(singular, "the matrix is singular: lstsq serves that case")
