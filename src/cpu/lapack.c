@@ -15,12 +15,10 @@ static const struct {
     const char *name;
     size_t offset;
 } routines[] = {
-    {"gemm", offsetof(cs_lapack_routines, gemm)},   {"gemv", offsetof(cs_lapack_routines, gemv)},
-    {"trsm", offsetof(cs_lapack_routines, trsm)},   {"trmm", offsetof(cs_lapack_routines, trmm)},
-    {"getrf", offsetof(cs_lapack_routines, getrf)}, {"getrs", offsetof(cs_lapack_routines, getrs)},
-    {"geqrf", offsetof(cs_lapack_routines, geqrf)}, {"geqrt", offsetof(cs_lapack_routines, geqrt)},
-    {"larfg", offsetof(cs_lapack_routines, larfg)}, {"larft", offsetof(cs_lapack_routines, larft)},
-    {"larfb", offsetof(cs_lapack_routines, larfb)},
+    {"gemm", offsetof(cs_lapack_routines, gemm)},
+    {"trsm", offsetof(cs_lapack_routines, trsm)},
+    {"getrf", offsetof(cs_lapack_routines, getrf)},
+    {"getrs", offsetof(cs_lapack_routines, getrs)},
 };
 
 bool cs_lapack_bind(void *(*find)(void *arg, const char *name), void *arg) {

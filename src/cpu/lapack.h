@@ -11,25 +11,11 @@ typedef struct {
     void (*gemm)(const char *transa, const char *transb, const int *m, const int *n, const int *k,
                  const void *alpha, const void *a, const int *lda, const void *b, const int *ldb,
                  const void *beta, void *c, const int *ldc);
-    void (*gemv)(const char *trans, const int *m, const int *n, const void *alpha, const void *a,
-                 const int *lda, const void *x, const int *incx, const void *beta, void *y, const int *incy);
     void (*trsm)(const char *side, const char *uplo, const char *trans, const char *diag, const int *m,
-                 const int *n, const void *alpha, const void *a, const int *lda, void *b, const int *ldb);
-    void (*trmm)(const char *side, const char *uplo, const char *trans, const char *diag, const int *m,
                  const int *n, const void *alpha, const void *a, const int *lda, void *b, const int *ldb);
     void (*getrf)(const int *m, const int *n, void *a, const int *lda, int *pivots, int *info);
     void (*getrs)(const char *trans, const int *n, const int *nrhs, const void *a, const int *lda,
                   const int *pivots, void *b, const int *ldb, int *info);
-    void (*geqrf)(const int *m, const int *n, void *a, const int *lda, void *tau, void *work,
-                  const int *lwork, int *info);
-    void (*geqrt)(const int *m, const int *n, const int *nb, void *a, const int *lda, void *t, const int *ldt,
-                  void *work, int *info);
-    void (*larfg)(const int *n, void *alpha, void *x, const int *incx, void *tau);
-    void (*larft)(const char *direct, const char *storev, const int *n, const int *k, const void *v,
-                  const int *ldv, const void *tau, void *t, const int *ldt);
-    void (*larfb)(const char *side, const char *trans, const char *direct, const char *storev, const int *m,
-                  const int *n, const int *k, const void *v, const int *ldv, const void *t, const int *ldt,
-                  void *c, const int *ldc, void *work, const int *ldwork);
 } cs_lapack_routines;
 
 /* Indexed by dtype. SciPy's libraries belong to the process, so this does too. */

@@ -9,7 +9,7 @@
 #include "device/handle.h"
 #include "device/runtime.h"
 
-typedef enum { CS_PY_MEMORY, CS_PY_HANDLE, CS_PY_ANALYSIS, CS_PY_QR, CS_PY_TYPES } cs_py_type;
+typedef enum { CS_PY_MEMORY, CS_PY_HANDLE, CS_PY_TYPES } cs_py_type;
 
 typedef struct {
     cs_runtime *runtime;
