@@ -84,21 +84,12 @@ static void reach_norms(cs_norms_args *args) {
     args->out = strict_reach(args->out, args->count * (int64_t)sizeof *args->out);
 }
 
-#define DEFERRED(name, reach, record)                                             \
-    static cs_status run_##name(cs_queue *cpu, void *args, cs_error *err) {       \
-        reach(args);                                                              \
-        return strict_sound() ? strict.cpu->sparse->name(cpu, args, err) : CS_OK; \
-    }                                                                             \
-    static cs_status name(cs_queue *queue, const record *args, cs_error *err) {   \
-        return strict_defer(queue, #name, run_##name, args, sizeof *args, err);   \
-    }
-
-DEFERRED(assemble, reach_assemble, cs_assemble_args)
-DEFERRED(eliminate, reach_eliminate, cs_eliminate_args)
-DEFERRED(reflect, reach_reflect, cs_reflect_args)
-DEFERRED(substitute, reach_substitute, cs_substitute_args)
-DEFERRED(lines, reach_lines, cs_line_args)
-DEFERRED(move, reach_move, cs_move_args)
-DEFERRED(norms, reach_norms, cs_norms_args)
+STRICT_DEFERRED(sparse, assemble, reach_assemble, cs_assemble_args)
+STRICT_DEFERRED(sparse, eliminate, reach_eliminate, cs_eliminate_args)
+STRICT_DEFERRED(sparse, reflect, reach_reflect, cs_reflect_args)
+STRICT_DEFERRED(sparse, substitute, reach_substitute, cs_substitute_args)
+STRICT_DEFERRED(sparse, lines, reach_lines, cs_line_args)
+STRICT_DEFERRED(sparse, move, reach_move, cs_move_args)
+STRICT_DEFERRED(sparse, norms, reach_norms, cs_norms_args)
 
 const cs_sparse_ops strict_sparse_ops = {assemble, eliminate, reflect, substitute, lines, move, norms};
