@@ -171,6 +171,13 @@ def test_a_basic_solution_from_slack_columns(library, rng):
     assert np.count_nonzero(x) == b.size
 
 
+def test_a_basic_solution_where_only_some_rows_have_slack(library, rng):
+    A, b = sp.csr_array(np.hstack([random(rng, (8, 12)), np.eye(8, 4)])), random(rng, (8, 2))
+    x = library.down(cs.sparse.lstsq(A, library.up(b), min_norm=False).x)
+    assert_close(A @ x, b)
+    assert_close(x[:12], np.linalg.lstsq(A.toarray()[4:, :12], b[4:])[0])
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "repeated"])
 def test_values_in_the_order_of_the_data(library, rng, form):
     A, b = full_rank(rng, 14, 14).asformat("coo" if form == "repeated" else form), random(rng, 14)

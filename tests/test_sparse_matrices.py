@@ -89,6 +89,19 @@ def test_single_precision(device, matrix, name, rng):
     (assert_backward_stable if name in SQUARE else assert_stationary)(a, x, b)
 
 
+@pytest.mark.parametrize("name", [name for name in INDEX if name not in SQUARE])
+def test_basic_solutions_of_the_wide_form(device, matrix, name, rng):
+    a = matrix if matrix.shape[0] < matrix.shape[1] else matrix.T
+    b = np.column_stack([random(rng, a.shape[0]), a @ random(rng, a.shape[1])])
+    best = sparse.lstsq(a, b, device=device)
+    for column, least in zip(b.T, best.residual_norm, strict=True):
+        x, residual_norm, rank = sparse.lstsq(a, column, min_norm=False, device=device)
+        assert_stationary(a, x, column)
+        assert rank == best.rank == int(INDEX[name]["rank"] or rank)
+        found = [residual_norm, np.linalg.norm(column - a @ x)]
+        assert found == pytest.approx([least] * 2, abs=1e-10 * np.linalg.norm(column))
+
+
 @functools.cache
 def pseudoinverse(read, name):
     return np.linalg.pinv(read(name).toarray(), 1e-11)

@@ -109,25 +109,6 @@ def test_a_poor_choice_of_live_columns_casts_no_doubt_on_a_clear_rank(device, rn
     assert relative_error(x, shortest(sp.csr_array(a), b, rcond=1e-5)) < 1e-5
 
 
-@pytest.mark.slow
-def test_slack_columns_give_a_wide_matrix_its_basic_solution(device, dtype, rng):
-    """The dense columns would make R far too large."""
-    rows = 600_000
-    a = sp.hstack([random(rng, (rows, 2), dtype), sp.eye_array(rows, dtype=dtype) * -2], format="csr")
-    b = random(rng, (rows, 1), dtype)
-    x, residual_norm, rank = sparse.lstsq(a, b, min_norm=False, device=device)
-    assert (x.dtype, residual_norm.tolist(), rank) == (dtype, [0], rows)
-    assert np.array_equal(x, np.pad(b / -2, ((2, 0), (0, 0))))
-
-
-def test_slack_columns_that_are_tiny_or_missing_are_not_relied_on(device):
-    for slack, rank in (([1e-20, 1e-20], 1), ([1, 0], 2)):
-        a = np.column_stack([np.ones((2, 2)), np.diag(slack)])
-        x, _, found = sparse.lstsq(a, [1, 2], min_norm=False, device=device)
-        assert found == rank
-        assert relative_error(x, shortest(sp.csr_array(a), np.array([1, 2]))) < 1e-14
-
-
 def nearly_dependent(rng, rows, gap):
     a = np.linalg.qr(rng.standard_normal((rows, 20)))[0]
     a[:, 5] = a[:, 4] + gap * a[:, 5]

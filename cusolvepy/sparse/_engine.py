@@ -17,6 +17,9 @@ from cusolvepy._devices import Place
 _METHODS = ("auto", "amd", "nd", "natural")
 _GIVEN = len(_METHODS)
 _PICTURE_SIDE = 64  # CS_MOST_PICTURE_SIDE
+# Damping undoes singletons, and then needs an ordering of its own. So as a rule they are used only if they
+# take away a row of at least this length, whose fill would cost milliseconds.
+LONG_ROW = 256
 
 
 class Mode(IntEnum):
@@ -44,6 +47,11 @@ class Solution(NamedTuple):
     residual_norm: Array
 
 
+def is_free(ordering: str | ArrayLike) -> bool:
+    """Whether it leaves the order to us."""
+    return isinstance(ordering, str) and ordering != "natural"
+
+
 def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[np.int32]]:
     if isinstance(ordering, str):
         if ordering not in _METHODS:
@@ -62,7 +70,8 @@ def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[
 class Tree:
     """The fronts of a canonical pattern, with its plans, which are made on first use.
 
-    With the `steps` of an earlier tree, it is that tree again, and `ordering` is not run.
+    With the `steps` of an earlier tree, it is that tree again, and `ordering` is not run. Singletons are
+    used if they take away a row of `long_row` entries, and never if that is 0.
     """
 
     def __init__(
@@ -73,16 +82,15 @@ class Tree:
         ordering: str | ArrayLike,
         *,
         line: str = "row",
-        peel: bool = True,
+        long_row: int = LONG_ROW,
         steps: Array | None = None,
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self._line = line  # what the caller calls a row of M
         method, self.order = _read_ordering(ordering if steps is None else steps, cols)
-        peel = peel and isinstance(ordering, str) and ordering != "natural"
         self.handle, self.nnz_r, singletons, self.levels = _core.qr_analyze(
-            self.indptr, self.indices, method, peel, self.order
+            self.indptr, self.indices, method, long_row if is_free(ordering) else 0, self.order
         )
         self._peeled_for = ordering if singletons else None
         self._whole: Tree | None = None
@@ -106,7 +114,7 @@ class Tree:
             return self
         if self._whole is None:
             self._whole = Tree(
-                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self._line, peel=False
+                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self._line, long_row=0
             )
         return self._whole
 

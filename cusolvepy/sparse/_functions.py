@@ -6,18 +6,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy._arguments import as_array
-from cusolvepy._arrays import Array, real_dtype, working_dtype
+from cusolvepy._arrays import real_dtype, working_dtype
 from cusolvepy._device_array import home_of
-from cusolvepy._exchange import deliver
+from cusolvepy.sparse._basic import basic_solution
+from cusolvepy.sparse._engine import is_free
 from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._problem import Structure, read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
-from cusolvepy.sparse._rank import DOUBT
 
 _BLOCK_ELEMENTS = 1 << 23  # of a sparse b that are made dense at once
 
@@ -46,25 +45,6 @@ def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
     if b.ndim not in (1, 2) or b.shape[0] != matrix.shape[0]:
         raise ValueError(f"b has shape {b.shape}, but A has shape {matrix.shape}")
     return matrix, b
-
-
-def _slack_columns(matrix: Canonical, tol: float | None) -> tuple[Array, Array] | None:
-    """For each row, a column that has no other entry, and its value: the slack variables of a linear program.
-
-    None unless every row has one so large that the rank is clearly full.
-    """
-    starts, sizes = matrix.indptr[:-1], np.abs(matrix.data)
-    lengths = np.diff(matrix.indptr)
-    if lengths.size == 0 or lengths.min() == 0:
-        return None
-    alone = np.where(np.bincount(matrix.indices)[matrix.indices] == 1, sizes, 0)
-    best = np.maximum.reduceat(alone, starts)
-    margin = DOUBT * max(tol or 0, np.finfo(sizes.dtype).eps ** 0.5)
-    if not (best / (margin * np.sqrt(lengths)) > np.maximum.reduceat(sizes, starts)).all():
-        return None
-    entries = np.flatnonzero(alone == np.repeat(best, lengths))
-    entries = entries[np.searchsorted(entries, starts)]
-    return matrix.indices[entries], matrix.data[entries]
 
 
 def analyze(A: Any, *, ordering: str | ArrayLike = "auto") -> Analysis:
@@ -109,17 +89,9 @@ def lstsq(
     """
     matrix, b = _read_system(A, b)
     rows, cols = matrix.shape
-    if rows < cols and not min_norm and damp is None and isinstance(ordering, str) and ordering == "auto":
-        require_finite(matrix.data, "A")
-        with np.errstate(over="ignore"):
-            slack = _slack_columns(matrix, read_tol(tol))
-        if slack:
-            diagonal = sp.csr_array((slack[1], np.arange(rows), np.arange(rows + 1)), shape=(rows, rows))
-            basic = lstsq(diagonal, b, ordering="natural", device=device)
-            found = as_array(basic.x, "x")
-            x = np.zeros((cols, *b.shape[1:]), found.dtype, like=home_of(b))
-            x[slack[0]] = found
-            return basic._replace(x=deliver(x))
+    may_peel = rows < cols and not min_norm and damp is None and is_free(ordering)
+    if may_peel and (basic := basic_solution(matrix, b, read_tol(tol), ordering, device)):
+        return basic
     with _factor(A, matrix, damp, tol, ordering, device, b) as qr:
         return qr.lstsq(b, min_norm=min_norm)
 

@@ -98,6 +98,19 @@ class Canonical:
         data[slots] = other.data
         return data
 
+    def part(
+        self, rows: NDArray[np.bool_], columns: NDArray[np.bool_], units: NDArray[np.bool_]
+    ) -> Canonical:
+        """The marked rows over the rows of the identity that `units` marks, in the marked columns."""
+        entries = np.flatnonzero(np.repeat(rows, np.diff(self.indptr)) & columns[self.indices])
+        starts = np.searchsorted(entries, self.indptr[:-1][rows])
+        ones = np.flatnonzero(units)
+        indptr = np.concatenate([starts, entries.size + np.arange(ones.size + 1)])
+        indices = (np.cumsum(columns, dtype=np.int32) - 1)[np.concatenate([self.indices[entries], ones])]
+        data = np.concatenate([self.data[entries], np.ones(ones.size, self.data.dtype)])
+        shape = indptr.size - 1, int(np.count_nonzero(columns))
+        return Canonical(shape, indptr, indices, data, _Arrangement(data.size, None, None), None)
+
     def holds(self, part: Canonical) -> NDArray[np.bool_]:
         """Marks the entries of `part`, which lies within this pattern."""
         return np.asarray(self.embed(replace(part, data=np.ones(part.indices.size, bool))))

@@ -15,7 +15,7 @@ from cusolvepy._arguments import as_array, require_reachable
 from cusolvepy._arrays import Array, working_dtype
 from cusolvepy._device_array import home_of, is_finite, on_host
 from cusolvepy._devices import Place
-from cusolvepy.sparse._engine import Mode, Tree
+from cusolvepy.sparse._engine import LONG_ROW, Mode, Tree
 from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._rank import column_norms
 from cusolvepy.sparse._solver import Solver
@@ -88,6 +88,7 @@ class Structure:
         dense: bool,
         first: Canonical | None = None,
         steps: Array | None = None,
+        long_row: int = LONG_ROW,
     ) -> None:
         self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
         self.dense, self.first = dense, first
@@ -95,18 +96,26 @@ class Structure:
         rows, cols = pattern.shape
         self._source: Array | None = None
         if rows >= cols:
-            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps)
+            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps, long_row=long_row)
         else:
             places = np.arange(pattern.indices.size)
             by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
             self._source = by_column.data
-            self.tree = Tree(rows, by_column.indptr, by_column.indices, ordering, line="column", steps=steps)
+            self.tree = Tree(
+                rows,
+                by_column.indptr,
+                by_column.indices,
+                ordering,
+                line="column",
+                steps=steps,
+                long_row=long_row,
+            )
 
     @cached_property
     def _column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
         ordering = self.ordering if isinstance(self.ordering, str) else "auto"
-        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering, peel=False)
+        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering, long_row=0)
 
     def form(self, damp: Array | None) -> Form:
         if damp is None:
@@ -211,6 +220,10 @@ class Problem:
         if self._form.weights is not None:  # damping makes the columns of A independent
             ranks[ranks == self._shape[0]] = self._shape[1]
         return ranks.reshape(self.stack)
+
+    def least_kept(self) -> float:
+        """As `Solver.least_kept`, in the values' own dtype."""
+        return self._solver(self.dtype).least_kept()
 
     def _precision(self, other: np.dtype[Any]) -> np.dtype[Any]:
         """The dtype to factor in. Real factors serve a complex right-hand side as they are."""

@@ -21,6 +21,7 @@ from cusolvepy.sparse._engine import Factors, Mode, Tree
 
 DOUBT = 10  # a singular value within this factor of `tol` could belong on either side
 _SKEWED = 1e-2  # a basis of the null space that is skewed beyond this costs two digits
+_ROUNDING = 16  # a residual within so many eps of b cannot be bettered
 _BLOCK_ELEMENTS = 1 << 22  # of the dense blocks of vectors used here
 
 
@@ -197,6 +198,7 @@ class Revealed:
         if clear and split.smallest <= DOUBT * tol and 0 < np.count_nonzero(split.dead) <= matrix.block:
             split = self._rechosen(split, split.null_vectors())
         self._split, self.rank = split, int(np.count_nonzero(~split.dead))
+        self.smallest = split.smallest
         self.doubtful = not clear or split.smallest <= max(DOUBT * tol, 4 * matrix.eps)
         self.skewed = False  # whether shortest solutions may have lost more than half their digits
 
@@ -231,6 +233,13 @@ class Revealed:
     def solve(self, mode: Mode, b: Array, min_norm: bool) -> Array:
         if self.rank == self._split.dead.size or (mode == Mode.LEAST_SQUARES and not min_norm):
             return self._split.factors.apply_one(mode, b)
+        if not min_norm and not self._matrix.damp.any():
+            # The live equations alone will do if they meet the others, as redundant constraints are met.
+            x = self._split.factors.apply_one(mode, b)
+            if (
+                column_norms(b - self.product(mode, x)) <= _ROUNDING * self._matrix.eps * column_norms(b)
+            ).all():
+                return x
         if self._null_space is None:
             self._null_space = self._find_null_space()
         x = self._null_space.shortest(mode, b)

@@ -19,6 +19,11 @@ _EQUILIBRATION_SWEEPS = 100
 _MOST_NAMED = 5
 
 
+def tolerance(tol: float | None, shape: tuple[int, int], eps: float) -> float:
+    """The caller's `tol`, or the default."""
+    return min(20 * sum(shape) * eps, eps ** (2 / 3)) if tol is None else tol
+
+
 class Solver:
     """Factors as if the rank were full, and looks harder only at the items where that is in question.
 
@@ -39,7 +44,7 @@ class Solver:
         self._place, self._damp, self._stacked = place, damp, stacked
         self._eps = float(np.finfo(values.dtype).eps)
         rows, cols = tree.shape
-        self._tol = min(20 * (rows + cols) * self._eps, self._eps ** (2 / 3)) if tol is None else tol
+        self._tol = tolerance(tol, tree.shape, self._eps)
         # Scaling the rows leaves the solution alone only where there is no residual.
         self._square = rows == cols and damp is None and tol is None
         self._critical = ILL_CONDITIONED * self._eps if self._square else self._tol
@@ -129,6 +134,13 @@ class Solver:
         ranks = np.full(len(self.values), self.tree.shape[1])
         ranks[list(revealed)] = [one.rank for one in revealed.values()]
         return ranks
+
+    def least_kept(self) -> float:
+        """About the least singular value that counts towards any item's rank, or 0 where that is in doubt."""
+        kept = self._smallest.copy()
+        for item, one in self._reveal(kept <= self._critical).items():
+            kept[item] = 0 if one.doubtful else one.smallest
+        return float(kept.min())
 
     def _apply(self, mode: Mode, b: Array, trusted: Array) -> Solution:
         """Solves for every item, and warns of the trusted ones whose equations are not met."""

@@ -5,6 +5,7 @@
 #include "python/core.h"
 
 #include "base/alloc.h"
+#include "sparse/peeling.h"
 #include "sparse/picture.h"
 #include "sparse/qr.h"
 
@@ -54,33 +55,84 @@ static bool has_shape(const cs_view *view, cs_dtype dtype, int64_t count, int64_
     return view->dtype == dtype && view->count == count && view->rows == rows && view->cols == cols;
 }
 
+/* Of a pattern that canonical_pattern has made. */
+static int borrow_pattern(cs_py_arrays *arrays, PyObject *indptr_object, PyObject *indices_object,
+                          int64_t cols, cs_pattern *out) {
+    cs_view indptr, indices;
+    if (cs_py_borrow_vector(arrays, indptr_object, "indptr", false, CS_INT64, &indptr) < 0 ||
+        cs_py_borrow_vector(arrays, indices_object, "indices", false, CS_INT32, &indices) < 0)
+        return -1;
+    *out = (cs_pattern){(int32_t)(indptr.rows - 1), (int32_t)cols, (int64_t *)indptr.data,
+                        (int32_t *)indices.data};
+    return expect(indptr.rows > 0 && cs_pattern_entries(out) == indices.rows, "indptr");
+}
+
 typedef struct {
     cs_pattern pattern;
-    int method, peel;
+    cs_peeling_values values;
+    cs_peeling found;
+} peeling_job;
+
+static cs_status run_peeling(cs_context *context, void *arg, cs_error *err) {
+    peeling_job *job = arg;
+    return cs_peeling_create(&job->pattern, &job->values, &job->found, err);
+}
+
+static PyObject *qr_peel(PyObject *module, PyObject *args) {
+    PyObject *indptr, *indices, *values_object, *pivots_object, *degree_object, *answer = NULL;
+    peeling_job job = {0};
+    cs_py_arrays arrays = {0};
+    cs_view values, pivots, degree;
+    if (!PyArg_ParseTuple(args, "OOOdOO", &indptr, &indices, &values_object, &job.values.most_growth,
+                          &pivots_object, &degree_object) ||
+        cs_py_borrow(&arrays, values_object, "values", false, &values) < 0 ||
+        cs_py_borrow_vector(&arrays, values_object, "values", false, values.dtype, &values) < 0 ||
+        cs_py_borrow_vector(&arrays, pivots_object, "pivots", true, CS_INT32, &pivots) < 0 ||
+        cs_py_borrow_vector(&arrays, degree_object, "degree", true, CS_INT32, &degree) < 0 ||
+        borrow_pattern(&arrays, indptr, indices, degree.rows, &job.pattern) < 0 ||
+        expect(cs_dtype_is_floating(values.dtype) && values.rows == cs_pattern_entries(&job.pattern),
+               "values") < 0 ||
+        expect(pivots.rows == job.pattern.rows, "pivots") < 0)
+        goto done;
+    job.values.dtype = values.dtype;
+    job.values.data = values.data;
+    if (cs_py_run(cs_py_state_of(module), cs_py_host_place(), run_peeling, &job) < 0)
+        goto done;
+    for (int32_t row = 0; row < job.pattern.rows; row++)
+        ((int32_t *)pivots.data)[row] =
+            job.found.singleton[row] < 0 ? -1 : job.found.column[job.found.singleton[row]];
+    if (degree.rows > 0)
+        memcpy(degree.data, job.found.degree, (size_t)cs_view_bytes(&degree));
+    answer = PyFloat_FromDouble(job.found.growth);
+done:
+    cs_peeling_free(&job.found);
+    cs_py_return_arrays(&arrays);
+    return answer;
+}
+
+typedef struct {
+    cs_pattern pattern;
+    int method, long_row;
     const int32_t *given;
     cs_analysis *analysis;
 } analysis_job;
 
 static cs_status run_analysis(cs_context *context, void *arg, cs_error *err) {
     analysis_job *job = arg;
-    return cs_analysis_create(&job->pattern, (cs_order_method)job->method, job->given, job->peel,
+    return cs_analysis_create(&job->pattern, (cs_order_method)job->method, job->given, job->long_row,
                               context->workers, &job->analysis, err);
 }
 
 static PyObject *qr_analyze(PyObject *module, PyObject *args) {
     PyObject *indptr_object, *indices_object, *order_object;
     analysis_job job = {0};
-    if (!PyArg_ParseTuple(args, "OOipO", &indptr_object, &indices_object, &job.method, &job.peel,
+    if (!PyArg_ParseTuple(args, "OOiiO", &indptr_object, &indices_object, &job.method, &job.long_row,
                           &order_object))
         return NULL;
     cs_py_arrays arrays = {0};
-    cs_view indptr, indices, order;
-    if (cs_py_borrow_vector(&arrays, indptr_object, "indptr", false, CS_INT64, &indptr) == 0 &&
-        cs_py_borrow_vector(&arrays, indices_object, "indices", false, CS_INT32, &indices) == 0 &&
-        cs_py_borrow_vector(&arrays, order_object, "order", true, CS_INT32, &order) == 0 &&
-        expect(indptr.rows > 0 && ((int64_t *)indptr.data)[indptr.rows - 1] == indices.rows, "indptr") == 0) {
-        job.pattern = (cs_pattern){(int32_t)(indptr.rows - 1), (int32_t)order.rows, (int64_t *)indptr.data,
-                                   (int32_t *)indices.data};
+    cs_view order;
+    if (cs_py_borrow_vector(&arrays, order_object, "order", true, CS_INT32, &order) == 0 &&
+        borrow_pattern(&arrays, indptr_object, indices_object, order.rows, &job.pattern) == 0) {
         job.given = (int32_t *)order.data;
         if (cs_py_run(cs_py_state_of(module), cs_py_host_place(), run_analysis, &job) == 0 && order.rows > 0)
             memcpy(order.data, job.analysis->order, (size_t)cs_view_bytes(&order));
@@ -276,6 +328,8 @@ static PyObject *qr_solve(PyObject *module, PyObject *args) {
 }
 
 static PyMethodDef functions[] = {
+    {"qr_peel", qr_peel, METH_VARARGS,
+     "Fills in each row's singleton column or -1, and the degrees that are left. Returns the growth."},
     {"qr_analyze", qr_analyze, METH_VARARGS,
      "Analyses a canonical pattern. `order` brings a given ordering in and takes the one used out."},
     {"qr_steps", qr_steps, METH_VARARGS, "The order that makes an analysis again."},

@@ -151,7 +151,7 @@ done:
 }
 
 cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, const int32_t *given,
-                             bool peel, cs_workers *workers, cs_analysis **out, cs_error *err) {
+                             int32_t long_row, cs_workers *workers, cs_analysis **out, cs_error *err) {
     const int32_t n = pattern->cols;
     const int64_t entries = cs_pattern_entries(pattern);
     cs_analysis *self = NULL;
@@ -166,8 +166,9 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     if (entries > 0)
         memcpy(own->by_row.index, pattern->index, (size_t)entries * sizeof *pattern->index);
     CS_TRY(cs_two_way_finish(own, workers, err));
-    if (peel)
-        CS_TRY(cs_eliminate_singletons_first(own, method, given, workers, &singletons, &steps, err));
+    if (long_row > 0)
+        CS_TRY(
+            cs_eliminate_singletons_first(own, method, given, long_row, workers, &singletons, &steps, err));
     else
         CS_TRY(cs_elimination_create(&own->by_row, &own->by_column, method, given, workers, &steps, err));
 

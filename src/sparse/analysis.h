@@ -38,9 +38,9 @@ typedef struct {
 } cs_analysis;
 
 /* Copies the pattern, which must be valid. `given` is read for CS_ORDER_GIVEN only. An analysis with
- * singletons, which `peel` allows, has no damped plan. */
+ * singletons, which a positive `long_row` allows (singletons.h), has no damped plan. */
 cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, const int32_t *given,
-                             bool peel, cs_workers *workers, cs_analysis **out, cs_error *err);
+                             int32_t long_row, cs_workers *workers, cs_analysis **out, cs_error *err);
 /* Accepts NULL. */
 void cs_analysis_destroy(cs_analysis *analysis);
 
