@@ -1,4 +1,4 @@
-"""Measures what a solve costs besides its time: starting up, and peak device and host memory. Needs a GPU."""
+"""Measures what a solve costs besides its time: starting up, peak memory, and a refusal. Needs a GPU."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import sys
 import threading
 import time
 import tracemalloc
+
+import numpy as np
 
 import cusolvepy as cs
 from dense import uniform
@@ -47,6 +49,16 @@ def peak_memory(n: int) -> None:
     print(f"  peak of Python's and NumPy's allocations: {tracemalloc.get_traced_memory()[1] / MIB:,.1f} MiB")
 
 
+def refusal() -> None:
+    """Of a matrix that no device holds, which takes no memory on the host."""
+    n = 3_000_000
+    a, b, start = np.broadcast_to(1.0, (n, n)), np.ones(n), time.perf_counter()
+    try:
+        cs.solve(a, b, device="cuda")
+    except MemoryError as error:
+        print(f"n = {n} is refused after {1e3 * (time.perf_counter() - start):.1f} ms: {error}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -59,6 +71,7 @@ def main() -> None:
             seconds = statistics.median(start_up_seconds(code) for _ in range(options.repeats))
             print(f"import and first solve, {name}: {seconds:.2f} s", flush=True)
     peak_memory(options.n)
+    refusal()
     print(f"Device: {cs.devices()[0].name}")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from figures import assert_at_most
 
 
 def random(rng, shape, dtype=np.float64):
@@ -62,7 +63,8 @@ def factor_error(a, lu, piv):
 def assert_factors_as_well_as_lapack(a, factors, same_pivots=True):
     lu, piv = factors
     reference = scipy.linalg.lu_factor(a)
-    assert factor_error(a, lu, piv) <= max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
+    bound = max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
+    assert_at_most("error in LU", factor_error(a, lu, piv), bound)
     # True partial pivoting. Complex pivots are chosen by |re| + |im|, which allows √2.
     assert abs(np.tril(lu, -1)).max(initial=0) <= (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 1e-6)
     if same_pivots and a.dtype.char in "dD":  # in single precision, rounding decides some near ties

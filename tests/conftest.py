@@ -21,6 +21,8 @@ from hypothesis import HealthCheck, settings
 import cusolvepy as cs
 from cusolvepy import _devices
 
+pytest_plugins = ["figures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

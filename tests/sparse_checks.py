@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg
 from checks import backward_error, random
+from figures import assert_at_most
 
 DOUBLE_EPS = np.finfo(np.float64).eps
 
@@ -43,14 +44,16 @@ def in_eps(bound, dtype):
 
 
 def assert_backward_stable(a, x, b):
-    assert backward_error(widen(a), x, b) <= in_eps(1e-14, x.dtype)
+    assert_at_most("backward error", backward_error(widen(a), x, b), in_eps(1e-14, x.dtype))
 
 
 def assert_stationary(a, x, b):
     """‖Aᴴr‖ is at the level of rounding."""
     a, norm = widen(a), np.linalg.norm
     size = scipy.sparse.linalg.norm(a)
-    assert norm(a.conj().T @ (b - a @ x)) <= in_eps(1e-13, x.dtype) * size * (size * norm(x) + norm(b))
+    gradient = norm(a.conj().T @ (b - a @ x))
+    relative = gradient and gradient / (size * (size * norm(x) + norm(b)))
+    assert_at_most("relative gradient", relative, in_eps(1e-13, x.dtype))
 
 
 def shortest(a, b, damp=None, rcond=1e-11):

@@ -16,6 +16,7 @@ from checks import (
     well_conditioned,
 )
 from faults import sweep
+from figures import assert_at_most
 
 import cusolvepy as cs
 from cusolvepy import _jobs
@@ -30,9 +31,8 @@ def force_tile(monkeypatch):
 
 
 def assert_solves_as_well_as_lapack(a, x, b):
-    assert backward_error(a, x, b) <= max(
-        3 * backward_error(a, lapack_solve(a, b), b), 2 * np.finfo(a.dtype).eps
-    )
+    bound = max(3 * backward_error(a, lapack_solve(a, b), b), 2 * np.finfo(a.dtype).eps)
+    assert_at_most("backward error", backward_error(a, x, b), bound)
 
 
 SMALL = [(n, n) for n in (1, 2, 3, 5, 15, 16, 17, 33, 47, 48, 49, 97, 200)]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from checks import assert_close, backward_error, grid_laplacian, random
+from figures import assert_at_most
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -37,12 +38,10 @@ def test_solves(cuda, dtype, rng, reorder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["west0479", "gemat11", "sherman5", "young1c"])
-def test_real_matrices(cuda, real_matrix, rng, name, record_property):
+def test_real_matrices(cuda, real_matrix, rng, name):
     a = real_matrix(name)
     b = a @ rng.standard_normal(a.shape[0])
-    error = backward_error(a, csrlsvqr(a, b, device=cuda), b)
-    record_property("backward error", float(error))
-    assert error < 1e-14
+    assert_at_most("backward error", backward_error(a, csrlsvqr(a, b, device=cuda), b), 1e-14)
 
 
 @pytest.mark.parametrize("reorder", [0, 1])

@@ -7,6 +7,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 from checks import assert_close, assert_solves, backward_error, random, well_conditioned
+from figures import assert_at_most
 
 import cusolvepy as cs
 
@@ -300,11 +301,10 @@ def test_results_repeat_bit_for_bit(device, rng):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 @pytest.mark.parametrize("name", ["west0479", "gemat11", "sherman5", "young1c"])
-def test_real_matrices(device, backend, real_matrix, rng, name, record_property):
+def test_real_matrices(device, backend, real_matrix, rng, name):
     a = real_matrix(name).toarray()
     b = a @ rng.standard_normal(len(a))
     x = cs.solve(a, b, device=device)
-    record_property("backward error", float(backward_error(a, x, b)))
-    assert backward_error(a, x, b) < 1e-14
+    assert_at_most("backward error", backward_error(a, x, b), 1e-14)
     if backend == "cuda":  # the others are LAPACK
         assert_solves(a, x, b)

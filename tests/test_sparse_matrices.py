@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import random
+from figures import assert_at_most
 from sparse_checks import DOUBLE_EPS, assert_backward_stable, assert_stationary, relative_error
 
 import cusolvepy as cs
@@ -77,7 +78,7 @@ def test_least_squares(device, matrix, name, rng):
         expected, _, _, values = np.linalg.lstsq(matrix.toarray(), b)
         condition = values[0] / values[-1]
         sensitivity = condition * (1 + condition * residual_norm / (values[0] * np.linalg.norm(expected)))
-        assert relative_error(x, expected) <= 10 * DOUBLE_EPS * sensitivity
+        assert_at_most("error in x", relative_error(x, expected), 10 * DOUBLE_EPS * sensitivity)
 
 
 @pytest.mark.parametrize("name", [name for name in INDEX if float(INDEX[name]["cond2"] or "inf") < 1500])
@@ -124,8 +125,9 @@ def test_rank_deficient_matrices_under_many_orderings(
             for min_norm in (False, True):
                 x, residual_norm, rank = qr.lstsq(b, min_norm=min_norm)
                 assert rank == int(INDEX[name]["rank"])
-                assert [residual_norm, np.linalg.norm(b - a @ x)] == pytest.approx([least] * 2, rel=1e-10)
-        assert relative_error(x, expected) <= 1e-8
+                for found in (residual_norm, np.linalg.norm(b - a @ x)):
+                    assert_at_most("error in the residual norm", abs(found / least - 1), 1e-10)
+        assert_at_most("error in the shortest x", relative_error(x, expected), 1e-8)
 
 
 def test_stored_fill_is_close_to_colamds(real_matrix):
@@ -133,5 +135,5 @@ def test_stored_fill_is_close_to_colamds(real_matrix):
         sparse.analyze(real_matrix(name), ordering="amd").nnz_r / int(row["nnz_r_colamd"])
         for name, row in INDEX.items()
     ]
-    assert np.exp(np.mean(np.log(ratios))) <= 1.15
-    assert max(ratios) <= 1.5
+    assert_at_most("geometric mean", np.exp(np.mean(np.log(ratios))), 1.15)
+    assert_at_most("worst", max(ratios), 1.5)
