@@ -39,6 +39,8 @@ INLINE scalar conjugate(scalar a) {
     return make(__real__ a, -__imag__ a);
 }
 
+#include "cpu/front_rows.h"
+
 INLINE scalar narrow(cs_element a) {
     return make((REAL)a.re, (REAL)a.im);
 }
@@ -102,15 +104,15 @@ INLINE void eliminate_columns(const cs_eliminate_args *args, int64_t item, const
     scalar *front = item_of(args->work, item) + tile->work;
     for (int j = 0; j < tile->width; j++) {
         /* Under a staircase many rows have nothing in this column. */
-        scalar *active[CS_TILE_ROWS], column[CS_TILE_ROWS], products[CS_PANEL] = {0}, change[CS_PANEL];
+        scalar *active[CS_TILE_ROWS], column[CS_TILE_ROWS];
+        _Alignas(lanes) scalar products[CS_PANEL], change[CS_PANEL];
         int count = 0;
         for (int64_t i = j + 1; i < tile->rows; i++) {
             active[count] = a + i * span;
             column[count] = active[count][j];
             count += column[count] != 0;
         }
-        for (int k = 0; k < count; k++)
-            add_multiple(products, active[k], conjugate(column[k]), span, false);
+        combine_rows(products, active, column, count, true, span);
 
         const scalar *head = a + (int64_t)j * span;
         const cs_reflector h = cs_make_reflector(DTYPE, cs_load(DTYPE, &head[j]), __real__ products[j],
@@ -128,8 +130,7 @@ INLINE void eliminate_columns(const cs_eliminate_args *args, int64_t item, const
         out[j] = narrow(h.beta);
         for (int c = j + 1; c < tile->width; c++)
             out[c] = head[c] + products[c];
-        for (int k = 0; k < count; k++)
-            add_multiple(active[k], change, column[k], span, false);
+        change_rows(active, column, count, change, j + 1, span);
         gram[j][j] = tau;
         scales[j] = scale;
         if (j < tile->guarded) {
@@ -146,9 +147,8 @@ INLINE void factor_padded(const cs_eliminate_args *args, int64_t item, const cs_
     scalar scales[CS_PANEL] = {0}, gram[CS_PANEL][CS_PANEL];
     for (int i = 0; i < tile->rows; i++) {
         scalar *row = front + (int64_t)cs_tile_row(tile, i) * tile->pitch;
-        memset(a + (int64_t)i * span, 0, span * sizeof *a);
-        for (int c = 0; c < width; c++)
-            a[i * span + c] = row[c];
+        for (int c = 0; c < span; c++)
+            a[i * span + c] = c < width ? row[c] : 0;
         /* A later tile reads a whole group of rows. */
         if (i >= width && i < CS_PANEL)
             memset(row, 0, (size_t)width * sizeof *row);
@@ -162,12 +162,12 @@ INLINE void factor_padded(const cs_eliminate_args *args, int64_t item, const cs_
     }
 
     /* T by its recurrence, transposed into `a` so that each step adds whole rows. */
-    scalar *triangle = v + tile->rows * width;
+    scalar *triangle = v + tile->rows * width, *rows[CS_PANEL];
     for (int64_t j = 0; j < width; j++) {
-        scalar sum[CS_PANEL] = {0};
         for (int64_t k = 0; k < j; k++)
-            add_multiple(sum, a + k * span, -times(gram[j][j], gram[j][k]), span, false);
-        memcpy(a + j * span, sum, span * sizeof *a);
+            gram[j][k] = -times(gram[j][j], gram[j][k]);
+        rows[j] = a + j * span;
+        combine_rows(rows[j], rows, gram[j], (int)j, false, span);
         a[j * span + j] = gram[j][j];
         for (int64_t k = 0; k < width; k++)
             triangle[k * width + j] = a[j * span + k];
