@@ -35,7 +35,10 @@ LARGE = {
     "grad3d_40": "metis",
     "grad2d_1000": "amd",
 }
+# No problem should take more than so many times as long as SuiteSparseQR, plus so many seconds.
+AIM, DEFICIENT_AIM, AIM_SECONDS = 1.5, 3, 2e-3
 RATIOS = {
+    "the time aimed at over one shot": ("aim", "one-shot"),
     "one-shot speed-up over SuiteSparseQR": ("spqr", "one-shot"),
     "refactor speed-up over its factor phase": ("spqr factor", "refactor"),
     "its factor phase over a further solve": ("spqr factor", "solve"),
@@ -119,6 +122,10 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
             row |= {peer if phase == "total" else f"{peer} {phase}": value for phase, value in phases.items()}
             if not error(a, x, b) <= 1e-10:
                 notes.append(f"{peer}'s backward error is {error(a, x, b):.0e}")
+    if options.brief and "spqr" in row:
+        deficient = sparse.lstsq(a, b, min_norm=False, device=options.device).rank < min(a.shape)
+        row["aim"] = (DEFICIENT_AIM if deficient else AIM) * row["spqr"] + AIM_SECONDS
+        notes += ["(misses)"] if row["one-shot"] > row["aim"] else []
     print(
         f"{name:16}",
         "  ".join([*(f"{key} {1e3 * value:.1f}" for key, value in row.items()), *notes]),
