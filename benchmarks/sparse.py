@@ -111,7 +111,9 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
         runs: list[Callable[[], peers.Timed]] = []
         if peer == "spqr":
             runs = [
-                partial(peers.spqr, a, b, way) for way in peers.SPQR_ORDERINGS if way == LARGE.get(name, way)
+                partial(peers.spqr, a, b, way)
+                for way in peers.spqr_orderings(a)
+                if way == LARGE.get(name, way)
             ]
         elif a.shape[0] == a.shape[1]:
             runs = [partial(peers.csrlsvqr if peer == "csrlsvqr" else peers.scipy_spsolve, a, b)]

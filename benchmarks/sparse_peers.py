@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 Timed = tuple[NDArray[Any], dict[str, float]]
 SPQR_ORDERINGS = {"colamd": 2, "amd": 5, "metis": 6}
+LONG_ROW = 5000
 
 
 def scipy_spsolve(a: Any, b: NDArray[Any]) -> Timed:
@@ -35,6 +36,11 @@ def _spqr() -> ctypes.CDLL:
             ["cc", "-shared", "-fPIC", source, *paths, "-lspqr", "-lcholmod", "-o", output], check=True
         )
         return ctypes.CDLL(str(output))
+
+
+def spqr_orderings(a: Any) -> list[str]:
+    """Those worth trying. The others order AᵀA, and take minutes once a long row has filled it."""
+    return ["colamd"] if np.diff(a.indptr).max() > LONG_ROW else list(SPQR_ORDERINGS)
 
 
 def spqr(a: Any, b: NDArray[Any], ordering: str) -> Timed:
