@@ -1,7 +1,8 @@
 """Fill and time of the orderings, over the matrices in CUSOLVEPY_MATRICES and model problems.
 
-Entries are exact counts of R, without the padding of merged fronts. Times cover the check of the pattern, the
-ordering, the tree and the counts. With --metis, the order of a METIS 5 library is counted in the same way.
+Entries are `Analysis.nnz_r`, which has the padding of merged fronts, as SuiteSparseQR's do. With --metis, the
+order of a METIS 5 library is compared with ours by exact counts. Times cover the check of the pattern, the
+ordering, the tree and the counts.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ import scipy.sparse as sp
 from grids import grid, mesh, shuffled
 from numpy.typing import ArrayLike, NDArray
 
-from cusolvepy import _core
+from cusolvepy import _core, sparse
 
 METHODS = ("auto", "amd", "nd", "natural")
 
@@ -117,14 +118,13 @@ def main() -> None:
     for name, matrix, colamd, best in cases(os.environ.get("CUSOLVEPY_MATRICES")):
         if args.only and name not in args.only:
             continue
-        (amd, nd, auto), times = zip(
-            *(timed(matrix, m, args.repeats) for m in ("amd", "nd", "auto")), strict=True
-        )
+        methods = ("amd", "nd", "auto")
+        (_, exact, chosen), times = zip(*(timed(matrix, m, args.repeats) for m in methods), strict=True)
+        amd, nd, auto = (sparse.analyze(matrix, ordering=method).nnz_r for method in methods)
         metis = eliminate(matrix, metis_order(args.metis, matrix)).entries if args.metis else np.nan
-        better = min(amd.entries, nd.entries)
-        table.append((amd.entries / colamd, better / best, auto.entries / best, nd.entries / metis))
+        table.append((amd / colamd, min(amd, nd) / best, auto / best, exact.entries / metis))
         figures = (f"{figure:11.2f}" for figure in (*table[-1], *times))
-        print(f"{name:21} {amd.entries:11} {nd.entries:11}", *figures, auto.method, flush=True)
+        print(f"{name:21} {amd:11} {nd:11}", *figures, chosen.method, flush=True)
     for title, column in zip(titles, np.transpose(table), strict=True):
         known = column[np.isfinite(column)]
         if known.size:

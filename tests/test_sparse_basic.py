@@ -70,10 +70,11 @@ def test_the_rest_holds_the_residual_and_the_rank(device, dtype, rng, rounds, co
 
 
 @pytest.mark.parametrize("rounds", [30, 31, 32, 33])
-def test_more_rounds_than_are_taken(device, rng, rounds):
+@pytest.mark.parametrize("ordering", ["amd", "nd"])
+def test_more_rounds_than_are_taken(device, rng, rounds, ordering):
     a = program(rng, rounds)
     b = random(rng, a.shape[0])
-    x, _, rank = basic(a, b, device)
+    x, _, rank = basic(a, b, device, ordering=ordering)
     assert rank == a.shape[0]
     assert_backward_stable(a, x, b)
 
