@@ -65,10 +65,9 @@ def test_inverse_and_determinants(library, rng, dtype, shape):
 @pytest.mark.parametrize("options", [{}, {"permute_l": True}, {"p_indices": True}], ids=str)
 def test_lu(library, rng, dtype, shape, options):
     a = random(rng, shape, dtype)
-    for part, expected in zip(
-        cs.lu(library.up(a), **options), cs.lu(a, **options, device="cpu"), strict=True
-    ):
-        np.testing.assert_allclose(library.down(part), expected, atol=100 * np.finfo(dtype).eps, strict=True)
+    from_host = cs.lu(a, **options, device="cuda")  # not the CPU, whose pivots for a complex stack may differ
+    for part, expected in zip(cs.lu(library.up(a), **options), from_host, strict=True):
+        np.testing.assert_array_equal(library.down(part), expected, strict=True)
 
 
 def test_factors_take_either_kind_of_b(library, rng):
