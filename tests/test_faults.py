@@ -64,6 +64,17 @@ def test_dense_calls(small_strict, monkeypatch, where, name):
     assert sweep(small_strict, lambda: call(device), lambda result: assert_close(result, expected)) > 0
 
 
+@pytest.mark.slow
+def test_rounds_that_upload_launch_and_download_at_once(small_strict, monkeypatch):
+    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")
+    a = np.tile(well_conditioned(RNG, (32, 32)), (900, 1, 1))
+    expected = np.linalg.det(a)
+    assert (
+        sweep(small_strict, lambda: cs.det(a, device="cuda"), lambda found: assert_close(found, expected))
+        > 100
+    )
+
+
 def low_level_lu():
     factoring = getrf_arguments(A)
     cusolver.cusolverDnSetStream(factoring["handle"], 2)

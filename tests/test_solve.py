@@ -88,6 +88,12 @@ def test_layout_does_not_matter(device, dtype, rng, layout, shapes):
     np.testing.assert_array_equal(odd_b, b)
 
 
+@pytest.mark.parametrize("window", [np.s_[..., 1:132], np.s_[::-1, ::-1, 3:134]], ids=["ahead", "back"])
+def test_long_rows_with_gaps_between_them(gpu, dtype, rng, window):
+    a, b = unaligned(random(rng, (3, 131, 135), dtype))[window], random(rng, 131, dtype)
+    np.testing.assert_array_equal(cs.solve(a, b, device=gpu), cs.solve(a.copy(), b, device=gpu), strict=True)
+
+
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_lists_scalars_and_matrix_class(device):
     assert_close(cs.solve([[2, 0], [1, 4]], [2, 9], device=device), [1.0, 2.0])

@@ -2,6 +2,9 @@
 #include "base/view.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* A transposing copy works in squares of this side, which keep both sides in the first-level cache. */
 enum { SQUARE = 32 };
@@ -66,3 +69,48 @@ void cs_view_copy(cs_view to, cs_view from) {
         }
     }
 }
+
+#ifdef __SSE2__
+
+enum { LINE = 64 };
+/* Shorter runs are mostly the ragged ends of cache lines. */
+enum { LEAST_STREAMED_RUN = 8 * LINE };
+/* The processor's own prefetcher has barely caught on when a run of a few KiB ends. */
+enum { PREFETCH_BYTES = 4096 };
+
+/* Also asks for the same length at `later`. */
+static void stream_run(char *to, const char *from, const char *later, int64_t bytes) {
+    int64_t at = (int64_t)(-(uintptr_t)to % LINE);
+    memcpy(to, from, (size_t)at);
+    for (; at + LINE <= bytes; at += LINE) {
+        __builtin_prefetch(later + at, 0, 2);
+        for (int i = 0; i < LINE / (int)sizeof(__m128i); i++)
+            _mm_stream_si128((__m128i *)(to + at) + i, _mm_loadu_si128((const __m128i *)(from + at) + i));
+    }
+    memcpy(to + at, from + at, (size_t)(bytes - at));
+}
+
+void cs_view_stream(cs_view to, cs_view from) {
+    cs_view_sort_axes(&to, &from);
+    const int64_t size = cs_dtype_size(to.dtype), run = to.rows * size;
+    const bool has_runs = to.dtype == from.dtype && to.row_stride == size && from.row_stride == size;
+    /* For one long run, memcpy is as fast. */
+    if (!has_runs || run < LEAST_STREAMED_RUN || cs_view_is_packed(&from)) {
+        cs_view_copy(to, from);
+        return;
+    }
+    const int64_t ahead = cs_ceil_div(PREFETCH_BYTES, run);
+    for (int64_t item = 0; item < to.count; item++)
+        for (int64_t col = 0; col < to.cols; col++)
+            stream_run(cs_view_at(&to, item, 0, col), cs_view_at(&from, item, 0, col),
+                       cs_view_at(&from, item, 0, cs_min(col + ahead, to.cols - 1)), run);
+    _mm_sfence();
+}
+
+#else
+
+void cs_view_stream(cs_view to, cs_view from) {
+    cs_view_copy(to, from);
+}
+
+#endif

@@ -101,4 +101,7 @@ static inline bool cs_view_is_packed(const cs_view *view) {
  * one. */
 void cs_view_copy(cs_view to, cs_view from);
 
+/* The same, for a `to` that a device reads next, and that is therefore best kept out of the caches. */
+void cs_view_stream(cs_view to, cs_view from);
+
 #endif

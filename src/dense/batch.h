@@ -4,6 +4,7 @@
 
 #include "dense/blocked.h"
 #include "dense/dense.h"
+#include "device/staging.h"
 
 typedef struct {
     cs_context *context;
@@ -30,8 +31,10 @@ bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols);
 /* Whether so many columns are better solved by our narrow kernels than by the vendor's getrs. */
 bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns);
 cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err);
-/* Uploads the batch's share of `a`, or finds its resident factors. */
-cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
+/* Adds to `cargo` what must be uploaded of the batch's share of `a`. */
+void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_cargo *cargo);
+/* Clears the reports, and fetches what is already known of the factors. */
+cs_status cs_batch_begin(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Makes factors of what was loaded, and measures them. */
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Overwrites `b`, on the device, with the solutions. */

@@ -29,7 +29,7 @@ enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVEN
 /* A matrix arrives in about so many slabs, within these widths. */
 #define SLABS CS_TUNE("SLABS", 8)
 #define LEAST_SLAB CS_TUNE("LEAST_SLAB", 512)
-enum { MOST_SLAB = 4096 };
+enum { MOST_SLAB = 2048 };
 
 typedef struct {
     cs_context *context;
@@ -62,8 +62,9 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
         *out = (cs_blocking){cs_ceil_div(forced_tile, 4), forced_tile, 3 * forced_tile};
         return CS_OK;
     }
-    /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. */
-    out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps < 8192 ? 256 : 512);
+    /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. On an H200,
+     * 256 is 4% faster than 512 at n = 8192, and 5% slower at 16384. */
+    out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps <= 8192 ? 256 : 512);
     out->leaf = CS_TUNE("LEAF", 128);
     out->slab = cs_round_up(cs_clamp(shape->cols / SLABS, LEAST_SLAB, MOST_SLAB), out->tile);
     return CS_OK;
@@ -203,8 +204,10 @@ static cs_status fetch(const schedule *plan, cs_queue *main, int64_t left, int64
         CS_CHECK(aside.run(aside.arg, err));
         aside.run = NULL;
     }
-    return cs_upload_beside(plan->context, main, block(plan, 0, job->a.rows, left, right),
-                            cs_view_cols(job->source, left, right - left), aside, err);
+    cs_cargo slab = {.queue = main};
+    cs_cargo_add(&slab, cs_view_cols(job->source, left, right - left),
+                 block(plan, 0, job->a.rows, left, right));
+    return cs_ship(plan->context, &slab, NULL, aside, err);
 }
 
 /* The first slabs are narrow, so that work starts soon, and each is as wide as all before it. */

@@ -1,7 +1,6 @@
 /* Loading, factoring and solving one batch. */
 #include "base/tune.h"
 #include "dense/batch.h"
-#include "device/staging.h"
 
 /* docs/performance.md has the measurements behind these. */
 #define MOST_BATCHED_ORDER CS_TUNE("BATCHED_ORDER", 1024)
@@ -50,31 +49,28 @@ cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *er
     return batch->context->backend->dense->getrf_workspace(batch->queue, &args, bytes, err);
 }
 
-cs_status cs_batch_load(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
-    cs_context *context = batch->context;
-    const cs_backend *backend = context->backend;
-    const cs_view *factors = &batch->lu.factors, norms = reported_norms(batch);
-    const int64_t first = batch->first, count = factors->count;
-    CS_CHECK(backend->zero(batch->queue, batch->summary, (count + 1) * (int64_t)sizeof(cs_report), err));
-    if (!job->a.data) {
-        const cs_lu resident = cs_lu_items(job->resident, first, count);
-        if (resident.factors.dtype != factors->dtype)
-            CS_CHECK(backend->copy(batch->queue, factors, &resident.factors, err));
-        if (job->condition == CS_SKIP_CONDITION)
-            return CS_OK;
-        const cs_view kept = kept_norms(batch);
-        return backend->copy(batch->queue, &norms, &kept, err);
-    }
-    if (!is_streamed(batch, job) && !job->loaded)
-        CS_CHECK(cs_upload(context, batch->queue, *factors, cs_view_items(job->a, first, count), err));
-    if (job->given_pivots.data) {
-        const cs_view pivots = cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1);
-        CS_CHECK(
-            cs_upload(context, batch->queue, pivots, cs_view_items(job->given_pivots, first, count), err));
-    }
+void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_cargo *cargo) {
+    const int64_t first = batch->first, count = batch->lu.factors.count;
+    if (job->a.data && !is_streamed(batch, job) && !job->loaded)
+        cs_cargo_add(cargo, cs_view_items(job->a, first, count), batch->lu.factors);
+    if (job->given_pivots.data)
+        cs_cargo_add(cargo, cs_view_items(job->given_pivots, first, count),
+                     cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1));
     if (job->given_norms.data)
-        CS_CHECK(cs_upload(context, batch->queue, norms, cs_view_items(job->given_norms, first, count), err));
-    return CS_OK;
+        cs_cargo_add(cargo, cs_view_items(job->given_norms, first, count), kept_norms(batch));
+}
+
+cs_status cs_batch_begin(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_backend *backend = batch->context->backend;
+    const cs_view *factors = &batch->lu.factors, norms = reported_norms(batch), kept = kept_norms(batch);
+    CS_CHECK(
+        backend->zero(batch->queue, batch->summary, (factors->count + 1) * (int64_t)sizeof(cs_report), err));
+    if (!job->a.data && job->resident.factors.dtype != factors->dtype) {
+        const cs_lu resident = cs_lu_items(job->resident, batch->first, factors->count);
+        CS_CHECK(backend->copy(batch->queue, factors, &resident.factors, err));
+    }
+    const bool has_norms = job->a.data ? job->given_norms.data != NULL : job->condition != CS_SKIP_CONDITION;
+    return has_norms ? backend->copy(batch->queue, &norms, &kept, err) : CS_OK;
 }
 
 static cs_status decompose(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {

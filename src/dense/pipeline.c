@@ -1,19 +1,18 @@
 /* Running a dense job as a pipeline.
  *
  * A step is a batch of items or, for very many right-hand sides, a band of one item's columns. Steps take
- * turns in a few slots, each with its own queue and memory. The host loads one step while the device works on
- * earlier ones and collects the oldest afterwards, so a job needs memory for its slots alone, however long
- * the stack. */
+ * turns in a few slots, each with its own queue and memory. In each round the host's threads upload one step
+ * and download the oldest, while the caller launches the step that was uploaded last. So a job needs memory
+ * for its slots alone, however long the stack. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/tune.h"
 #include "dense/batch.h"
-#include "device/staging.h"
 
-/* Each step stalls the transfer threads for about a millisecond. On an H100, a million systems of order 8
- * take 49 ms in steps of 32 MiB, 43 in steps of 64 and 32 in steps of 128. */
+/* Each round ends with the transfer threads waiting for the slowest. On an H200, a million systems of order 8
+ * take 44 ms in steps of 32 MiB, 31 in steps of 64 and 26 in steps of 128. */
 #define STEP_BYTES (CS_TUNE("STEP_MIB", 128) * CS_MIB)
 /* On the CPU a step stays in cache between its stages. */
 #define HOST_STEP_BYTES (4 * CS_MIB)
@@ -29,6 +28,8 @@ enum { DEVICE_SHARE = 4 };
 enum { ALIGNMENT = 256 };
 
 typedef struct {
+    const cs_dense_job *job;
+    bool alone; /* no other step is in flight beside it */
     cs_batch batch;
     cs_lu own; /* room for factors that are not resident */
     void *rhs, *determinants;
@@ -43,6 +44,7 @@ typedef struct {
     bool batched, owns_factors;
     cs_blocking blocking;
     int64_t items, columns, bands; /* of a full step, and the bands to an item */
+    int64_t steps;
     int depth;
     slot slots[CS_COMPUTE_QUEUES];
 } pipeline;
@@ -75,7 +77,8 @@ static pipeline plan(cs_context *context, cs_dense_job *job, cs_blocking blockin
     const int64_t most = on_host || blocking.tile         ? 1
                          : step_bytes >= LARGE_STEP_BYTES ? 2
                                                           : CS_COMPUTE_QUEUES;
-    line.depth = (int)cs_clamp(budget / step_bytes, 1, cs_min(most, batches * line.bands));
+    line.steps = cs_ceil_div(line.count, line.items) * line.bands;
+    line.depth = (int)cs_clamp(budget / step_bytes, 1, cs_min(most, line.steps));
     return line;
 }
 
@@ -85,6 +88,8 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     slot *own = &line->slots[number];
     cs_batch *batch = &own->batch;
     void *mailbox;
+    own->job = job;
+    own->alone = line->depth == 1;
     *batch = (cs_batch){.context = line->context, .batched = line->batched, .blocking = line->blocking};
     batch->eps = cs_dtype_eps(job->given_pivots.data ? job->a.dtype : job->dtype);
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
@@ -154,16 +159,24 @@ static cs_view determinants_of(const slot *own, const cs_view *out) {
     return cs_view_packed(own->determinants, out->dtype, own->batch.lu.factors.count, out->rows, 1);
 }
 
-static cs_status issue(const pipeline *line, const slot *own, cs_error *err) {
-    cs_context *context = line->context;
-    const cs_dense_job *job = line->job;
-    const cs_dense_ops *ops = context->backend->dense;
+static cs_cargo inputs_of(const slot *own) {
+    cs_cargo cargo = {.queue = own->batch.queue};
+    cs_batch_list_inputs(&own->batch, own->job, &cargo);
+    if (own->job->b.data)
+        cs_cargo_add(&cargo, band_of(own, own->job->b), own->x);
+    return cargo;
+}
+
+static cs_status launch(void *arg, cs_error *err) {
+    const slot *own = arg;
+    const cs_dense_job *job = own->job;
     const cs_batch *batch = &own->batch;
+    cs_context *context = batch->context;
+    const cs_dense_ops *ops = context->backend->dense;
     cs_queue *queue = batch->queue, *checker = queue;
 
-    CS_CHECK(cs_batch_load(batch, job, err));
+    CS_CHECK(cs_batch_begin(batch, job, err));
     if (job->b.data) {
-        CS_CHECK(cs_upload(context, queue, own->x, band_of(own, job->b), err));
         CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_RHS_NORM}, err));
     } else if (job->x.data) {
         CS_CHECK(ops->fill(queue, &(cs_fill_args){own->x, CS_IDENTITY, own->column, NULL}, err));
@@ -173,7 +186,7 @@ static cs_status issue(const pipeline *line, const slot *own, cs_error *err) {
     /* With no other step to fill the device, the check runs beside the solve: getrs takes three times as long
      * for two columns as for one. */
     const bool checks = job->condition != CS_SKIP_CONDITION;
-    if (checks && job->x.data && line->depth == 1 && !context->backend->on_host) {
+    if (checks && job->x.data && own->alone && !context->backend->on_host) {
         CS_CHECK(cs_context_queue(context, 1, &checker, err));
         CS_CHECK(cs_context_order(context, checker, queue, err));
     }
@@ -190,12 +203,10 @@ static cs_status issue(const pipeline *line, const slot *own, cs_error *err) {
     return cs_batch_post(batch, err);
 }
 
-static cs_status collect(const pipeline *line, const slot *own, cs_error *err) {
-    cs_context *context = line->context;
-    cs_dense_job *job = line->job;
-    const cs_batch *batch = &own->batch;
-    const cs_lu *lu = &batch->lu;
-    const int64_t count = lu->factors.count, steps = cs_min(line->rows, line->cols);
+static cs_cargo outputs_of(const slot *own) {
+    const cs_dense_job *job = own->job;
+    const cs_lu *lu = &own->batch.lu;
+    const int64_t count = lu->factors.count, steps = cs_min(lu->factors.rows, lu->factors.cols);
     const struct {
         const cs_view *host;
         cs_view device;
@@ -205,30 +216,43 @@ static cs_status collect(const pipeline *line, const slot *own, cs_error *err) {
         {&job->norms_out, cs_view_packed(lu->norms, CS_FLOAT64, count, 1, 1)},
         {&job->determinants_out, determinants_of(own, &job->determinants_out)},
     };
+    cs_cargo cargo = {.queue = own->batch.queue};
     if (job->x.data)
-        CS_CHECK(cs_download(context, batch->queue, band_of(own, job->x), own->x, err));
-    else
-        CS_CHECK(context->backend->drain(batch->queue, err));
+        cs_cargo_add(&cargo, band_of(own, job->x), own->x);
     for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
         if (outputs[i].host->data)
-            CS_CHECK(
-                cs_download(context, batch->queue, share_of(own, *outputs[i].host), outputs[i].device, err));
-    return cs_batch_judge(batch, job->condition, &job->findings, err);
+            cs_cargo_add(&cargo, share_of(own, *outputs[i].host), outputs[i].device);
+    return cargo;
+}
+
+/* NULL before the first step and after the last. */
+static slot *slot_of(pipeline *line, int64_t step) {
+    return step >= 0 && step < line->steps ? &line->slots[step % line->depth] : NULL;
+}
+
+static cs_status run_round(pipeline *line, int64_t step, cs_error *err) {
+    slot *newest = slot_of(line, step), *oldest = slot_of(line, step + 1 - line->depth);
+    if (newest)
+        assign(line, newest, step);
+    const cs_cargo inputs = newest ? inputs_of(newest) : (cs_cargo){0};
+    const cs_cargo outputs = oldest ? outputs_of(oldest) : (cs_cargo){0}, *down = oldest ? &outputs : NULL;
+    if (line->depth > 2) {
+        slot *loaded = slot_of(line, step - 1);
+        CS_CHECK(cs_ship(line->context, &inputs, down, (cs_aside){loaded ? launch : NULL, loaded}, err));
+    } else { /* A step cannot wait a round to be launched, or the device would idle. */
+        CS_CHECK(cs_ship(line->context, &inputs, NULL, (cs_aside){0}, err));
+        CS_CHECK(newest ? launch(newest, err) : CS_OK);
+        CS_CHECK(cs_ship(line->context, NULL, down, (cs_aside){0}, err));
+    }
+    return oldest ? cs_batch_judge(&oldest->batch, line->job->condition, &line->job->findings, err) : CS_OK;
 }
 
 static cs_status run_steps(pipeline *line, cs_error *err) {
-    const int64_t steps = cs_ceil_div(line->count, line->items) * line->bands;
     for (int number = 0; number < line->depth; number++)
         CS_CHECK(furnish(line, number, err));
-    for (int64_t step = 0; step < steps + line->depth; step++) {
-        slot *own = &line->slots[step % line->depth];
+    for (int64_t step = 0; step < line->steps + line->depth - 1; step++) {
         CS_CHECK(cs_workers_poll(line->context->workers, err));
-        if (step >= line->depth)
-            CS_CHECK(collect(line, own, err));
-        if (step >= steps)
-            continue;
-        assign(line, own, step);
-        CS_CHECK(issue(line, own, err));
+        CS_CHECK(run_round(line, step, err));
     }
     return CS_OK;
 }

@@ -28,17 +28,26 @@ typedef struct {
 
 struct cs_staging {
     lane lanes[LANES];
+    cs_event *ready; /* stands for the work that a download waits for */
 };
 
+/* One parcel, cut into tiles. */
+typedef struct {
+    cs_direction direction;
+    cs_queue *queue;
+    cs_view host, device;
+    int64_t rows, cols, count; /* of a whole tile */
+    int64_t tiles;
+} move;
+
+/* One parallel loop over the tiles of several moves. Uploads come first, since they wait for nothing. */
 typedef struct {
     cs_context *context;
-    cs_direction direction;
-    cs_view host, device;
-    cs_aside aside;
-    int64_t rows, cols, count; /* of a whole tile */
-    int threads;
-    cs_queue *queues[CS_TRANSFER_QUEUES];
-} move;
+    move moves[2 * CS_MOST_PARCELS];
+    int count;
+    cs_queue *queues[CS_TRANSFER_QUEUES]; /* none if the caller works alone, on the parcels' own */
+    cs_event *ready;                      /* none if downloads need not wait */
+} shipment;
 
 void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
     for (int i = 0; staging && backend && i < 2 * LANES; i++) {
@@ -50,6 +59,8 @@ void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
         if (part->spent)
             backend->event_destroy(part->spent);
     }
+    if (staging && backend && staging->ready)
+        backend->event_destroy(staging->ready);
     cs_free(staging);
 }
 
@@ -74,22 +85,25 @@ static int64_t even_piece(int64_t length, int64_t most) {
     return cs_ceil_div(length, cs_ceil_div(length, cs_max(most, 1)));
 }
 
-/* Sets the threads and the tile shape, and returns the number of tiles. */
-static int64_t plan_tiles(move *job) {
+static int threads_for(cs_context *context, int64_t bytes) {
+    const int64_t wanted = cs_min(bytes / BYTES_PER_THREAD, USED_LANES);
+    return wanted > 1 ? (int)cs_min(wanted, cs_workers_count(context->workers)) : 1;
+}
+
+static void plan_tiles(cs_context *context, move *job) {
     cs_view_sort_axes(&job->host, &job->device);
     const cs_view *host = &job->host;
-    const int64_t bytes = cs_view_bytes(host), wanted = cs_min(bytes / BYTES_PER_THREAD, USED_LANES);
-    job->threads = wanted > 1 ? (int)cs_min(wanted, cs_workers_count(job->context->workers)) : 1;
+    const int64_t bytes = cs_view_bytes(host), threads = threads_for(context, bytes);
     /* Whole rounds of equal tiles, so that the threads finish together. */
     const int64_t most = USED_CHUNK_BYTES;
-    const int64_t share = cs_ceil_div(bytes, job->threads * cs_ceil_div(bytes, job->threads * most));
+    const int64_t share = cs_ceil_div(bytes, threads * cs_ceil_div(bytes, threads * most));
     const int64_t size = cs_dtype_size(host->dtype), elements = cs_ceil_div(share, size), room = most / size;
     job->rows = even_piece(host->rows, elements);
     job->cols = cs_min(cs_min(host->cols, cs_ceil_div(elements, job->rows)), room / job->rows);
     const int64_t face = job->rows * job->cols;
     job->count = cs_min(cs_min(host->count, cs_ceil_div(elements, face)), room / face);
-    return cs_ceil_div(host->rows, job->rows) * cs_ceil_div(host->cols, job->cols) *
-           cs_ceil_div(host->count, job->count);
+    job->tiles = cs_ceil_div(host->rows, job->rows) * cs_ceil_div(host->cols, job->cols) *
+                 cs_ceil_div(host->count, job->count);
 }
 
 static cs_view tile_of(const move *job, cs_view view, int64_t index) {
@@ -111,7 +125,7 @@ static cs_status move_through(const cs_backend *backend, cs_queue *queue, cs_dir
 
     CS_CHECK(backend->wait(part->spent, err));
     if (direction == CS_TO_DEVICE) {
-        cs_view_copy(pinned, *host);
+        cs_view_stream(pinned, *host);
         CS_CHECK(backend->transfer(queue, CS_TO_DEVICE, landing, pinned.data, bytes, err));
         if (!direct)
             CS_CHECK(backend->copy(queue, device, &bounce, err));
@@ -127,8 +141,11 @@ static cs_status move_through(const cs_backend *backend, cs_queue *queue, cs_dir
 }
 
 static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) {
-    const move *job = arg;
-    const cs_context *context = job->context;
+    const shipment *load = arg;
+    const move *job = load->moves;
+    for (; index >= job->tiles; job++)
+        index -= job->tiles;
+    const cs_context *context = load->context;
     const cs_backend *backend = context->backend;
     const cs_view host = tile_of(job, job->host, index), device = tile_of(job, job->device, index);
     if (backend->on_host) {
@@ -140,61 +157,86 @@ static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) 
     }
     lane *own = &context->staging->lanes[thread];
     own->turn ^= 1;
+    cs_queue *queue = load->queues[0] ? load->queues[thread % CS_TRANSFER_QUEUES] : job->queue;
     cs_visit visit;
     if (thread > 0)
         CS_CHECK(backend->enter(context->device->ordinal, &visit, err));
-    const cs_status status = move_through(backend, job->queues[thread % CS_TRANSFER_QUEUES], job->direction,
-                                          &own->chunks[own->turn], &host, &device, err);
+    cs_status status = job->direction == CS_TO_HOST && load->ready ? backend->wait(load->ready, err) : CS_OK;
+    if (status == CS_OK)
+        status = move_through(backend, queue, job->direction, &own->chunks[own->turn], &host, &device, err);
     if (thread > 0)
         backend->leave(&visit);
     return status;
 }
 
-static cs_status run_move(move *job, cs_queue *queue, cs_error *err) {
-    cs_context *context = job->context;
-    const int64_t tiles = plan_tiles(job);
-    job->queues[0] = queue;
-    if (!context->backend->on_host)
-        CS_CHECK(prepare_lanes(context, job->threads, err));
-    if (context->backend->on_host || job->threads == 1)
-        return cs_workers_run_beside(context->workers, job->threads, tiles, move_tile, job, job->aside, err);
-
-    /* Before a download the caller alone waits for the queue, so that no helper spins meanwhile. */
-    const bool uploading = job->direction == CS_TO_DEVICE;
-    const int queues = (int)cs_min(job->threads, CS_TRANSFER_QUEUES);
-    if (!uploading)
-        CS_CHECK(context->backend->drain(queue, err));
-    for (int i = 0; i < queues; i++) {
-        CS_CHECK(cs_context_queue(context, CS_FIRST_TRANSFER_QUEUE + i, &job->queues[i], err));
-        if (uploading)
-            CS_CHECK(cs_context_order(context, job->queues[i], queue, err));
+/* Copies the parcels that are on the device already, and plans a move for each of the others. */
+static cs_status add_moves(shipment *load, const cs_cargo *cargo, cs_direction direction, cs_error *err) {
+    const bool up = direction == CS_TO_DEVICE;
+    for (int i = 0; cargo && i < cargo->count; i++) {
+        const cs_view *host = &cargo->parcels[i].host, *device = &cargo->parcels[i].device;
+        if (host->on_device) {
+            CS_CHECK(load->context->backend->copy(cargo->queue, up ? device : host, up ? host : device, err));
+        } else if (cs_view_elements(host) > 0) {
+            move *job = &load->moves[load->count++];
+            *job = (move){.direction = direction, .queue = cargo->queue, .host = *host, .device = *device};
+            plan_tiles(load->context, job);
+        }
     }
-    CS_CHECK(cs_workers_run_beside(context->workers, job->threads, tiles, move_tile, job, job->aside, err));
-    for (int i = 0; uploading && i < queues; i++)
-        CS_CHECK(cs_context_order(context, queue, job->queues[i], err));
     return CS_OK;
 }
 
-cs_status cs_upload_beside(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_aside aside,
-                           cs_error *err) {
-    if (host.on_device)
-        CS_CHECK(context->backend->copy(queue, &device, &host, err));
-    if (host.on_device || cs_view_elements(&host) == 0)
-        return aside.run ? aside.run(aside.arg, err) : CS_OK;
-    move job = {
-        .context = context, .direction = CS_TO_DEVICE, .host = host, .device = device, .aside = aside};
-    return run_move(&job, queue, err);
+/* With no upload to get on with, the caller alone waits for the queue, so that no helper spins meanwhile. */
+static cs_status prepare_download(shipment *load, cs_queue *queue, bool busy, cs_error *err) {
+    const cs_backend *backend = load->context->backend;
+    struct cs_staging *staging = load->context->staging;
+    if (!busy)
+        return backend->drain(queue, err);
+    if (!staging->ready)
+        CS_CHECK(backend->event_create(&staging->ready, err));
+    load->ready = staging->ready;
+    return backend->record(queue, load->ready, err);
+}
+
+cs_status cs_ship(cs_context *context, const cs_cargo *up, const cs_cargo *down, cs_aside aside,
+                  cs_error *err) {
+    shipment load = {.context = context};
+    CS_CHECK(add_moves(&load, up, CS_TO_DEVICE, err));
+    const int uploads = load.count;
+    CS_CHECK(add_moves(&load, down, CS_TO_HOST, err));
+    const int downloads = load.count - uploads;
+    int64_t tiles = 0, bytes = 0;
+    for (int i = 0; i < load.count; i++) {
+        tiles += load.moves[i].tiles;
+        bytes = cs_size_add(bytes, cs_view_bytes(&load.moves[i].host));
+    }
+    if (uploads == 0 && aside.run) {
+        CS_CHECK(aside.run(aside.arg, err));
+        aside.run = NULL;
+    }
+
+    const bool staged = tiles > 0 && !context->backend->on_host;
+    const int threads = threads_for(context, bytes);
+    const int queues = staged && threads > 1 ? (int)cs_min(threads, CS_TRANSFER_QUEUES) : 0;
+    if (staged)
+        CS_CHECK(prepare_lanes(context, threads, err));
+    if (queues > 0 && downloads > 0)
+        CS_CHECK(prepare_download(&load, down->queue, uploads > 0, err));
+    for (int i = 0; i < queues; i++) {
+        CS_CHECK(cs_context_queue(context, CS_FIRST_TRANSFER_QUEUE + i, &load.queues[i], err));
+        if (uploads > 0)
+            CS_CHECK(cs_context_order(context, load.queues[i], up->queue, err));
+    }
+    CS_CHECK(cs_workers_run_beside(context->workers, threads, tiles, move_tile, &load, aside, err));
+    for (int i = 0; uploads > 0 && i < queues; i++)
+        CS_CHECK(cs_context_order(context, up->queue, load.queues[i], err));
+    /* A download has waited for the queue already. */
+    return down && downloads == 0 ? context->backend->drain(down->queue, err) : CS_OK;
 }
 
 cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_view host, cs_error *err) {
-    return cs_upload_beside(context, queue, device, host, (cs_aside){0}, err);
+    return cs_ship(context, &(cs_cargo){queue, 1, {{host, device}}}, NULL, (cs_aside){0}, err);
 }
 
 cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err) {
-    if (host.on_device)
-        CS_CHECK(context->backend->copy(queue, &host, &device, err));
-    if (host.on_device || cs_view_elements(&host) == 0)
-        return context->backend->drain(queue, err);
-    move job = {.context = context, .direction = CS_TO_HOST, .host = host, .device = device};
-    return run_move(&job, queue, err);
+    return cs_ship(context, NULL, &(cs_cargo){queue, 1, {{host, device}}}, (cs_aside){0}, err);
 }
