@@ -176,7 +176,7 @@ static cs_status add_moves(shipment *load, const cs_cargo *cargo, cs_direction d
         const cs_view *host = &cargo->parcels[i].host, *device = &cargo->parcels[i].device;
         if (host->on_device) {
             CS_CHECK(load->context->backend->copy(cargo->queue, up ? device : host, up ? host : device, err));
-        } else if (cs_view_elements(host) > 0) {
+        } else if (host->count > 0 && host->rows > 0 && host->cols > 0) {
             move *job = &load->moves[load->count++];
             *job = (move){.direction = direction, .queue = cargo->queue, .host = *host, .device = *device};
             plan_tiles(load->context, job);
