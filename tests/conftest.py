@@ -99,8 +99,9 @@ def strict(strict_backend, request):
 
 
 @pytest.fixture
-def small_strict(strict):
+def small_strict(strict, monkeypatch):
     """The strict backend as a device of 32 MiB, on which small jobs take several steps."""
+    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")  # each transfer thread takes 4 MiB of it
     cs.free_memory()
     strict.module.reset()  # so that the device is described anew
     strict.capacity = 32 * 2**20

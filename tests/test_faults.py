@@ -56,8 +56,7 @@ CALLS = {
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * ("bands" in name)) for name in CALLS]
 )
-def test_dense_calls(small_strict, monkeypatch, where, name):
-    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")
+def test_dense_calls(small_strict, where, name):
     call, expected = CALLS[name]
     device = "cpu" if where == "cpu" else "cuda"
     expected = call(device) if expected is None else expected
@@ -65,8 +64,7 @@ def test_dense_calls(small_strict, monkeypatch, where, name):
 
 
 @pytest.mark.slow
-def test_rounds_that_upload_launch_and_download_at_once(small_strict, monkeypatch):
-    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")
+def test_rounds_that_upload_launch_and_download_at_once(small_strict):
     a = np.tile(well_conditioned(RNG, (32, 32)), (900, 1, 1))
     expected = np.linalg.det(a)
     assert (

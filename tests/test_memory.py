@@ -49,8 +49,7 @@ def test_cache_gives_way_before_a_failure(strict, monkeypatch):
 
 
 @pytest.mark.slow
-def test_stack_larger_than_the_device(small_strict, rng, monkeypatch):
-    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")
+def test_stack_larger_than_the_device(small_strict, rng):
     a, b = well_conditioned(rng, (6000, 32, 32)), random(rng, (6000, 32, 1))
     assert a.nbytes > small_strict.capacity
     assert_solves(a, cs.solve(a, b, device="cuda"), b)

@@ -34,8 +34,7 @@ def assert_every_call_keeps_items_apart(rng, count):
 
 @pytest.mark.threads
 @pytest.mark.parametrize("count", [1200, 2000, 4000])  # two, three and more steps than slots
-def test_on_a_small_device(small_strict, rng, monkeypatch, count):
-    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")
+def test_on_a_small_device(small_strict, rng, count):
     assert_every_call_keeps_items_apart(rng, count)
 
 
