@@ -170,7 +170,6 @@ def test_real_matrices(device, real_matrix, rng, force_tile, tile, name):
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=device), b)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("rows", [4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537])
 def test_tall_panels(cuda, dtype, rng, force_tile, rows):
     force_tile(64)
