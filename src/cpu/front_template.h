@@ -49,11 +49,10 @@ INLINE scalar *item_of(cs_stack stack, int64_t item) {
     return (scalar *)stack.data + item * stack.stride;
 }
 
-/* y += factor * x, or that with the conjugate of x. */
-INLINE void add_multiple(scalar *restrict y, const scalar *restrict x, scalar factor, int64_t count,
-                         bool conjugated) {
+/* y += factor * the conjugate of x */
+INLINE void add_conjugate(scalar *restrict y, const scalar *restrict x, scalar factor, int64_t count) {
     for (int64_t k = 0; k < count; k++)
-        y[k] += times(factor, conjugated ? conjugate(x[k]) : x[k]);
+        y[k] += times(factor, conjugate(x[k]));
 }
 
 INLINE scalar dot(const scalar *x, const scalar *y, int64_t count) {
@@ -233,11 +232,11 @@ INLINE void reflect_as(const cs_reflect_args *args, int64_t vector, const cs_til
     scalar products[CS_PANEL] = {0}, weights[CS_PANEL] = {0};
     for (int i = 0; i < tile->rows; i++) {
         places[i] = y + args->tables.slot[tile->first_row + cs_tile_row(tile, i)];
-        add_multiple(products, v + i * width, *places[i], width, true);
+        add_conjugate(products, v + i * width, *places[i], width);
     }
     for (int64_t k = 0; k < width; k++) {
         if (args->adjoint)
-            add_multiple(weights, triangle + k * width, products[k], width, true);
+            add_conjugate(weights, triangle + k * width, products[k], width);
         else
             weights[k] = dot(triangle + k * width, products, width);
     }
@@ -268,7 +267,7 @@ VECTORIZED static void substitute(const cs_substitute_args *args, int64_t vector
         for (int32_t k = 0; k < front->pivots; k++) {
             const scalar *row = r + cs_front_r_row(front, k);
             const scalar solved = x[front->first_pivot + k] = local[k] / conjugate(row[k]);
-            add_multiple(local + k + 1, row + k + 1, -solved, front->cols - k - 1, true);
+            add_conjugate(local + k + 1, row + k + 1, -solved, front->cols - k - 1);
         }
         return;
     }
