@@ -10,6 +10,11 @@ def assert_at_most(figure, value, bound):
     assert value <= bound, figure
 
 
+def assert_below(figure, value, bound):
+    assert_at_most(figure, value, bound)
+    assert value < bound, figure
+
+
 def pytest_addoption(parser):
     parser.addoption("--figures", action="store_true", help="list the measured errors beside their bounds")
 

@@ -153,9 +153,9 @@ def test_default_tiles(cuda, dtype, rng, kind, n):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("stack", "n"), [((), 4103), ((), 4104), ((), 8192), ((), 8193), ((2,), 8191), ((2,), 8192)], ids=str
-)  # where slabs widen, where tiles do, and where stacks leave cuSOLVER
+@pytest.mark.parametrize("stack", [(), (2,)], ids=str)
+# Where slabs widen, where stacks leave cuSOLVER, and where tiles widen.
+@pytest.mark.parametrize("n", [4103, 4104, 8191, 8192, 8193])
 def test_large_default_tiles(cuda, rng, kind, stack, n):
     a, b = random(rng, (*stack, n, n)) * KINDS[kind](rng, n), random(rng, (n, 1))
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)

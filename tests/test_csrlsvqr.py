@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from checks import assert_close, backward_error, grid_laplacian, random
-from figures import assert_at_most
+from figures import assert_below
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -41,7 +41,7 @@ def test_solves(cuda, dtype, rng, reorder):
 def test_real_matrices(cuda, real_matrix, rng, name):
     a = real_matrix(name)
     b = a @ rng.standard_normal(a.shape[0])
-    assert_at_most("backward error", backward_error(a, csrlsvqr(a, b, device=cuda), b), 1e-14)
+    assert_below("backward error", backward_error(a, csrlsvqr(a, b, device=cuda), b), 1e-14)
 
 
 @pytest.mark.parametrize("reorder", [0, 1])

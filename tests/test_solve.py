@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 from checks import assert_close, assert_solves, backward_error, random, well_conditioned
-from figures import assert_at_most
+from figures import assert_below
 
 import cusolvepy as cs
 
@@ -311,6 +311,6 @@ def test_real_matrices(device, backend, real_matrix, rng, name):
     a = real_matrix(name).toarray()
     b = a @ rng.standard_normal(len(a))
     x = cs.solve(a, b, device=device)
-    assert_at_most("backward error", backward_error(a, x, b), 1e-14)
+    assert_below("backward error", backward_error(a, x, b), 1e-14)
     if backend == "cuda":  # the others are LAPACK
         assert_solves(a, x, b)

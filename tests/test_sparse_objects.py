@@ -290,7 +290,6 @@ def test_every_fault_is_survived(strict, rng, case, where):
     assert sweep(strict, call, check) > 30
 
 
-@pytest.mark.slow
 def test_memory_stays_flat_over_many_solves_and_errors(device, rng):
     matrices = [scattered(rng, n, n) for n in range(2, 42)] + [grid_laplacian(3)]
 

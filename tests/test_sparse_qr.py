@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg
 from checks import random, transposed
-from figures import assert_at_most
+from figures import assert_below
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import LinAlgWarning
@@ -124,7 +124,7 @@ def test_any_pattern_gives_numpys_answer(device, rows, cols, density, seed, damp
 def test_accuracy_at_condition_1e7_is_beyond_the_normal_equations(device, rng):
     u, v = np.linalg.qr(rng.standard_normal((300, 80)))[0], np.linalg.qr(rng.standard_normal((80, 80)))[0]
     a, x = sp.csr_array(u * np.logspace(0, -7, 80) @ v), rng.standard_normal(80)
-    assert_at_most("error in x", relative_error(sparse.lstsq(a, a @ x, device=device).x, x), 1e-8)
+    assert_below("error in x", relative_error(sparse.lstsq(a, a @ x, device=device).x, x), 1e-8)
 
 
 @pytest.mark.parametrize("shape", [(80, 80), (120, 50), (50, 120)], ids=str)
