@@ -92,6 +92,24 @@ def test_ties_are_broken_as_lapack_breaks_them(device, rng, force_tile):
     np.testing.assert_array_equal(cs.lu_factor(a, device=device)[1], scipy.linalg.lu_factor(a)[1])
 
 
+@pytest.mark.parametrize("rows", [300, 1500, 5000])
+def test_ties_in_every_column(device, dtype, rng, force_tile, rows):
+    """Eliminating in a graph's incidence matrix gives only 0 and ±1, so nothing is rounded."""
+    force_tile(128)
+    nodes = np.eye(100, dtype=dtype)
+    a = nodes[rng.integers(100, size=rows)] - nodes[rng.integers(100, size=rows)]
+    for ours, lapacks in zip(cs.lu_factor(a, device=device), scipy.linalg.lu_factor(a), strict=True):
+        np.testing.assert_array_equal(ours, lapacks)
+
+
+@pytest.mark.parametrize("rows", [20, 300, 1500, 5000])
+def test_the_last_bit_decides_a_pivot(device, dtype, rng, force_tile, rows):
+    force_tile(16)
+    sizes = 1 + np.finfo(dtype).eps * rng.permutation(rows)
+    a = (sizes * rng.choice([-1, 1], rows)).astype(dtype)[:, None]
+    assert cs.lu_factor(a, device=device)[1][0] == sizes.argmax()
+
+
 @pytest.mark.parametrize("place", [(1, 0), (0, 99), (99, 50)])
 def test_nan_in_any_slab_is_found(device, rng, force_tile, place):
     force_tile(8)
@@ -170,10 +188,22 @@ def test_real_matrices(device, real_matrix, rng, force_tile, tile, name):
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=device), b)
 
 
-@pytest.mark.parametrize("rows", [4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537])
+@pytest.mark.parametrize(
+    "shape", [(140, 140), (1025, 70), (4097, 70), (8193, 36), (16_385, 20), (32_769, 12), (270, 800)], ids=str
+)
+def test_every_kernel_variant(cuda, dtype, rng, force_tile, shape):
+    """Few enough columns for racecheck, but several strips at each number of rows to a thread."""
+    force_tile(260)
+    a = random(rng, shape, dtype)
+    assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=cuda))
+
+
+@pytest.mark.parametrize(
+    "rows", [2**power + more for power in (9, 10, 12, 13, 14, 15, 16) for more in (0, 1)]
+)
 def test_tall_panels(cuda, dtype, rng, force_tile, rows):
-    force_tile(64)
-    a = random(rng, (rows, 70), dtype)
+    force_tile(128)
+    a = random(rng, (rows, 134), dtype)
     assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=cuda))
 
 

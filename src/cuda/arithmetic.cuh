@@ -98,6 +98,8 @@ template <typename T> struct Divisor {
     Real boost;
     T inverse;
 
+    Divisor() = default;
+
     __device__ explicit Divisor(T value) {
         const Real tiny = sizeof(Real) == 4 ? Real(0x1p-120) : Real(0x1p-1000);
         boost = pivot_size(value) < tiny ? Real(0x1p80) : Real(1);

@@ -62,9 +62,11 @@ __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
     for (int left = 0; left < l.rows; left += DEPTH) {
         const int owner = left / CS_WARP, turn = left / DEPTH % 2;
         T multipliers[DEPTH];
+        const T *from = &l(row, left);
+        const int depth = row < l.rows ? row - left : 0;
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++)
-            multipliers[k] = row < l.rows && left + k < row ? l(row, left + k) : T();
+        for (int k = 0; k < DEPTH; k++, from += l.leading)
+            multipliers[k] = k < depth ? *from : T();
         if (warp == owner) {
 #pragma unroll
             for (int k = 0; k < DEPTH; k++)
@@ -90,9 +92,9 @@ __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
 /* A block stays with its columns through all the later tiles, so they are fetched from memory about once. */
 template <typename T, int COLUMNS>
 __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
-    move_left_kernel(Matrix<T> a, int tile, const cs_row_move *moves) {
+    move_left_kernel(Matrix<T> a, int start, int tile, const cs_row_move *moves) {
     const int steps = min(a.rows, a.cols), first = blockIdx.x * COLUMNS;
-    for (int top = (first / tile + 1) * tile; top < steps; top += tile) {
+    for (int top = max(start, (first / tile + 1) * tile); top < steps; top += tile) {
         const int count = min(tile, steps - top);
         T kept[COLUMNS];
         take_row(a, top, count, first, top, moves + top, kept);
@@ -119,7 +121,7 @@ cs_status cs_cuda_plan_moves(cs_queue *queue, const cs_plan_args *args, cs_error
 
 cs_status cs_cuda_solve_rows(cs_queue *queue, const cs_solve_rows_args *args, cs_error *err) {
     /* Few columns are on the critical path, and finish soonest spread thin. Many share the reads of L. */
-    const bool few = args->b.cols <= CS_TUNE("FEW_COLUMNS", 512);
+    const bool few = args->b.cols <= CS_TUNE("FEW_COLUMNS", 256);
     with_type(args->b.dtype, [&](auto zero) {
         using T = decltype(zero);
         if (few)
@@ -137,8 +139,8 @@ cs_status cs_cuda_move_left(cs_queue *queue, const cs_move_left_args *args, cs_e
                    threads = (unsigned)cs_round_up(args->tile, CS_WARP);
     with_type(args->a.dtype, [&](auto zero) {
         using T = decltype(zero);
-        move_left_kernel<T, columns>
-            <<<blocks, threads, 0, queue->stream>>>(Matrix<T>(args->a), (int)args->tile, args->moves);
+        move_left_kernel<T, columns><<<blocks, threads, 0, queue->stream>>>(
+            Matrix<T>(args->a), (int)args->first, (int)args->tile, args->moves);
     });
     return CS_LAUNCHED("the kernel that exchanges L's rows");
 }

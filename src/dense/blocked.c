@@ -35,7 +35,7 @@ typedef struct {
     cs_context *context;
     const cs_blocked_ops *ops;
     const cs_blocked_job *job;
-    cs_queue *urgent;
+    cs_queue *main, *urgent;
     cs_row_move *moves;
     int64_t steps, tile;
 
@@ -65,7 +65,7 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. On an H200,
      * 256 is 4% faster than 512 at n = 8192, and 5% slower at 16384. */
     out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps <= 8192 ? 256 : 512);
-    out->leaf = CS_TUNE("LEAF", 128);
+    out->leaf = CS_TUNE("LEAF", 256);
     out->slab = cs_round_up(cs_clamp(shape->cols / SLABS, LEAST_SLAB, MOST_SLAB), out->tile);
     return CS_OK;
 }
@@ -163,7 +163,6 @@ static cs_status factor_slab(const schedule *plan, cs_error *err) {
     cs_queue *queue = plan->queue;
     const int64_t left = plan->left, right = plan->right;
     cs_context *context = plan->context;
-    CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
     for (int64_t first = left; first < cs_min(right, plan->steps); first += plan->tile) {
         const int64_t end = cs_min(first + plan->tile, plan->steps), ahead = cs_min(end + plan->tile, right);
         cs_event *ready;
@@ -178,6 +177,14 @@ static cs_status factor_slab(const schedule *plan, cs_error *err) {
     return CS_OK;
 }
 
+/* Once the urgent queue's work so far has run, brings to L the exchanges of pivots `first` to `end`. */
+static cs_status move_left(const schedule *plan, int64_t first, int64_t end, cs_error *err) {
+    const cs_move_left_args args = {cs_view_cols(plan->job->a, 0, end), cs_max(first, plan->tile), plan->tile,
+                                    plan->moves};
+    CS_CHECK(cs_context_order(plan->context, plan->main, plan->urgent, err));
+    return args.first < cs_min(end, plan->steps) ? plan->ops->move_left(plan->main, &args, err) : CS_OK;
+}
+
 static cs_status launch_slab(void *arg, cs_error *err) {
     const schedule *plan = arg;
     cs_context *context = plan->context;
@@ -188,32 +195,27 @@ static cs_status launch_slab(void *arg, cs_error *err) {
     CS_CHECK(cs_workers_poll(context->workers, err));
     CS_CHECK(backend->dense->norm(plan->queue, &norm, err));
     CS_CHECK(catch_up(plan, err));
+    CS_CHECK(cs_context_order(context, plan->urgent, plan->queue, err));
+    if (plan->right == plan->job->a.cols && CS_TUNE("EARLY", 1))
+        CS_CHECK(move_left(plan, 0, plan->left, err));
     CS_CHECK(factor_slab(plan, err));
     CS_CHECK(cs_context_order(context, plan->urgent, plan->queue, err));
     return backend->record(plan->urgent, plan->finished, err);
 }
 
 /* Uploads columns `left` to `right`, if they are to be, while this thread runs `aside`. */
-static cs_status fetch(const schedule *plan, cs_queue *main, int64_t left, int64_t right, cs_aside aside,
-                       cs_error *err) {
+static cs_status fetch(const schedule *plan, int64_t left, int64_t right, cs_aside aside, cs_error *err) {
     const cs_blocked_job *job = plan->job;
-    if (!job->source.data || left == right)
-        return aside.run ? aside.run(aside.arg, err) : CS_OK;
-    /* The CPU backend computes on the very threads that would be copying. */
-    if (plan->context->backend->on_host && aside.run) {
-        CS_CHECK(aside.run(aside.arg, err));
-        aside.run = NULL;
-    }
-    cs_cargo slab = {.queue = main};
-    cs_cargo_add(&slab, cs_view_cols(job->source, left, right - left),
-                 block(plan, 0, job->a.rows, left, right));
+    cs_cargo slab = {.queue = plan->main};
+    if (job->source.data && left < right)
+        cs_cargo_add(&slab, cs_view_cols(job->source, left, right - left),
+                     block(plan, 0, job->a.rows, left, right));
     return cs_ship(plan->context, &slab, NULL, aside, err);
 }
 
 /* The first slabs are narrow, so that work starts soon, and each is as wide as all before it. */
 static int64_t slab_end(const cs_blocked_job *job, int64_t left) {
-    return cs_min(left + cs_clamp(left, job->blocking.tile * CS_TUNE("FIRST_SLAB", 1), job->blocking.slab),
-                  job->a.cols);
+    return cs_min(left + cs_clamp(left, job->blocking.tile, job->blocking.slab), job->a.cols);
 }
 
 cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_job *job, cs_error *err) {
@@ -221,23 +223,22 @@ cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_j
     schedule plan = {.context = context,
                      .ops = context->backend->blocked,
                      .job = job,
+                     .main = queue,
                      .moves = job->workspace,
                      .steps = cs_min(a->rows, a->cols),
                      .tile = job->blocking.tile,
                      .right = slab_end(job, 0)};
     CS_CHECK(cs_context_queue(context, CS_URGENT_QUEUE, &plan.urgent, err));
-    CS_CHECK(fetch(&plan, queue, 0, plan.right, (cs_aside){0}, err));
-    for (int turn = 0; plan.left < a->cols; turn = (turn + 1) % SLAB_QUEUES) {
+    CS_CHECK(fetch(&plan, 0, plan.right, (cs_aside){0}, err));
+    for (int turn = 0;; turn = (turn + 1) % SLAB_QUEUES) {
         const int64_t next = slab_end(job, plan.right);
         CS_CHECK(cs_context_queue(context, 1 + turn, &plan.queue, err));
         CS_CHECK(cs_context_event(context, turn, &plan.finished, err));
         CS_CHECK(cs_context_order(context, plan.queue, queue, err));
-        CS_CHECK(fetch(&plan, queue, plan.right, next, (cs_aside){launch_slab, &plan}, err));
+        CS_CHECK(fetch(&plan, plan.right, next, (cs_aside){launch_slab, &plan}, err));
+        if (plan.right == a->cols)
+            return move_left(&plan, CS_TUNE("EARLY", 1) ? plan.left : 0, plan.right, err);
         plan.left = plan.right;
         plan.right = next;
     }
-    CS_CHECK(cs_context_order(context, queue, plan.urgent, err));
-    if (plan.steps <= plan.tile)
-        return CS_OK;
-    return plan.ops->move_left(queue, &(cs_move_left_args){*a, plan.tile, plan.moves}, err);
 }

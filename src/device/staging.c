@@ -209,7 +209,8 @@ cs_status cs_ship(cs_context *context, const cs_cargo *up, const cs_cargo *down,
         tiles += load.moves[i].tiles;
         bytes = cs_size_add(bytes, cs_view_bytes(&load.moves[i].host));
     }
-    if (uploads == 0 && aside.run) {
+    /* The CPU backend computes on the very threads that would be copying. */
+    if (aside.run && (uploads == 0 || context->backend->on_host)) {
         CS_CHECK(aside.run(aside.arg, err));
         aside.run = NULL;
     }
