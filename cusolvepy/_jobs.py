@@ -33,7 +33,7 @@ _BANDS: dict[str, Band | None] = {
 # Microseconds, fitted to warm solves on the machine of docs/performance.md. The CPU pays by the item, the
 # entry and the real flop. Near the break-even the GPU pays only latency: for the call, and for each pivot.
 _ITEM_COST, _ENTRY_COST, _FLOP_COST = 0.7, 0.008, 1 / 28_000
-_CALL_COST, _PIVOT_COST = 180, 1.8
+_CALL_COST, _PIVOT_COST = 180, 1.0
 
 
 class SlogdetResult(NamedTuple):

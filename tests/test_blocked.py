@@ -163,7 +163,7 @@ KINDS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("n", [255, 256, 257, 511, 513, 1023, 1024, 1025, 2049])
+@pytest.mark.parametrize("n", [95, 96, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049])
 def test_default_tiles(cuda, dtype, rng, kind, n):
     a, b = (random(rng, (n, n), dtype) * KINDS[kind](rng, n)).astype(dtype), random(rng, (n, 3), dtype)
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)
@@ -172,8 +172,8 @@ def test_default_tiles(cuda, dtype, rng, kind, n):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("stack", [(), (2,)], ids=str)
-# Where slabs widen, where stacks leave cuSOLVER, and where tiles widen.
-@pytest.mark.parametrize("n", [4103, 4104, 8191, 8192, 8193])
+# Where stacks leave cuSOLVER, where slabs widen, and where tiles widen.
+@pytest.mark.parametrize("n", [511, 512, 4103, 4104, 8191, 8192, 8193])
 def test_large_default_tiles(cuda, rng, kind, stack, n):
     a, b = random(rng, (*stack, n, n)) * KINDS[kind](rng, n), random(rng, (n, 1))
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)

@@ -87,7 +87,7 @@ static cs_status update(cs_queue *queue, const cs_update_args *args, cs_error *e
 static cs_status move_left(cs_queue *queue, const cs_move_left_args *args, cs_error *err) {
     const cs_view *a = &args->a;
     const int64_t steps = cs_min(a->rows, a->cols);
-    for (int64_t first = args->first; first < steps; first += args->tile) {
+    for (int64_t first = args->tile; first < steps; first += args->tile) {
         const cs_view left = cs_view_cols(cs_view_rows(*a, first, a->rows - first), 0, first);
         move_rows(&left, args->moves + first, cs_min(args->tile, steps - first));
     }

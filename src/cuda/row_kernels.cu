@@ -92,9 +92,9 @@ __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
 /* A block stays with its columns through all the later tiles, so they are fetched from memory about once. */
 template <typename T, int COLUMNS>
 __global__ void __launch_bounds__(CS_MOST_SOLVED_ROWS)
-    move_left_kernel(Matrix<T> a, int start, int tile, const cs_row_move *moves) {
+    move_left_kernel(Matrix<T> a, int tile, const cs_row_move *moves) {
     const int steps = min(a.rows, a.cols), first = blockIdx.x * COLUMNS;
-    for (int top = max(start, (first / tile + 1) * tile); top < steps; top += tile) {
+    for (int top = (first / tile + 1) * tile; top < steps; top += tile) {
         const int count = min(tile, steps - top);
         T kept[COLUMNS];
         take_row(a, top, count, first, top, moves + top, kept);
@@ -139,8 +139,8 @@ cs_status cs_cuda_move_left(cs_queue *queue, const cs_move_left_args *args, cs_e
                    threads = (unsigned)cs_round_up(args->tile, CS_WARP);
     with_type(args->a.dtype, [&](auto zero) {
         using T = decltype(zero);
-        move_left_kernel<T, columns><<<blocks, threads, 0, queue->stream>>>(
-            Matrix<T>(args->a), (int)args->first, (int)args->tile, args->moves);
+        move_left_kernel<T, columns>
+            <<<blocks, threads, 0, queue->stream>>>(Matrix<T>(args->a), (int)args->tile, args->moves);
     });
     return CS_LAUNCHED("the kernel that exchanges L's rows");
 }

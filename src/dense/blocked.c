@@ -15,6 +15,7 @@
 #include "dense/blocked.h"
 
 #include "base/tune.h"
+#include "dense/batch.h"
 #include "device/staging.h"
 
 /* The slabs in flight. The host stays no further ahead, which bounds the wait after Ctrl-C. */
@@ -22,10 +23,10 @@ enum { SLAB_QUEUES = CS_COMPUTE_QUEUES - 1 };
 /* The context's events: one for each slab in flight, and the rest in a ring for the latest tiles. */
 enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVENT };
 
-/* The least order that this LU takes: see docs/performance.md. The vendor's getrf gains from running several
- * items of a stack at once, until one fills the device. */
-#define LEAST_ORDER CS_TUNE("BLOCKED_ORDER", 256)
-#define LEAST_STACK_ORDER CS_TUNE("BLOCKED_STACK_ORDER", 8192)
+/* The least order that this LU takes: see docs/performance.md. It takes a stack's items one by one, each with
+ * its own upload and wait. */
+#define LEAST_ORDER CS_TUNE("BLOCKED_ORDER", 96)
+#define LEAST_STACK_ORDER CS_TUNE("BLOCKED_STACK_ORDER", 512)
 /* A matrix arrives in about so many slabs, within these widths. */
 #define SLABS CS_TUNE("SLABS", 8)
 #define LEAST_SLAB CS_TUNE("LEAST_SLAB", 512)
@@ -35,7 +36,7 @@ typedef struct {
     cs_context *context;
     const cs_blocked_ops *ops;
     const cs_blocked_job *job;
-    cs_queue *main, *urgent;
+    cs_queue *urgent;
     cs_row_move *moves;
     int64_t steps, tile;
 
@@ -50,7 +51,8 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     const int64_t steps = cs_min(shape->rows, shape->cols);
     const int64_t least = shape->count == 1 ? LEAST_ORDER : LEAST_STACK_ORDER;
     *out = (cs_blocking){0};
-    if (forced_tile <= 0 && (context->backend->on_host || steps < least))
+    if (forced_tile <= 0 && (context->backend->on_host || steps < least ||
+                             cs_prefers_batched(shape->count, shape->rows, shape->cols)))
         return CS_OK;
     cs_queue *urgent;
     int64_t width;
@@ -65,6 +67,7 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
     /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. On an H200,
      * 256 is 4% faster than 512 at n = 8192, and 5% slower at 16384. */
     out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps <= 8192 ? 256 : 512);
+    /* At n = 16384, leaves of 256 are 3% faster than 128 in float32, and no slower in float64. */
     out->leaf = CS_TUNE("LEAF", 256);
     out->slab = cs_round_up(cs_clamp(shape->cols / SLABS, LEAST_SLAB, MOST_SLAB), out->tile);
     return CS_OK;
@@ -163,6 +166,7 @@ static cs_status factor_slab(const schedule *plan, cs_error *err) {
     cs_queue *queue = plan->queue;
     const int64_t left = plan->left, right = plan->right;
     cs_context *context = plan->context;
+    CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
     for (int64_t first = left; first < cs_min(right, plan->steps); first += plan->tile) {
         const int64_t end = cs_min(first + plan->tile, plan->steps), ahead = cs_min(end + plan->tile, right);
         cs_event *ready;
@@ -177,14 +181,6 @@ static cs_status factor_slab(const schedule *plan, cs_error *err) {
     return CS_OK;
 }
 
-/* Once the urgent queue's work so far has run, brings to L the exchanges of pivots `first` to `end`. */
-static cs_status move_left(const schedule *plan, int64_t first, int64_t end, cs_error *err) {
-    const cs_move_left_args args = {cs_view_cols(plan->job->a, 0, end), cs_max(first, plan->tile), plan->tile,
-                                    plan->moves};
-    CS_CHECK(cs_context_order(plan->context, plan->main, plan->urgent, err));
-    return args.first < cs_min(end, plan->steps) ? plan->ops->move_left(plan->main, &args, err) : CS_OK;
-}
-
 static cs_status launch_slab(void *arg, cs_error *err) {
     const schedule *plan = arg;
     cs_context *context = plan->context;
@@ -195,18 +191,16 @@ static cs_status launch_slab(void *arg, cs_error *err) {
     CS_CHECK(cs_workers_poll(context->workers, err));
     CS_CHECK(backend->dense->norm(plan->queue, &norm, err));
     CS_CHECK(catch_up(plan, err));
-    CS_CHECK(cs_context_order(context, plan->urgent, plan->queue, err));
-    if (plan->right == plan->job->a.cols && CS_TUNE("EARLY", 1))
-        CS_CHECK(move_left(plan, 0, plan->left, err));
     CS_CHECK(factor_slab(plan, err));
     CS_CHECK(cs_context_order(context, plan->urgent, plan->queue, err));
     return backend->record(plan->urgent, plan->finished, err);
 }
 
 /* Uploads columns `left` to `right`, if they are to be, while this thread runs `aside`. */
-static cs_status fetch(const schedule *plan, int64_t left, int64_t right, cs_aside aside, cs_error *err) {
+static cs_status fetch(const schedule *plan, cs_queue *main, int64_t left, int64_t right, cs_aside aside,
+                       cs_error *err) {
     const cs_blocked_job *job = plan->job;
-    cs_cargo slab = {.queue = plan->main};
+    cs_cargo slab = {.queue = main};
     if (job->source.data && left < right)
         cs_cargo_add(&slab, cs_view_cols(job->source, left, right - left),
                      block(plan, 0, job->a.rows, left, right));
@@ -215,7 +209,8 @@ static cs_status fetch(const schedule *plan, int64_t left, int64_t right, cs_asi
 
 /* The first slabs are narrow, so that work starts soon, and each is as wide as all before it. */
 static int64_t slab_end(const cs_blocked_job *job, int64_t left) {
-    return cs_min(left + cs_clamp(left, job->blocking.tile, job->blocking.slab), job->a.cols);
+    return cs_min(left + cs_clamp(left, job->blocking.tile * CS_TUNE("FIRST_SLAB", 1), job->blocking.slab),
+                  job->a.cols);
 }
 
 cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_job *job, cs_error *err) {
@@ -223,22 +218,23 @@ cs_status cs_blocked_lu(cs_context *context, cs_queue *queue, const cs_blocked_j
     schedule plan = {.context = context,
                      .ops = context->backend->blocked,
                      .job = job,
-                     .main = queue,
                      .moves = job->workspace,
                      .steps = cs_min(a->rows, a->cols),
                      .tile = job->blocking.tile,
                      .right = slab_end(job, 0)};
     CS_CHECK(cs_context_queue(context, CS_URGENT_QUEUE, &plan.urgent, err));
-    CS_CHECK(fetch(&plan, 0, plan.right, (cs_aside){0}, err));
-    for (int turn = 0;; turn = (turn + 1) % SLAB_QUEUES) {
+    CS_CHECK(fetch(&plan, queue, 0, plan.right, (cs_aside){0}, err));
+    for (int turn = 0; plan.left < a->cols; turn = (turn + 1) % SLAB_QUEUES) {
         const int64_t next = slab_end(job, plan.right);
         CS_CHECK(cs_context_queue(context, 1 + turn, &plan.queue, err));
         CS_CHECK(cs_context_event(context, turn, &plan.finished, err));
         CS_CHECK(cs_context_order(context, plan.queue, queue, err));
-        CS_CHECK(fetch(&plan, plan.right, next, (cs_aside){launch_slab, &plan}, err));
-        if (plan.right == a->cols)
-            return move_left(&plan, CS_TUNE("EARLY", 1) ? plan.left : 0, plan.right, err);
+        CS_CHECK(fetch(&plan, queue, plan.right, next, (cs_aside){launch_slab, &plan}, err));
         plan.left = plan.right;
         plan.right = next;
     }
+    CS_CHECK(cs_context_order(context, queue, plan.urgent, err));
+    if (plan.steps <= plan.tile)
+        return CS_OK;
+    return plan.ops->move_left(queue, &(cs_move_left_args){*a, plan.tile, plan.moves}, err);
 }

@@ -18,7 +18,7 @@
 #include "device/dense_ops.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
-enum { CS_PLUGIN_VERSION = 3 };
+enum { CS_PLUGIN_VERSION = 2 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
 typedef struct cs_event cs_event;

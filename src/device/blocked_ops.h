@@ -41,11 +41,11 @@ typedef struct {
     cs_view a, b, c;
 } cs_update_args;
 
-/* Makes the moves of each tile from row `first` on, in turn, in the columns to the left of that tile. There
- * is a move for each pivot. */
+/* Makes each tile's moves, in turn, in the columns to the left of that tile. There is a move for each pivot.
+ */
 typedef struct {
     cs_view a;
-    int64_t first, tile;
+    int64_t tile;
     const cs_row_move *moves;
 } cs_move_left_args;
 
