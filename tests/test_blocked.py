@@ -55,6 +55,25 @@ def test_forcing_takes_the_blocked_path_and_a_gpu_without_clusters_does_not(stri
     np.testing.assert_array_equal(cs.lu_factor(a, device="cuda:1")[0], vendors)
 
 
+@pytest.mark.parametrize(
+    ("shape", "ours"),
+    [
+        ((95, 95), False),
+        ((96, 96), True),
+        ((2, 128, 128), False),
+        ((2, 129, 129), True),
+        ((3, 129, 129), False),
+        ((2, 520, 511), False),
+        ((2, 520, 512), True),
+    ],
+)
+def test_which_shapes_take_the_blocked_path(strict, rng, shape, ours):
+    a = random(rng, shape)
+    default, vendors = (cs.lu_factor(a, algorithm=name, device="cuda")[0] for name in ("auto", "cusolver"))
+    assert np.array_equal(default, vendors) != ours
+    assert_close(default, vendors, 10_000)
+
+
 @pytest.mark.parametrize("shape", [(140, 140), (40, 140)])
 def test_any_legal_order_gives_the_same_bits(strict, rng, force_tile, shape):
     force_tile(2)  # which also makes more tiles than there are events
@@ -172,8 +191,8 @@ def test_default_tiles(cuda, dtype, rng, kind, n):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("stack", [(), (2,)], ids=str)
-# Where stacks leave cuSOLVER, where slabs widen, and where tiles widen.
-@pytest.mark.parametrize("n", [511, 512, 4103, 4104, 8191, 8192, 8193])
+# Where pairs leave cuBLAS, where slabs widen, and where tiles widen.
+@pytest.mark.parametrize("n", [128, 129, 511, 512, 4103, 4104, 8191, 8192, 8193])
 def test_large_default_tiles(cuda, rng, kind, stack, n):
     a, b = random(rng, (*stack, n, n)) * KINDS[kind](rng, n), random(rng, (n, 1))
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)
@@ -212,6 +231,15 @@ def test_tall_panels(cuda, dtype, rng, force_tile, rows):
 def test_large_rectangles(cuda, dtype, rng, shape):
     a = random(rng, shape, dtype)
     assert_factors_as_well_as_lapack(a, cs.lu_factor(a, device=cuda))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("steps", [511, 512])
+def test_stacks_of_rectangles(cuda, rng, steps):
+    a = random(rng, (2, 600, steps))
+    lu, pivots = cs.lu_factor(a, device=cuda)
+    for item in range(2):
+        assert_factors_as_well_as_lapack(a[item], (lu[item], pivots[item]))
 
 
 @pytest.mark.slow

@@ -24,9 +24,9 @@ enum { SLAB_QUEUES = CS_COMPUTE_QUEUES - 1 };
 enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVENT };
 
 /* The least order that this LU takes: see docs/performance.md. It takes a stack's items one by one, each with
- * its own upload and wait. */
+ * its own upload and wait. Long stacks of small squares go to the batched routines; rectangles have none. */
 #define LEAST_ORDER CS_TUNE("BLOCKED_ORDER", 96)
-#define LEAST_STACK_ORDER CS_TUNE("BLOCKED_STACK_ORDER", 512)
+#define LEAST_RECTANGLES_ORDER CS_TUNE("BLOCKED_RECTANGLES_ORDER", 512)
 /* A matrix arrives in about so many slabs, within these widths. */
 #define SLABS CS_TUNE("SLABS", 8)
 #define LEAST_SLAB CS_TUNE("LEAST_SLAB", 512)
@@ -49,7 +49,8 @@ typedef struct {
 cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view *shape, int64_t forced_tile,
                              cs_blocking *out, cs_error *err) {
     const int64_t steps = cs_min(shape->rows, shape->cols);
-    const int64_t least = shape->count == 1 ? LEAST_ORDER : LEAST_STACK_ORDER;
+    const int64_t least =
+        shape->count == 1 || shape->rows == shape->cols ? LEAST_ORDER : LEAST_RECTANGLES_ORDER;
     *out = (cs_blocking){0};
     if (forced_tile <= 0 && (context->backend->on_host || steps < least ||
                              cs_prefers_batched(shape->count, shape->rows, shape->cols)))
@@ -64,8 +65,8 @@ cs_status cs_choose_blocking(cs_context *context, cs_dtype dtype, const cs_view 
         *out = (cs_blocking){cs_ceil_div(forced_tile, 4), forced_tile, 3 * forced_tile};
         return CS_OK;
     }
-    /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512, and 20% slower at 16384. On an H200,
-     * 256 is 4% faster than 512 at n = 8192, and 5% slower at 16384. */
+    /* On an H100, tiles of 128 are 5% faster than 256 up to n = 512. On an H200, 256 is 4% faster than 512 at
+     * n = 4096, level at 8192, and 5% slower at 16384. */
     out->tile = CS_TUNE("TILE", steps < 1024 ? 128 : steps <= 8192 ? 256 : 512);
     /* At n = 16384, leaves of 256 are 3% faster than 128 in float32, and no slower in float64. */
     out->leaf = CS_TUNE("LEAF", 256);
