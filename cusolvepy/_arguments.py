@@ -12,6 +12,16 @@ from ._device_array import DeviceArray, Home
 from ._devices import Place, choose, name_of
 from ._exchange import borrow, is_on_gpu
 
+_MOST_AXES = 64  # NumPy's
+
+
+def _hides_entries(value: Any, masked: Any, depth: int = 0) -> bool:
+    """Whether it has masked entries, at any depth of lists. NumPy would drop their masks."""
+    if not isinstance(value, list | tuple):
+        return bool(masked.is_masked(value))
+    nested = any(issubclass(kind, list | tuple | masked.MaskedArray) for kind in set(map(type, value)))
+    return nested and depth < _MOST_AXES and any(_hides_entries(part, masked, depth + 1) for part in value)
+
 
 def as_array(value: Any, name: str) -> Any:
     """An ndarray, or a `DeviceArray` that stands in for one."""
@@ -20,7 +30,9 @@ def as_array(value: Any, name: str) -> Any:
     sparse, masked = sys.modules.get("scipy.sparse"), sys.modules.get("numpy.ma")
     if sparse and sparse.issparse(value):
         raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.toarray()")
-    if masked and masked.is_masked(value):
+    if hasattr(value, "to_scipy_sparse"):
+        raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.todense()")
+    if masked and _hides_entries(value, masked):
         raise ValueError(f"{name} has masked entries, which a solve cannot leave out")
     if type(value).__module__.startswith("cupyx.scipy.sparse"):
         raise TypeError(

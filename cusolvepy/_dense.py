@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _core, _jobs, _rescue
+from . import _core, _factor_rescue, _jobs, _rescue
 from ._arguments import as_array, common_home, place_for, require_device
 from ._arrays import CODES, Array, parse_trans, readable, real_dtype, working_dtype
 from ._device_array import home_of, on_host
@@ -18,6 +18,8 @@ from ._jobs import Band, SlogdetResult, gpu_is_faster
 from ._lu import LU
 from ._system import System, distinct_matrices, fill_nan, flat
 
+_MOST_ORDER = 2**31 - 1  # LAPACK's and cuSOLVER's
+
 
 def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False) -> Array:
     """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
@@ -26,6 +28,8 @@ def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote
         if not promote or (square and a.size != 1):
             raise ValueError(f"{name} must be a matrix or a stack of them, but has shape {a.shape}")
         a = a.reshape(1, a.size)
+    if max(a.shape[-2:]) > _MOST_ORDER:
+        raise ValueError(f"{name} has shape {a.shape}, but neither side may exceed {_MOST_ORDER}")
     if square and a.shape[-1] != a.shape[-2]:
         raise ValueError(f"{name} must be square, but has shape {a.shape}")
     return a
@@ -61,11 +65,14 @@ def _solve(
     if not records:
         return system.finish()
     findings = Findings(records, system.dtype, distinct, a.shape[:-2])
+    if check_finite and not with_nan:
+        findings.require_finite()
+    findings = _rescue.solve_again(place, matrices, band, system, findings)
     if not with_nan:
         return system.finish_or_raise(findings, check_finite)
-    hopeless = _rescue.solve_again(place, matrices, band, system, findings)
-    findings.warn_of_growth(hopeless | findings.mask(findings.ill_conditioned))
-    return system.finish_with_nan(findings, hopeless)
+    return system.finish_with_nan(
+        findings, findings.mask(findings.nonfinite, findings.singular, findings.ill_conditioned)
+    )
 
 
 def solve(
@@ -108,7 +115,8 @@ def solve(
     Raises
     ------
     SingularMatrixError
-        If a pivot is exactly zero. Where rcond < eps, a `scipy.linalg.LinAlgWarning` is issued instead.
+        If a pivot is exactly zero. Where rcond < eps even after scaling, a `scipy.linalg.LinAlgWarning` is
+        issued instead.
     """
     matrices = _matrices(a, promote=True)
     band = _jobs.band_of(assume_a, lower, transposed)
@@ -161,6 +169,7 @@ def lu_factor(
         findings.warn_of_zero_pivots()
         findings.warn_of_conditioning()
         findings.warn_of_growth()
+        factors._keep_originals(readable(matrices, dtype))
     except BaseException:
         factors.close()
         raise
@@ -216,11 +225,17 @@ def _solve_with_pair(
     )
     if not records:
         return system.finish()
-    findings = Findings(records, factors.dtype, stack)
+    n = factors.shape[-1]
+    factors, pivots = factors.reshape(-1, n, n), pivots.reshape(-1, n, 1)
+    findings = _factor_rescue.with_growth(factors, Findings(records, factors.dtype, stack))
+    if len(again := findings.out_of_range()):
+        own = on_host(factors[again["item"]]), pivots[again["item"]]
+        again = _factor_rescue.solve_in_range(place, again, *own, system, operation)
+        findings = findings.revised(records=again)
     if not with_nan:
         return system.finish_or_raise(findings, check_finite, "lu")
-    n = factors.shape[-1]
-    verdict = _rescue.FactorVerdict(place, factors.reshape(-1, n, n), pivots.reshape(-1, n) - 1, findings)
+    verdict = _factor_rescue.FactorVerdict(place, factors, pivots[..., 0] - 1, findings)
+    findings.warn_of_growth(verdict.hopeless)
     verdict.warn_if_swamped(system, operation)
     return system.finish_with_nan(findings, verdict.hopeless)
 
@@ -230,8 +245,8 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
     dtype = working_dtype(a.dtype)
     place = place_for(home_of(a), device, gpu_is_faster(a))
     records = b""
+    views: dict[str, Any] = {name: flat(out) for name, out in outputs.items()}
     if a.size:
-        views: dict[str, Any] = {name: flat(out) for name, out in outputs.items()}
         records = _core.dense(
             place, CODES[dtype], _jobs.SKIP, flat(readable(a, dtype)), method=_jobs.method_of("auto"), **views
         )
@@ -240,7 +255,17 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
     findings = Findings(records, dtype, a.shape[:-2])
     if check_finite:
         findings.require_finite()
-    findings.warn_of_conditioning()  # which here can only be a subnormal pivot
+    if len(findings.extreme):
+        again = _factor_rescue.Refactored.of(place, a.reshape(-1, *a.shape[-2:]), findings)
+        findings = again.findings
+        if "factors_out" in views:
+            factors, findings = again.factors()
+            mended = {"factors_out": factors, "pivots_out": again.pivots}
+        else:
+            mended = {"determinants_out": again.determinants(views["determinants_out"].shape[-2] == 2)}
+        for name, view in views.items():
+            (view if view.ndim == 3 else view[None])[again.items] = mended[name]
+    findings.warn_of_conditioning()  # which here can only be a pivot that no scaling brings into range
     findings.warn_of_growth()
     return findings.mask(findings.nonfinite)
 

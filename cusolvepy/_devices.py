@@ -42,7 +42,8 @@ class _Known:
         self.forget_verdict()
 
     def forget_verdict(self) -> None:
-        self.gpu_usable: bool | None = None
+        self.has_cuda = True  # until it fails to start
+        self.usable: dict[int, bool] = {}  # by the number of each GPU that "auto" has tried
 
 
 _known = _Known()
@@ -71,18 +72,31 @@ def cpu() -> Place:
     return HOST
 
 
+def _try_gpu(ordinal: int) -> None:
+    """A GPU that is listed may still be too old, or held by another process in exclusive mode."""
+    name, capability, _ = _core.describe(gpu(ordinal))
+    if capability < _OLDEST_CAPABILITY:
+        raise CUDAUnavailableError(
+            f"cuda:{ordinal} ({name}) has compute capability {capability[0]}.{capability[1]}, and cusolvepy "
+            "needs 8.0 or newer"
+        )
+    _core.visit(gpu(ordinal))
+
+
 def _gpu_or_cpu() -> Place:
-    if _known.gpu_usable is None:
-        try:
-            if all(found.compute_capability < _OLDEST_CAPABILITY for found in _list_devices()):
-                raise CUDAUnavailableError("cusolvepy needs a GPU of compute capability 8.0 or newer")
-            _known.gpu_usable = True
-        except CUDAUnavailableError as error:
-            _known.gpu_usable = False
-            warn(
-                CPUFallbackWarning(f'using the CPU, because {error}. Pass device="cpu" to choose it quietly.')
-            )
-    return gpu() if _known.gpu_usable else cpu()
+    ordinal = None
+    try:
+        ordinal = _core.current_device(gpu()) if _known.has_cuda else None
+        if ordinal is not None and ordinal not in _known.usable:
+            _try_gpu(ordinal)
+            _known.usable[ordinal] = True
+    except CUDAUnavailableError as error:
+        if ordinal is None:
+            _known.has_cuda = False
+        else:
+            _known.usable[ordinal] = False
+        warn(CPUFallbackWarning(f'using the CPU, because {error}. Pass device="cpu" to choose it quietly.'))
+    return gpu(ordinal) if ordinal is not None and _known.usable[ordinal] else cpu()
 
 
 def choose(device: str | None, gpu_is_faster: bool) -> Place:

@@ -44,7 +44,7 @@ def _library_of(value: Any) -> _Library | None:
 
 
 class _Loan(NamedTuple):
-    """`stream` may still be writing the array; 0 means that none is. A `dtype` of None is bfloat16."""
+    """`stream` may still be writing the array. A `dtype` of None is bfloat16."""
 
     owner: object
     layout: Layout
@@ -101,9 +101,8 @@ def _lend_by_interface(value: Any, name: str) -> _Loan:
     if interface.get("mask") is not None:
         raise ValueError(f"{name} has a mask, but a solve cannot leave entries out")
     layout = _layout(interface["data"][0], interface["shape"], interface.get("strides"), dtype.itemsize, name)
-    # None promises that the array is ready. Versions that name no stream mean the default one.
-    stream = interface.get("stream", LEGACY_STREAM)
-    return _Loan(value, layout, dtype, CURRENT, 0 if stream is None else stream or LEGACY_STREAM)
+    # None should promise that the array is ready, but PyCUDA and Numba say it while their kernels still run.
+    return _Loan(value, layout, dtype, CURRENT, interface.get("stream") or LEGACY_STREAM)
 
 
 def _layout(address: int | None, shape: Any, strides: Any, itemsize: int, name: str) -> Layout:

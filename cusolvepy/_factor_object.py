@@ -2,12 +2,44 @@
 
 from __future__ import annotations
 
+import os
+import threading
+import weakref
 from abc import ABC, abstractmethod
 from typing import Self
 
 from ._arrays import DType
 from ._devices import Place, name_of
 from ._display import shape_text
+
+
+class Lock:
+    """A reentrant lock that a forked child finds free, though its holder stayed in the parent."""
+
+    def __init__(self) -> None:
+        self._own = threading.RLock()
+        _locks.add(self)
+
+    def __enter__(self) -> None:
+        self._own.acquire()
+
+    def __exit__(self, *details: object) -> None:
+        self._own.release()
+
+    def renew_unless_ours(self) -> None:
+        if self._own.acquire(blocking=False):
+            self._own.release()
+        else:
+            self._own = threading.RLock()
+
+
+def _free_locks() -> None:
+    for lock in _locks:
+        lock.renew_unless_ours()
+
+
+_locks: weakref.WeakSet[Lock] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_free_locks)
 
 
 class FactorObject(ABC):

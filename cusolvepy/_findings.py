@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from . import _core
 from ._arrays import Array, DType
 from ._errors import warn
 from ._pickling import VersionedError
@@ -17,6 +18,10 @@ _RECORD = np.dtype(
         ("info", "i8"),
         ("nonfinite_a", "i8"),
         ("nonfinite_b", "i8"),
+        ("nonfinite_x", "i8"),
+        ("extreme", "i8"),
+        ("suspect", "i8"),
+        ("norm", "f8"),
         ("rcond", "f8"),
         ("growth", "f8"),
     ]
@@ -51,6 +56,15 @@ def check_on_singular(on_singular: str) -> bool:
     return on_singular == "nan"
 
 
+def _merged(records: Array) -> Array:
+    """One record for each item. A matrix with many right-hand sides has one for each band of them."""
+    items, first, places = np.unique(records["item"], return_index=True, return_inverse=True)
+    merged = records[first]
+    for field in ("nonfinite_b", "nonfinite_x") if items.size < len(records) else ():
+        merged[field] = np.bincount(places, records[field]) > 0
+    return merged
+
+
 class Findings:
     """Items count through the `distinct` matrices, which broadcast to the caller's `stack`."""
 
@@ -61,17 +75,49 @@ class Findings:
         distinct: tuple[int, ...],
         stack: tuple[int, ...] | None = None,
     ) -> None:
-        self.records = np.frombuffer(records, _RECORD) if isinstance(records, bytes) else records
+        own = np.frombuffer(records, _RECORD) if isinstance(records, bytes) else records
+        self.records = own = _merged(own) if len(own) > 1 else own.copy()
         self.dtype = dtype
         self.distinct = distinct
         self.stack = distinct if stack is None else stack
-        eps = np.finfo(dtype).eps
-        finite = self.records["nonfinite_a"] == 0
-        pivoted = finite & (self.records["info"] == 0)
-        self.nonfinite = self.records[~finite]
-        self.singular = self.records[finite & ~pivoted]
-        self.ill_conditioned = self.records[pivoted & (self.records["rcond"] < eps)]
-        self.unstable = self.records[pivoted & (self.records["growth"] * math.sqrt(eps) > 1)]
+        eps = float(np.finfo(dtype).eps)
+        finite = own["nonfinite_a"] == 0
+        pivoted, ranged = finite & (own["info"] == 0), own["extreme"] == 0
+        grown = finite & (own["growth"] > _core.most_growth)
+        self.nonfinite = own[~finite]
+        self.singular = own[finite & ~pivoted]
+        self.extreme = own[finite & ~ranged]
+        self.grown = own[grown]
+        self.ill_conditioned = own[pivoted & ranged & (own["rcond"] < eps)]
+        self.suspect = own[pivoted & ranged & (own["suspect"] != 0)]
+        self.overflowed = own[pivoted & (own["nonfinite_x"] > own["nonfinite_b"])]
+        # Growth that costs half the digits, or with the condition number two thirds.
+        tolerated = np.minimum(own["rcond"] * eps ** (-2 / 3), eps**-0.5)
+        self.unstable = own[pivoted & grown & (own["growth"] > tolerated)]
+
+    def revised(self, cleared: Array | tuple[()] = (), records: Array | None = None) -> Findings:
+        """With nothing but b wrong in the `cleared` items, and with `records` in place of their own."""
+        own = self.records.copy()
+        chosen = np.isin(own["item"], cleared)
+        for field in ("info", "nonfinite_x", "extreme", "suspect", "growth"):
+            own[field][chosen] = 0
+        own["rcond"][chosen] = math.inf
+        if records is not None:
+            own = np.concatenate([own[~np.isin(own["item"], records["item"])], records])
+        return Findings(own, self.dtype, self.distinct, self.stack)
+
+    def with_solve(self, solve: Findings) -> Findings:
+        """These findings of some factors, with what a solve with them found of b and x."""
+        return Findings(np.concatenate([self.records, solve.records]), self.dtype, self.distinct, self.stack)
+
+    def among(self, *groups: Array) -> Array:
+        """The records of the items in any of the groups."""
+        return np.asarray(self.records[self.mask(*groups).ravel()[self.records["item"]]])
+
+    def out_of_range(self) -> Array:
+        """The records of the items whose solves may have left the range on the way."""
+        records = self.among(self.extreme, self.overflowed)
+        return np.asarray(records[records["info"] == 0])
 
     def of_item(self, item: int) -> Findings:
         records = self.records[self.records["item"] == item]
@@ -123,8 +169,10 @@ class Findings:
 
     def _singularity(self) -> tuple[str, Indices]:
         subject, indices = self._locate(self.singular)
-        which = "a pivot" if len(self.singular) > 1 else f"pivot {self.singular['info'][0]}, counting from 1,"
-        return f"{subject} is singular: {which} is exactly zero", indices
+        if len(self.singular) > 1:
+            return f"{subject} is singular: a pivot is exactly zero", indices
+        info = self.singular["info"][0]
+        return f"{subject} is singular: pivot {info}, that of column {info - 1}, is exactly zero", indices
 
     def require_pivots(self) -> None:
         if len(self.singular):
@@ -142,10 +190,17 @@ class Findings:
             subject, indices = self._locate(records)
             rcond = records["rcond"].min()
             cause = (
-                f" (rcond = {rcond:.3g})" if rcond else ", or scaled to the limit of the floating-point range"
+                f"rcond = {rcond:.3g}" if rcond else "or one scaled to the limit of the floating-point range"
             )
-            message = f"{subject} is ill-conditioned{cause}: the result may not be accurate"
-            warn_ill_conditioned(message, indices)
+            message = f"{subject} is so ill-conditioned that the result may not be accurate"
+            warn_ill_conditioned(f"Ill-conditioned matrix ({cause}): {message}", indices)
+
+    def warn_of_overflow(self, excused: Array) -> None:
+        """`excused` marks the distinct matrices that have a warning of their own, or no result."""
+        records = self.overflowed[~excused.ravel()[self.overflowed["item"]]]
+        if len(records):
+            subject, indices = self._locate(records)
+            warn_ill_conditioned(f"the solution for {subject} overflowed", indices)
 
     def warn_of_growth(self, excused: Array | None = None) -> None:
         """`excused` marks the distinct matrices whose results are being thrown away."""

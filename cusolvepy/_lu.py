@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _core, _jobs, _rescue
+from . import _core, _factor_rescue, _jobs, _rescue
 from ._arguments import as_array, require_reachable
 from ._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
-from ._device_array import Home, home_of
+from ._device_array import Home, home_of, on_host
 from ._devices import Place, choose
 from ._display import card, size_text
 from ._exchange import deliver
-from ._factor_object import FactorObject
+from ._factor_object import FactorObject, Lock
 from ._findings import Findings, check_on_singular
 from ._jobs import SlogdetResult
 from ._pickling import opened, sealed
@@ -42,9 +41,10 @@ class LU(FactorObject):
     _span: tuple[int, int]  # the items that the memory holds, and the first of ours
     _method: int
     _findings: Findings
-    _lock: threading.RLock
+    _lock: Lock
     _pair: tuple[Array, Array] | None
-    _verdict: _rescue.FactorVerdict | None
+    _stable: _rescue.StableSolver | None  # for the items whose factors grew
+    _verdict: _factor_rescue.FactorVerdict | None
 
     def __init__(self) -> None:
         raise TypeError("an LU comes from cusolvepy.lu_factor")
@@ -63,8 +63,8 @@ class LU(FactorObject):
         self._place, self._home, self._memory = (place[0], memory.ordinal), home, memory
         self._shape, self._dtype, self._method = shape, dtype, method
         self._span = (math.prod(shape[:-2]), 0)
-        self._lock = threading.RLock()
-        self._pair = self._verdict = None
+        self._lock = Lock()
+        self._pair = self._verdict = self._stable = None
         return self
 
     @classmethod
@@ -75,10 +75,47 @@ class LU(FactorObject):
         check = _jobs.SCREEN if a.shape[-1] == a.shape[-2] else _jobs.SKIP
         try:
             self._findings = Findings(self._run(dtype, check, a=flat(a), **given), dtype, a.shape[:-2])
+            if len(self._findings.extreme) and not given:
+                self._mend(a.reshape(-1, *a.shape[-2:]))
         except BaseException:
             self.close()  # a traceback kept by a notebook must not keep the memory
             raise
         return self
+
+    def _mend(self, a: Array) -> None:
+        """Replaces the factors that near an end of the range. Their solves go on being treated with care."""
+        again = _factor_rescue.Refactored.of(self._place, a, self._findings)
+        factors, findings = again.factors()
+        extreme = self._findings.extreme
+        norms = np.minimum(extreme["norm"], np.finfo(float).max).reshape(-1, 1, 1, 1)
+        for item, lu, pivots, norm in zip(again.items.tolist(), factors, again.pivots, norms, strict=True):
+            with self._sharing(self._shape[-2:], item, findings) as one:
+                one._run(self._dtype, a=lu, pivots=pivots, norms=norm)
+        records = findings.among(extreme)
+        records["extreme"] = (records["rcond"] > 0) & np.isfinite(records["growth"])
+        self._findings = findings.revised(records=records)
+
+    def _keep_originals(self, a: Array) -> None:
+        """Solves by QR the matrices whose factors grew, as a whole or in rows that bad units made light."""
+        findings, n = self._findings, a.shape[-1]
+        if not len(findings.records) or a.shape[-2] != n:
+            return
+        a, items = a.reshape(-1, n, n), findings.grown["item"]
+        suspects = findings.suspect[findings.suspect["rcond"] >= np.finfo(self._dtype).eps]
+        if len(suspects := _rescue.uneven(a, suspects, None)["item"]):
+            matrices = _rescue.matrices_of(a, suspects, None, self._dtype)
+            factors, pivots = self._pair_of(suspects)
+            items = np.union1d(items, suspects[_factor_rescue.rows_grew(matrices, factors, pivots)])
+        items = np.setdiff1d(items, findings.singular["item"])
+        if items.size:
+            self._stable = _rescue.StableSolver(
+                self._place, items, _rescue.matrices_of(a, items, None, self._dtype)
+            )
+
+    def _pair_of(self, items: Array) -> tuple[Array, Array]:
+        """The factors of some square items on the host, with pivots as columns counted from 1."""
+        n, (factors, pivots) = self._shape[-1], self._download(self._home)
+        return on_host(factors.reshape(-1, n, n)[items]), pivots.reshape(-1, n, 1)[items] + 1
 
     def _run(self, dtype: DType, check: int = _jobs.SKIP, **stages: Any) -> bytes:
         self._require_open()
@@ -150,23 +187,36 @@ class LU(FactorObject):
         records = self._run(system.dtype, b=system.b, x=system.x, trans=trans)
         if not records and not len(known.records):
             return system.finish()
-        fresh = Findings(records, self._dtype, known.distinct)
+        findings = known.with_solve(Findings(records, self._dtype, known.distinct))
+        if check_finite and not with_nan:
+            findings.require_finite("lu")
+        stable = self._stable
+        again = findings.out_of_range()
+        if len(again := again[~np.isin(again["item"], stable.items)] if stable else again):
+            again = _factor_rescue.solve_in_range(
+                self._place, again, *self._pair_of(again["item"]), system, trans
+            )
+            findings = findings.revised(records=again)
+        if stable:
+            findings = stable.solve(system, findings, trans)
         if not with_nan:
-            if check_finite:
-                fresh.require_finite()
-            return system.finish_or_raise(known, check_finite, "lu")
+            return system.finish_or_raise(findings, check_finite, "lu")
         verdict = self._judge()
-        known.warn_of_growth(verdict.hopeless)
+        looked_again = findings.mask(known.extreme, known.grown if stable else known.grown[:0])
+        hopeless = np.where(
+            looked_again, findings.mask(findings.ill_conditioned, findings.singular), verdict.hopeless
+        )
+        findings.warn_of_growth(hopeless)
         verdict.warn_if_swamped(system, trans)
-        return system.finish_with_nan(fresh, verdict.hopeless)
+        return system.finish_with_nan(findings, hopeless)
 
-    def _judge(self) -> _rescue.FactorVerdict:
+    def _judge(self) -> _factor_rescue.FactorVerdict:
         with self._lock:
             if self._verdict is None:
                 n, needed = self._shape[-1], len(self._findings.ill_conditioned)
                 factors, pivots = self._download(self._home) if needed else (np.empty(0), np.empty(0))
                 pair = (factors.reshape(-1, n, n), pivots.reshape(-1, n))
-                self._verdict = _rescue.FactorVerdict(self._place, *pair, self._findings)
+                self._verdict = _factor_rescue.FactorVerdict(self._place, *pair, self._findings)
             return self._verdict
 
     def slogdet(self) -> SlogdetResult:
@@ -201,7 +251,9 @@ class LU(FactorObject):
         position = 0
         for i, length in zip(indices, lengths, strict=True):
             position = position * length + operator.index(i) % length
-        return self._sharing(self._shape[-2:], position, self._findings.of_item(position))
+        part = self._sharing(self._shape[-2:], position, self._findings.of_item(position))
+        part._stable = self._stable.of_item(position) if self._stable else None
+        return part
 
     def _sharing(self, shape: tuple[int, ...], first: int, findings: Findings) -> Self:
         part = self._make(self._place, self._home, self._memory.share(), shape, self._dtype, self._method)
@@ -243,7 +295,7 @@ class LU(FactorObject):
     def close(self) -> None:
         """Frees the factors, once any solve that is using them has ended. It may be called again."""
         self._memory.close()
-        self._pair = None
+        self._pair = self._stable = None
 
     def __getstate__(self) -> dict[str, Any]:
         factors, pivots = self._download(None)
@@ -263,7 +315,9 @@ class LU(FactorObject):
     def __copy__(self) -> Self:
         """Factors never change, so a copy shares their memory, as an `item` does."""
         self._require_open()
-        return self._sharing(self._shape, 0, self._findings)
+        twin = self._sharing(self._shape, 0, self._findings)
+        twin._stable = self._stable
+        return twin
 
     def _state_text(self) -> str:
         return "closed" if self._memory.closed else size_text(self.nbytes)

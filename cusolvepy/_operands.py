@@ -5,6 +5,7 @@ Nothing here imports NumPy or ctypes, which do not load in isolated subinterpret
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import sys
@@ -66,8 +67,14 @@ def operation(trans: Any) -> int:
     return code
 
 
+def _only_converts(value: Any) -> bool:
+    """Whether it has `__int__` without being a number, as PyCUDA's allocations do."""
+    return hasattr(value, "__int__") and not hasattr(value, "__float__")
+
+
 def _address(value: Any, name: str) -> int:
-    number = integer(_unwrapped(value) or 0, name, 63)
+    given = _unwrapped(value)
+    number = integer(0 if given is None else int(given) if _only_converts(given) else given, name, 63)
     if number < 0:
         raise ValueError(f"{name} is {number}, which is not an address")
     return number
@@ -187,6 +194,16 @@ def _is_column_major(shape: tuple[int, ...], strides: tuple[int, ...] | None, si
     return all(n <= 1 or stride == wanted for n, stride, wanted in zip(shape, strides, packed, strict=True))
 
 
+def _await_by_export(array: Any) -> None:
+    """PyTorch names no stream, but an export makes ours wait for its current one on the current device."""
+    kind, ordinal = array.__dlpack_device__()
+    torch = sys.modules.get("torch")
+    if kind in DLPACK_GPUS:
+        is_tensor = torch and isinstance(array, torch.Tensor)
+        with torch.cuda.device(ordinal) if torch and is_tensor else contextlib.nullcontext():
+            array.__dlpack__(stream=LEGACY_STREAM)
+
+
 def _gpu_array(array: Any, interface: dict[str, Any], name: str, written: bool) -> Operand:
     if interface["typestr"] not in _TYPESTRS:
         raise TypeError(
@@ -202,24 +219,20 @@ def _gpu_array(array: Any, interface: dict[str, Any], name: str, written: bool) 
         raise ValueError(f"{name} is read-only, but the routine writes to it")
     if interface.get("mask") is not None:
         raise ValueError(f"{name} has a mask, which cuSOLVER would ignore")
-    stream = interface.get("stream") or 0
-    if (
-        "stream" not in interface
-        and hasattr(array, "__dlpack__")
-        and array.__dlpack_device__()[0] in DLPACK_GPUS
-    ):
-        # PyTorch names no stream, but an export makes ours wait for its current one.
-        stream = LEGACY_STREAM
-        array.__dlpack__(stream=stream)
+    # PyCUDA and Numba name no stream even while their kernels run, in the default one.
+    stream = interface.get("stream") or LEGACY_STREAM
+    if "stream" not in interface and hasattr(array, "__dlpack__"):
+        _await_by_export(array)
     return _address(address, name), math.prod(shape) * _SIZES[code], code, _address(stream, name)
 
 
 def _is_address(value: Any) -> bool:
     if _unwrapped(value) is not value:
         return value._type_ in "PLQlq"  # a c_int here is a host variable, not a pointer
-    if isinstance(value, bool) or hasattr(value, "__len__"):  # a NumPy array has __index__ too
+    # NumPy's arrays and floats convert to integers too. PyCUDA's pooled allocations have a length.
+    if isinstance(value, bool) or getattr(value, "ndim", False) or hasattr(value, "__setitem__"):
         return False
-    return value is None or hasattr(value, "__index__")
+    return value is None or hasattr(value, "__index__") or _only_converts(value)
 
 
 def operand(value: Any, name: str, *, written: bool = False) -> Operand:
@@ -233,7 +246,7 @@ def operand(value: Any, name: str, *, written: bool = False) -> Operand:
     if interface is not None:
         return _gpu_array(value, interface, name, written)
     if _is_address(value):
-        return _address(value, name), _UNKNOWN, _UNKNOWN, 0
+        return _address(value, name), _UNKNOWN, _UNKNOWN, LEGACY_STREAM
     raise TypeError(
         f"{name} must be in device memory: a DeviceBuffer, a GPU array or an address, not "
         f"{type(value).__name__}. Copy host data with DeviceBuffer.from_host"

@@ -1,8 +1,8 @@
-"""The second look that on_singular="nan" takes: is an item ill-conditioned only in its units?"""
+"""The later rungs of a dense solve, for the items in trouble: LU again with other scales, and then QR."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,29 +11,19 @@ from ._arrays import CODES, Array, DType
 from ._device_array import on_host
 from ._devices import Place
 from ._findings import Findings
-from ._jobs import ESTIMATE, Band, row_order
-from ._scaling import balance, scaled
+from ._jobs import ESTIMATE, SKIP, Band
+from ._scaling import balance, peak_exponents, scaled, times
 from ._system import System
 
+if TYPE_CHECKING:
+    from .sparse._square import SquareSolver
+
 # Scaling moves the rcond of a matrix that is singular to working precision by a small factor, either way. So
-# it counts as a rescue only if it gains more than this.
-_LEAST_GAIN = 64
-
-
-def _times(*matrices: Array) -> Callable[[Array], Array]:
-    def apply(vectors: Array) -> Array:
-        for matrix in reversed(matrices):
-            vectors = np.einsum("kij,kj->ki", matrix, vectors)
-        return vectors
-
-    return apply
-
-
-def _still_hopeless(records: bytes, dtype: DType, before: Array) -> Array:
-    after = Findings(records, dtype, before.shape)
-    rcond = after.spread(after.records, "rcond", np.inf, float)
-    good = (rcond >= np.finfo(dtype).eps) & (rcond >= _LEAST_GAIN * before["rcond"])
-    return np.asarray(~good | after.mask(after.nonfinite, after.unstable))
+# it counts as a rescue only if it gains more than this, and rows and columns within this factor are even.
+LEAST_GAIN = 64
+_SAMPLES = 6  # of each row and column
+# QR and its judged solves take about a second for so many entries times rows and right-hand sides.
+_MOST_QR_WORK = 2e9
 
 
 def _entries_read(a: Array, band: Band | None) -> Array:
@@ -51,72 +41,139 @@ def _entries_read(a: Array, band: Band | None) -> Array:
     return whole
 
 
-def solve_again(place: Place, a: Array, band: Band | None, system: System, findings: Findings) -> Array:
-    """Solves the ill-conditioned items of `a` anew, equilibrated, and marks the matrices that stay hopeless.
+def matrices_of(a: Array, items: Array, band: Band | None, dtype: DType) -> Array:
+    """Some items of a stack with one axis, on the host."""
+    return _entries_read(on_host(a[items]).astype(dtype, copy=False), band)
 
-    Their first solutions will not do, since bad row units mislead the pivoting.
+
+def uneven(a: Array, records: Array, band: Band | None) -> Array:
+    """Those of the records whose matrices may have rows or columns in different units, from a sample."""
+    if not len(records):
+        return records
+    n, items = a.shape[-1], records["item"][:, None, None]
+    lines = np.arange(n)[:, None]
+    others = np.c_[lines, np.tile(np.linspace(0, n - 1, 0 if band else min(n, _SAMPLES), dtype=int), (n, 1))]
+    sizes = np.concatenate(
+        [abs(on_host(a[items, *places])).max(axis=2) for places in ((lines, others), (others, lines))], axis=1
+    )
+    largest = np.maximum(sizes.max(axis=1), records["norm"] / n)
+    return np.asarray(records[sizes.min(axis=1) < largest / LEAST_GAIN])
+
+
+class StableSolver:
+    """Householder QR of some dense matrices, which has no growth, with the judge of the sparse solves."""
+
+    def __init__(self, place: Place, items: Array, matrices: Array) -> None:
+        self._place, self.items, self.matrices = place, items, matrices
+        self._solvers: dict[DType, SquareSolver] = {}
+
+    def of_item(self, item: int) -> StableSolver | None:
+        chosen = self.items == item
+        return StableSolver(self._place, np.zeros(1, int), self.matrices[chosen]) if chosen.any() else None
+
+    def _solver(self, dtype: DType) -> SquareSolver:
+        from .sparse._solver import dense_solver  # which loads SciPy's sparse package
+
+        if dtype not in self._solvers:
+            self._solvers.setdefault(
+                dtype, dense_solver(self._place, self.matrices.astype(dtype, copy=False))
+            )
+        return self._solvers[dtype]
+
+    def solve(self, system: System, findings: Findings, trans: int = 0) -> Findings:
+        """Replaces the solutions of its items, and what was found of them."""
+        from .sparse._factors import ILL_CONDITIONED, Mode
+
+        n, eps = self.matrices.shape[-1], float(np.finfo(findings.dtype).eps)
+        solver, b = self._solver(system.dtype), system.sides_of(self.items, n)
+        finite = np.isfinite(b).all(axis=1, keepdims=True)
+        b, regular = np.where(finite, b.conj() if trans == 1 else b, 0), ~solver.is_singular()
+        found = solver.apply(Mode.SHORTEST if trans else Mode.LEAST_SQUARES, b, regular)
+        x = np.where(finite, found.x.conj() if trans == 1 else found.x, np.nan)
+        system.solutions(n)[self.items[regular]] = x[regular]
+
+        overflowed = regular & np.isnan(found.verdicts["error"]).any(axis=1)
+        poor = found.is_poor(eps).any(axis=1) & ~overflowed
+        weak = ~regular | poor | (solver.smallest < ILL_CONDITIONED * eps)
+        cleared = findings.revised(self.items[regular])
+        records = cleared.records[np.isin(cleared.records["item"], self.items)]
+        records["rcond"] = np.where(weak, np.minimum(solver.smallest, eps / 2), np.inf)
+        records["nonfinite_x"], records["extreme"], records["growth"] = overflowed, 0, 0
+        return cleared.revised(records=records)
+
+
+def _solve_stably(place: Place, a: Array, b: Array) -> tuple[Array, Findings]:
+    """With a small componentwise backward error, which alone stays small in other units.
+
+    One correction in working precision is enough for that (Skeel, Math. Comp. 35, 1980).
     """
-    hopeless = findings.mask(findings.nonfinite, findings.singular)
-    suspects = findings.ill_conditioned
-    if not len(suspects):
-        return hopeless
-    items, dtype, n = suspects["item"], system.dtype, a.shape[-1]
-    x = system.x.reshape(hopeless.size, n, -1)
-    matrices = _entries_read(on_host(a.reshape(-1, n, n)[items]).astype(dtype, copy=False), band)
-    sides = np.eye(n) if system.b is None else on_host(system.b.reshape(x.shape)[items])
-    sizes = abs(matrices)
-    rows, columns = balance(_times(sizes), _times(sizes.swapaxes(1, 2)), (len(items), n))
+    x, code, eps = np.empty(b.shape, a.dtype), CODES[a.dtype], np.finfo(a.dtype).eps
+    findings = Findings(_core.dense(place, code, ESTIMATE, a, b, x), a.dtype, a.shape[:1])
+    sample = np.s_[..., :: max(1, b.shape[2] // _SAMPLES)]
+    with np.errstate(all="ignore"):
+        allowed = _core.tolerated_errors[1] * eps * (abs(a) @ abs(x[sample]) + abs(b[sample]))
+        poor = (abs(b[sample] - a @ x[sample]) > allowed).any(axis=(1, 2))
+        if (poor := poor & ~findings.mask(findings.singular, findings.ill_conditioned)).any():
+            change = np.empty_like(x[poor])
+            _core.dense(place, code, SKIP, a[poor], b[poor] - a[poor] @ x[poor], change)
+            x[poor] += change
+    return x, findings
+
+
+def _solve_scaled(place: Place, matrices: Array, b: Array, extreme: bool) -> tuple[Array, Findings, Array]:
+    """The solutions, the findings for every item, and how much their units magnify rounding errors."""
+    count, n = matrices.shape[:2]
+    rows, columns = np.zeros((count, n, 1), int), np.zeros((count, 1, n), int)
+    if extreme:  # whose magnitudes, or sums of them, may overflow
+        rows = -peak_exponents(matrices, 2)
+        columns = -peak_exponents(matrices, 1, rows)
+    sizes = abs(scaled(matrices, rows + columns) if extreme else matrices)
+    more = balance(times(sizes), times(sizes.swapaxes(1, 2)), (count, n))
     del sizes
-    matrices = scaled(matrices, rows[:, :, None] + columns[:, None, :])
-    sides = scaled(sides.astype(dtype), rows[:, :, None])
-    solutions = np.empty_like(sides)
-    records = _core.dense(place, CODES[dtype], ESTIMATE, matrices, sides, solutions)
-    x[items] = scaled(solutions, columns[:, :, None])
-    hopeless.ravel()[items] = _still_hopeless(records, dtype, suspects)
-    return hopeless
+    rows, columns = rows + more[0][:, :, None], (columns + more[1][:, None, :]).swapaxes(1, 2)
+    shifts = peak_exponents(np.nan_to_num(b, posinf=0, neginf=0), 1, rows)
+    sides = scaled(b, rows - shifts)
+    y, findings = _solve_stably(place, scaled(matrices, rows + columns.swapaxes(1, 2)), sides)
+    finite = np.nan_to_num(y, posinf=0, neginf=0)
+    bits = peak_exponents(finite, 1) + columns.max(axis=1, keepdims=True) - peak_exponents(finite, 1, columns)
+    bits = np.where(finite.any(axis=1, keepdims=True), bits, 0).max(axis=(1, 2))
+    return scaled(y, columns + shifts), findings, np.exp2(np.minimum(bits, 1000))
 
 
-class FactorVerdict:
-    """The same judgement where only the factors remain, with their pivots counted from 0.
+def _rescale(place: Place, matrices: Array, system: System, before: Array) -> tuple[Array, Array]:
+    """Solves anew where that gains. Gives the records that now stand, and marks those that need QR.
 
-    They are exact for a matrix within a few eps of |L||U|, so that is what must be well conditioned once
-    equilibrated.
+    The first solutions will not do, since bad row units mislead the pivoting.
     """
+    n, items, eps = matrices.shape[-1], before["item"], float(np.finfo(system.dtype).eps)
+    x, findings, magnified = _solve_scaled(
+        place, matrices, system.sides_of(items, n), bool(before["extreme"].any())
+    )
+    after = findings.records
+    after["item"], after["suspect"] = items, 0
+    after["nonfinite_x"] = ~np.isfinite(x).all(axis=(1, 2))
+    after["rcond"][after["extreme"] != 0], after["extreme"] = 0, 0
+    unknown = (before["extreme"] != 0) | ((before["nonfinite_x"] != 0) & (before["rcond"] >= eps))
+    gains = unknown | (after["rcond"] >= np.maximum(LEAST_GAIN * before["rcond"], eps))
+    system.solutions(n)[items[gains]] = x[gains]
+    swamped = (magnified > LEAST_GAIN) & (magnified * eps > _core.tolerated_errors[0] * after["rcond"])
+    return np.where(gains, after, before), gains & swamped & (after["rcond"] >= eps)
 
-    def __init__(self, place: Place, factors: Array, pivots: Array, findings: Findings) -> None:
-        suspects = findings.ill_conditioned
-        factors, n, count = on_host(factors[suspects["item"]]), factors.shape[-1], len(suspects)
-        self._findings = findings
-        self.hopeless = findings.mask(findings.nonfinite, findings.singular)
-        self._rescued = suspects
-        if not count:
-            return
-        lower, upper = np.tril(abs(factors), -1) + np.eye(n, dtype=np.float32), np.triu(abs(factors))
-        column_sums = _times(upper.swapaxes(1, 2), lower.swapaxes(1, 2))
-        rows, columns = balance(_times(lower, upper), column_sums, (count, n))
-        with np.errstate(all="ignore"):
-            norms = scaled(column_sums(np.exp2(rows)), columns).max(axis=1).reshape(count, 1, 1)
-        del lower, upper, column_sums
-        exponents = rows[:, :, None] + np.where(
-            np.tri(n, k=-1, dtype=bool), -rows[:, None, :], columns[:, None, :]
-        )
-        unmoved = np.broadcast_to(np.arange(1, n + 1, dtype=np.int32)[:, None], (count, n, 1))
-        records = _core.dense(
-            place, CODES[factors.dtype], ESTIMATE, scaled(factors, exponents), pivots=unmoved, norms=norms
-        )
-        lost = _still_hopeless(records, factors.dtype, suspects)
-        self.hopeless.ravel()[suspects["item"]] = lost
-        self._rescued = suspects[~lost]
-        rows = np.take_along_axis(rows, row_order(pivots[suspects["item"]], n), axis=1)
-        self._units = (columns[~lost], rows[~lost])
 
-    def warn_if_swamped(self, system: System, trans: int) -> None:
-        """A rescued solution is accurate in the scaled units. Its rounding errors may still swamp it in the
-        caller's, where bad row units misled the pivoting."""
-        if not len(self._rescued):
-            return
-        units = self._units[trans != 0][:, :, None]
-        sizes = abs(on_host(system.x.reshape(self.hopeless.size, units.shape[1], -1)[self._rescued["item"]]))
-        noise = scaled(sizes, units.max(axis=1, keepdims=True) - units).max(axis=1)
-        swamped = (noise * np.sqrt(np.finfo(self._findings.dtype).eps) > sizes.max(axis=1)).any(axis=1)
-        self._findings.warn_of_conditioning(self._rescued[swamped])
+def solve_again(place: Place, a: Array, band: Band | None, system: System, findings: Findings) -> Findings:
+    """Mends the solutions that other scales or QR can, and says what trouble is left."""
+    n, dtype = a.shape[-1], system.dtype
+    a = a.reshape(-1, n, n)
+    doubted = uneven(a, findings.among(findings.singular, findings.ill_conditioned, findings.suspect), band)
+    before, items = findings.among(doubted, findings.extreme, findings.overflowed), np.empty(0, int)
+    if len(before):
+        records, swamped = _rescale(place, matrices_of(a, before["item"], band, dtype), system, before)
+        if n * n * (n + 20 * system.solutions(n).shape[2]) <= _MOST_QR_WORK:
+            items = records["item"][swamped]
+        else:
+            records["rcond"][swamped] = np.minimum(before["rcond"][swamped], np.finfo(dtype).eps / 2)
+        findings = findings.revised(records=records)
+    items = np.union1d(items, findings.grown["item"])
+    if not items.size:
+        return findings
+    return StableSolver(place, items, matrices_of(a, items, band, dtype)).solve(system, findings)

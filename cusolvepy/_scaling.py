@@ -19,6 +19,17 @@ def _reciprocal(sums: Array) -> Array:
     return 1 / np.clip(np.where(sums == 0, 1, sums), 1 / _RANGE, _RANGE)
 
 
+def times(*matrices: Array) -> Callable[[Array], Array]:
+    """The product of some stacks, as a function on a stack of vectors."""
+
+    def apply(vectors: Array) -> Array:
+        for matrix in reversed(matrices):
+            vectors = np.einsum("kij,kj->ki", matrix, vectors)
+        return vectors
+
+    return apply
+
+
 def balance(
     row_sums: Callable[[Array], Array], column_sums: Callable[[Array], Array], shape: tuple[int, ...]
 ) -> tuple[Array, Array]:
@@ -55,3 +66,13 @@ def scaled(values: Array, exponents: Array) -> Array:
         result = np.empty(np.broadcast_shapes(values.shape, exponents.shape), values.dtype)
         result.real, result.imag = np.ldexp(values.real, exponents), np.ldexp(values.imag, exponents)
         return result
+
+
+_NO_EXPONENT = -(2**20)
+
+
+def peak_exponents(values: Array, axis: int, shifts: Array | int = 0) -> Array:
+    """Along an axis, which is kept, the binary exponent of the largest of values · 2^shifts, or else 0."""
+    sizes = np.maximum(abs(values.real), abs(values.imag)) if values.dtype.kind == "c" else values
+    peaks = np.where(sizes == 0, _NO_EXPONENT, np.frexp(sizes)[1] + shifts).max(axis=axis, keepdims=True)
+    return np.where(peaks == _NO_EXPONENT, 0, peaks)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ._arrays import Array, DType, readable, real_dtype, working_dtype
-from ._device_array import Home, contiguous, is_finite
+from ._device_array import Home, contiguous, is_finite, on_host
 from ._findings import Findings
 from ._layout import Shape
 
@@ -109,6 +109,20 @@ class System:
             b, x = b.view(real_dtype(b.dtype)), x.view(self.dtype)
         self.b, self.x = b, x
 
+    def sides_of(self, items: Array, n: int) -> Array:
+        """Those of some distinct matrices, on the host, as (items, n, columns) in `dtype`."""
+        if self.b is None:
+            return np.broadcast_to(np.eye(n, dtype=self.dtype), (items.size, n, n))
+        return on_host(self._by_item(self.b, n)[items]).astype(self.dtype, copy=False)
+
+    def solutions(self, n: int) -> Array:
+        """`x` itself, as (distinct matrices, n, columns)."""
+        return self._by_item(self.x, n)
+
+    @staticmethod
+    def _by_item(array: Array, n: int) -> Array:
+        return array if array.ndim == 3 else array.reshape(1, n, -1)
+
     def finish(self) -> Array:
         """The result, once _core has written `x`."""
         if self._folded is not None:
@@ -122,6 +136,7 @@ class System:
         findings.require_pivots()
         findings.warn_of_conditioning()
         findings.warn_of_growth()
+        findings.warn_of_overflow(findings.mask(findings.ill_conditioned, findings.unstable))
         if len(findings.nonfinite):
             fill_nan(self._as_columns(self.finish()), findings.mask(findings.nonfinite))
             return self.result
@@ -129,6 +144,7 @@ class System:
 
     def finish_with_nan(self, findings: Findings, hopeless: Array) -> Array:
         """The same, for on_singular="nan". `hopeless` marks the distinct matrices that have no solution."""
+        findings.warn_of_overflow(hopeless)
         solutions = self._as_columns(self.finish())
         fill_nan(solutions, hopeless)
         if self._given is not None and findings.records["nonfinite_b"].any():

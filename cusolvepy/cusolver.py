@@ -29,6 +29,7 @@ from ._operands import DeviceBuffer
 
 __all__ = [
     "CUSOLVER_ERROR",
+    "CUSOLVER_EXCEPTIONS",
     "CUSOLVER_STATUS_ALLOC_FAILED",
     "CUSOLVER_STATUS_ARCH_MISMATCH",
     "CUSOLVER_STATUS_EXECUTION_FAILED",
@@ -47,6 +48,7 @@ __all__ = [
     "CusparseHandle",
     "CusparseMatDescr",
     "DeviceBuffer",
+    "cusolverCheckStatus",
     "cusolverDnCgetrf",
     "cusolverDnCgetrf_bufferSize",
     "cusolverDnCgetrs",
@@ -78,10 +80,13 @@ __all__ = [
 
 CUSPARSE_INDEX_BASE_ZERO = 0
 CUSPARSE_INDEX_BASE_ONE = 1
+# By the number of each status. The classes are defined in that order.
+CUSOLVER_EXCEPTIONS = dict(enumerate(CUSOLVER_ERROR.__subclasses__()[:11], 1))
 
 # _core's numbers for the dtypes and the dense routines.
 _LETTERS = "SDCZ"
 _BUFFER_SIZE, _GETRF, _GETRS = range(3)
+_ABSENT: Any = object()
 _Routine = TypeVar("_Routine", bound=Callable[..., Any])
 
 
@@ -139,6 +144,13 @@ class CusparseMatDescr(_Handle):
     """What `cusparseCreateMatDescr` returns."""
 
     _KIND, _MAKER = 3, "cusparseCreateMatDescr"
+
+
+def cusolverCheckStatus(status: int) -> None:
+    """Raises the exception for a status that a routine called by other means returned, unless that is 0."""
+    if code := _operands.integer(status, "status"):
+        kind = CUSOLVER_EXCEPTIONS.get(code, CUSOLVER_ERROR)
+        raise kind(f"cuSOLVER returned status {code}", code, kind.__name__)
 
 
 def cusolverDnCreate(*, device: str | None = None) -> CusolverDnHandle:
@@ -260,14 +272,19 @@ def _getrs(letter: str) -> Callable[..., None]:
         a: Any,
         lda: int,
         devIpiv: Any,
-        b: Any,
-        ldb: int,
-        devInfo: Any,
+        b: Any = _ABSENT,
+        ldb: int = _ABSENT,
+        devInfo: Any = _ABSENT,
+        *,
+        B: Any = _ABSENT,
     ) -> None:
         """Overwrites the n × nrhs matrix `b` with the solution, given getrf's `a` and `devIpiv`.
 
         `trans` is 0 or "N" for A, 1 or "T" for its transpose, and 2, "C" or "H" for its adjoint.
+        `B` is scikit-cuda's name for `b`.
         """
+        if (b is _ABSENT) == (B is _ABSENT) or ldb is _ABSENT or devInfo is _ABSENT:
+            raise TypeError("getrs needs ldb, devInfo, and either b or B")
         _dense(
             _GETRS,
             letter,
@@ -279,7 +296,7 @@ def _getrs(letter: str) -> Callable[..., None]:
             trans=_operands.operation(trans),
             nrhs=_operands.integer(nrhs, "nrhs"),
             pivots=_operands.operand(devIpiv, "devIpiv"),
-            b=_operands.operand(b, "b", written=True),
+            b=_operands.operand(B if b is _ABSENT else b, "b", written=True),
             ldb=_operands.integer(ldb, "ldb"),
             info=_operands.operand(devInfo, "devInfo", written=True),
         )

@@ -4,6 +4,7 @@ A test that takes `device` runs on the CPU, the strict backend and CUDA; one tha
 and `cuda` or `strict` on that one alone. On the strict backend the device is spelt "cuda" too.
 """
 
+import collections
 import functools
 import os
 import warnings
@@ -19,7 +20,7 @@ from gpu_arrays import ON_CUDA, ON_STRICT
 from hypothesis import HealthCheck, settings
 
 import cusolvepy as cs
-from cusolvepy import _devices
+from cusolvepy import _core, _devices
 
 pytest_plugins = ["figures"]
 
@@ -165,6 +166,26 @@ def backend(request):
 @pytest.fixture(params=[np.float32, np.float64, np.complex64, np.complex128], ids=lambda kind: kind.__name__)
 def dtype(request):
     return np.dtype(request.param)
+
+
+@pytest.fixture
+def native_work(monkeypatch):
+    """Counts the sparse analyses, the factorizations, and the columns solved for."""
+    counts = collections.Counter()
+
+    def count(function, name, amount=lambda *arguments: 1):
+        native = getattr(_core, function)
+
+        def counted(*arguments):
+            counts[name] += amount(*arguments)
+            return native(*arguments)
+
+        monkeypatch.setattr(_core, function, counted)
+
+    count("qr_analyze", "analyses")
+    count("qr_factor", "factorizations")
+    count("solve", "columns", lambda factors, mode, b, *rest: b.shape[-1])
+    return counts
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
-"""sparse.csrlsvqr. Its numbers need a real GPU; the strict backend shows what reaches the vendor."""
+"""sparse.csrlsvqr. The strict backend shows what reaches the vendor, and solves densely in its place."""
 
-import contextlib
 import copy
 
 import numpy as np
@@ -27,7 +26,7 @@ def untidy():
 
 
 @pytest.mark.parametrize("reorder", range(4))
-def test_solves(cuda, dtype, rng, reorder):
+def test_solves(gpu, dtype, rng, reorder):
     a = sample(rng, dtype=dtype)
     for shape in ((60,), (60, 2)):
         b = random(rng, shape, dtype)
@@ -45,7 +44,7 @@ def test_real_matrices(cuda, real_matrix, rng, name):
 
 
 @pytest.mark.parametrize("reorder", [0, 1])
-def test_untidy_input_is_solved_and_left_alone(cuda, reorder):
+def test_untidy_input_is_solved_and_left_alone(gpu, reorder):
     a = untidy()
     kept = copy.deepcopy(a)
     assert_close(csrlsvqr(a, [5, 6, 22], reorder=reorder), [1.0, 2.0, 3.0])
@@ -54,16 +53,15 @@ def test_untidy_input_is_solved_and_left_alone(cuda, reorder):
 
 
 def test_vendor_sees_a_canonical_copy(strict):
-    strict.singularity = 0
-    with pytest.raises(cs.SingularMatrixError):
-        csrlsvqr(untidy(), np.ones(3, "F"), reorder=2)
-    assert strict.calls() == [
-        "csrlsvqr complex128 m=3 nnz=6 base=0 reorder=2 rowptr=0,2,4,6 colind=0,2,0,1,1,2"
-    ]
+    csrlsvqr(untidy(), np.ones(3, "F"), reorder=2)
+    assert set(strict.calls()) == {
+        f"csrlsvqr complex128 m=3 nnz=6 base=0 reorder=2 rowptr=0,2,4,6 colind={columns}"
+        for columns in ("0,2,0,1,1,2", "0,1,1,2,0,2")  # the estimate solves with the adjoint too
+    }
 
 
 @pytest.mark.parametrize("name", ["csr", "csc", "coo", "lil", "dia", "bsr", "dok", "dense"])
-def test_every_format(cuda, rng, name):
+def test_every_format(gpu, rng, name):
     a, b = sample(rng, 12), random(rng, 12)
     a = (a @ a)[:, rng.permutation(12)]
     expected = csrlsvqr(a.sorted_indices(), b)
@@ -71,7 +69,7 @@ def test_every_format(cuda, rng, name):
         assert_close(csrlsvqr(given, b), expected)
 
 
-def test_promotion(cuda):
+def test_promotion(gpu):
     a = sp.csr_array(np.array([[2, 0], [1, 4]]))
     assert_close(csrlsvqr(a, [2j, 8 + 1j]), [1j, 2])
     assert_close(csrlsvqr(a.astype("f"), np.array([2, 9], "e")), np.array([1, 2], "f"))
@@ -79,7 +77,7 @@ def test_promotion(cuda):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_overall_scale_changes_nothing(cuda, dtype, rng, sign):
+def test_overall_scale_changes_nothing(gpu, dtype, rng, sign):
     a, b = sample(rng, dtype=dtype), random(rng, 60, dtype)
     scale = 2.0 ** (sign * (80 if dtype.char in "fF" else 600))
     assert_close(csrlsvqr(a * dtype.type(scale), b * scale), csrlsvqr(a, b))
@@ -88,7 +86,7 @@ def test_overall_scale_changes_nothing(cuda, dtype, rng, sign):
 
 @pytest.mark.parametrize("side", ["rows", "columns"])
 @pytest.mark.parametrize("pattern", ["random", "grid"])
-def test_bad_units_are_not_singularity(cuda, rng, side, pattern):
+def test_bad_units_are_not_singularity(gpu, rng, side, pattern):
     a = sample(rng, 400) if pattern == "random" else grid_laplacian(20, 1.0)
     x, units = random(rng, 400), 10.0 ** rng.uniform(-12, 12, 400)
     if side == "rows":
@@ -109,14 +107,14 @@ def equal_columns(rng):
     "make", [equal_columns, lambda rng: grid_laplacian(3), lambda rng: grid_laplacian(30)]
 )
 @pytest.mark.parametrize("tol", [None, 0])
-def test_singular_whatever_b_is(cuda, dtype, rng, make, tol):
+def test_singular_whatever_b_is(gpu, dtype, rng, make, tol):
     a = make(rng).astype(dtype)
     for b in (random(rng, a.shape[0], dtype), a @ random(rng, a.shape[0], dtype)):
         with pytest.raises(cs.SingularMatrixError):
             csrlsvqr(a, b, tol=tol)
 
 
-def test_nearly_singular_warns(cuda):
+def test_nearly_singular_warns(gpu):
     with pytest.warns(LinAlgWarning, match="ill-conditioned"):
         csrlsvqr(sp.csr_array([[1, 1], [1, 1 + 2e-14]]), [1, 1])
 
@@ -128,9 +126,19 @@ def test_vendors_column_number_is_not_passed_on(strict, rng):
     assert "143" not in str(caught.value)
 
 
+def test_the_error_names_a_column_in_the_callers_numbering(gpu, rng):
+    with pytest.raises(cs.SingularMatrixError, match=r"column [67] depends"):
+        csrlsvqr(equal_columns(rng), np.ones(200))
+
+
+def test_a_good_answer_is_not_corrected(strict, rng):
+    csrlsvqr(sample(rng), random(rng, (60, 3)))
+    assert len(strict.calls()) == 2 + 3  # the estimate, and the columns
+
+
 @pytest.mark.parametrize(
     ("dense", "text"),
-    [([[1, 1], [0, 0]], "row 1"), ([[0, 1], [0, 1]], "column 0"), (np.zeros((2, 2)), "row 0")],
+    [([[1, 1], [0, 0]], "row 1"), ([[0, 1], [0, 1]], "column 0"), (np.zeros((2, 2)), "column 0")],
 )
 def test_empty_row_or_column(gpu, dense, text):
     with pytest.raises(cs.SingularMatrixError, match=text):
@@ -172,10 +180,8 @@ def test_bad_input_is_named(gpu, arguments, text):
 
 def test_cache_is_trimmed_when_the_vendor_runs_out(strict):
     cs.lu_factor(np.eye(300), device="cuda").close()
-    strict.vendor_status, strict.singularity = 2, 0
-    with contextlib.suppress(cs.SingularMatrixError):
-        csrlsvqr(sp.eye_array(2), np.ones(2))
-    assert len(strict.calls()) == 1
+    strict.vendor_status = 2
+    assert csrlsvqr(sp.eye_array(2), [1, 2]).tolist() == [1, 2]
     assert cs.memory_info("cuda").cached < 300 * 300 * 8
 
 

@@ -110,6 +110,7 @@ def test_arguments_reach_the_vendor_in_order(strict, dtype):
     assert routine("cusolverSp{}csrlsvqr", dtype)(**{**sparse, "tol": ctypes.c_double(0), "reorder": 3}) == 1
     assert strict.calls() == [
         f"getrf {dtype} m=4 n=3 lda=5",
+        "await_stream 1",  # a bare address may have been written in the default stream
         f"getrs {dtype} trans=2 n=5 nrhs=2 lda=5 ldb=6",
         f"csrlsvqr {dtype} m=2 nnz=2 base=1 reorder=3 rowptr=1,2,3 colind=1,2",
     ]

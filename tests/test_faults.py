@@ -82,23 +82,21 @@ def low_level_lu():
     return fetched(up(B), B.shape).tolist()
 
 
-def high_level_csrlsvqr():
-    with contextlib.suppress(cs.SingularMatrixError):  # all that the strict backend can answer
-        return cs.sparse.csrlsvqr(sp.coo_array(A), B)
-    return "singular"
-
-
 @pytest.mark.parametrize(
     ("call", "expected"),
     [
         (low_level_lu, B.tolist()),
         (lambda: cusolver.cusolverSpDcsrlsvqr(**csr_arguments(sp.csr_array(A), B[:, 0])), 3),
-        (high_level_csrlsvqr, "singular"),
     ],
 )
 def test_vendor_calls(strict, call, expected):
     strict.singularity = 3
     assert sweep(strict, call, lambda result: np.testing.assert_equal(result, expected)) > 0
+
+
+def test_csrlsvqr(strict):
+    expected = np.linalg.solve(A, B)
+    assert sweep(strict, lambda: cs.sparse.csrlsvqr(A, B), lambda x: assert_close(x, expected)) > 0
 
 
 def test_questions_about_devices_do_not_raise(strict):

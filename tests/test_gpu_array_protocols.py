@@ -138,11 +138,11 @@ def test_the_lenders_stream_is_waited_for(strict, rng, kind, named, stream):
     assert_close(kind.down(cs.inv(given)), np.linalg.inv(a))
 
 
-def test_an_array_that_is_ready_needs_no_wait(strict):
+def test_an_array_that_names_no_stream_is_awaited_in_the_default_one(strict):
     given = InterfaceArray.up(np.eye(2))
     given.extra = {"stream": None}
     cs.lu_factor(given)
-    assert strict.calls() == []
+    assert strict.calls() == ["await_stream 1"]
 
 
 def test_a_stream_is_waited_for_once(strict):

@@ -50,11 +50,15 @@ def test_slack_columns_give_a_wide_matrix_its_basic_solution(device, dtype, rng)
 
 
 def test_slack_columns_that_are_tiny_or_missing_are_not_relied_on(device):
-    for slack, rank, expected in (([1e-20, 1e-20], 1, [0.75, 0.75, 0, 0]), ([1, 0], 2, [2, 0, -1, 0])):
+    def solve(*slack):
         a = np.column_stack([np.ones((2, 2)), np.diag(slack)])
-        x, _, found = sparse.lstsq(a, [1, 2], min_norm=False, device=device)
-        assert found == rank
-        assert relative_error(x, expected) < 1e-14
+        return sparse.lstsq(a, [1, 2], min_norm=False, device=device)
+
+    x, _, rank = solve(1, 0)
+    assert rank == 2
+    assert relative_error(x, [2, 0, -1, 0]) < 1e-14
+    with pytest.warns(LinAlgWarning, match="rounding of the data"):  # of the ones, which would outweigh them
+        assert solve(1e-20, 1e-20).rank == 2
 
 
 @pytest.mark.parametrize("rounds", [1, 4])
@@ -146,7 +150,7 @@ def test_growth_bounds_the_substitution(dtype, seed):
     rng = np.random.default_rng(seed)
     dense = random(rng, (30, 45), dtype) * (rng.random((30, 45)) < 0.12)
     a, pivots, degree = sp.csr_array(dense), np.empty(30, np.int32), np.empty(45, np.int32)
-    growth = _core.qr_peel(a.indptr.astype(np.int64), a.indices, a.data, 50, pivots, degree)
+    growth = _core.peel(a.indptr.astype(np.int64), a.indices, a.data, 50, pivots, degree)
     assert np.array_equal(degree, np.count_nonzero(dense[pivots < 0], axis=0))
     top = dense[pivots >= 0] / np.linalg.norm(dense[pivots >= 0], axis=1, keepdims=True)
     inverse = np.linalg.inv(top[:, pivots[pivots >= 0]])

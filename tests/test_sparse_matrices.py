@@ -35,8 +35,13 @@ def shape_of(name):
     return int(INDEX[name]["rows"]), int(INDEX[name]["cols"])
 
 
+def rank_of(name):
+    """Where the index has none it is full, but for the 13 redundant constraints of Netlib's dfl001."""
+    return int(INDEX[name]["rank"] or min(shape_of(name)) - 13 * (name == "lp_dfl001"))
+
+
 def is_deficient(name):
-    return int(INDEX[name]["rank"] or min(shape_of(name))) < min(shape_of(name))
+    return rank_of(name) < min(shape_of(name))
 
 
 def fits_densely(name):
@@ -64,7 +69,7 @@ def test_square_systems(device, matrix, name, rng):
         else:
             assert_backward_stable(matrix, qr.solve(b), b)
             assert_backward_stable(matrix.conj().T, qr.solve(b, "H"), b)
-        assert qr.rank == int(INDEX[name]["rank"] or n)
+        assert qr.rank == rank_of(name)
 
 
 @pytest.mark.parametrize("name", [name for name in INDEX if name not in SQUARE])
@@ -73,7 +78,7 @@ def test_least_squares(device, matrix, name, rng):
     x, residual_norm, rank = sparse.lstsq(matrix, b, device=device)
     assert_stationary(matrix, x, b)
     assert residual_norm == pytest.approx(np.linalg.norm(b - matrix @ x), abs=1e-9)
-    assert rank == int(INDEX[name]["rank"] or rank)
+    assert rank == rank_of(name)
     if fits_densely(name) and not is_deficient(name):
         expected, _, _, values = np.linalg.lstsq(matrix.toarray(), b)
         condition = values[0] / values[-1]
@@ -98,7 +103,7 @@ def test_basic_solutions_of_the_wide_form(device, matrix, name, rng):
     for column, least in zip(b.T, best.residual_norm, strict=True):
         x, residual_norm, rank = sparse.lstsq(a, column, min_norm=False, device=device)
         assert_stationary(a, x, column)
-        assert rank == best.rank == int(INDEX[name]["rank"] or rank)
+        assert rank == best.rank == rank_of(name)
         found = [residual_norm, np.linalg.norm(column - a @ x)]
         assert found == pytest.approx([least] * 2, abs=1e-10 * np.linalg.norm(column))
 
@@ -124,7 +129,7 @@ def test_rank_deficient_matrices_under_many_orderings(
         with sparse.qr_factor(a, ordering=ordering, device=device) as qr:
             for min_norm in (False, True):
                 x, residual_norm, rank = qr.lstsq(b, min_norm=min_norm)
-                assert rank == int(INDEX[name]["rank"])
+                assert rank == rank_of(name)
                 for found in (residual_norm, np.linalg.norm(b - a @ x)):
                     assert_at_most("error in the residual norm", abs(found / least - 1), 1e-10)
         assert_at_most("error in the shortest x", relative_error(x, expected), 1e-8)

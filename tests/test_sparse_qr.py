@@ -83,13 +83,15 @@ def with_singletons(rng, core, rounds, dtype=np.float64):
     return a[rng.permutation(a.shape[0])][:, rng.permutation(a.shape[1])]
 
 
-@pytest.mark.parametrize(("rounds", "extra_rows"), [(1, 0), (5, 60), (40, 0)])
-def test_dense_rows_that_singletons_take_away_cause_no_fill(device, dtype, rng, rounds, extra_rows):
+@pytest.mark.parametrize(("rounds", "extra_rows"), [(1, 0), (5, 60), (32, 0), (40, 0)])
+def test_dense_rows_cause_no_fill_if_singletons_take_them_in_32_rounds(
+    device, dtype, rng, rounds, extra_rows
+):
     core = sp.vstack([convection(18, dtype), sp.eye_array(extra_rows, 324, dtype=dtype)])
     a = with_singletons(rng, core, rounds, dtype)
     b, c = random(rng, a.shape[0], dtype), random(rng, a.shape[1], dtype)
     with sparse.qr_factor(a, device=device) as qr:
-        assert rounds > 32 or qr.analysis.nnz_r < 324**2 / 4
+        assert (qr.analysis.nnz_r < 324**2 / 2) == (rounds <= 32)
         assert relative_error(qr.solve(b), shortest(a, b)) <= in_eps(1e-13, dtype)
         assert relative_error(qr.solve(c, "H"), shortest(a.conj().T, c)) <= in_eps(1e-13, dtype)
         qr.refactor(a, damp=0.5)
@@ -263,12 +265,11 @@ def test_empty_problems(device):
 
 
 @pytest.mark.slow
-def test_many_right_hand_sides_share_one_factorization(device, rng, monkeypatch):
+def test_many_right_hand_sides_share_one_factorization(device, rng, native_work):
     a = sp.diags_array([1.0, -2, 7, 1, -1], offsets=[-2, -1, 0, 1, 2], shape=(2048, 2048), format="csr")
-    b, calls, factor = random(rng, (2048, 8192)), [], cs._core.qr_factor
-    monkeypatch.setattr(cs._core, "qr_factor", lambda *args: calls.append(1) or factor(*args))
+    b = random(rng, (2048, 8192))
     assert_backward_stable(a, sparse.spsolve(a, b, device=device), b)
-    assert len(calls) == 1
+    assert native_work == {"analyses": 1, "factorizations": 1, "columns": 8192}
 
 
 def test_the_same_input_gives_the_same_bits(device, rng, monkeypatch):

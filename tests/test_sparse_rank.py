@@ -71,11 +71,20 @@ def test_the_shortest_solution_ignores_internal_scaling(device, rng):
     assert relative_error(sparse.lstsq(a, b, device=device).x, shortest(a, b)) < 1e-9
 
 
-def test_many_components_cost_one_solve_for_their_null_space(device, rng):
-    a, b = sp.block_diag([grid_laplacian(2)] * 3000), random(rng, 12000)
-    x, _, rank = sparse.lstsq(a, b, device=device)
-    assert rank == 9000
-    assert relative_error(x.reshape(-1, 4).T, shortest(grid_laplacian(2), b.reshape(-1, 4).T)) < 1e-13
+def test_the_solves_for_a_null_space_do_not_grow_with_its_components(device, rng, native_work):
+    def work_for(count, units):
+        block = grid_laplacian(2) @ sp.diags_array(units)
+        b = random(rng, (count, 4))
+        native_work.clear()
+        x, _, rank = sparse.lstsq(sp.block_diag([block] * count), b.ravel(), device=device)
+        assert rank == 3 * count
+        assert relative_error(x.reshape(-1, 4).T, shortest(block, b.T)) < 1e-13 * max(units)
+        return dict(native_work)
+
+    for units in ([1.0, 1, 1, 1], [1, 1, 1, 2.0**20]):
+        few, many = work_for(30, units), work_for(3000, units)
+        assert many == few
+        assert 0 < many["columns"] <= 16
 
 
 @pytest.mark.parametrize(("size", "blocks"), [(80, 1), (1500, 1), (70, 12)])
@@ -89,9 +98,11 @@ def test_deficiency_that_the_diagonal_of_r_hides(device, rng, size, blocks):
     assert relative_error(x, shortest(a, b)) < 1e-10
 
 
-def test_a_square_bidiagonal_beyond_scaling_is_singular(device):
-    a = sp.diags_array([1.0, -2.0], offsets=[0, 1], shape=(1500, 1500))
-    with pytest.raises(cs.SingularMatrixError):
+def test_a_square_bidiagonal_is_solved_until_x_overflows(device):
+    a = sp.diags_array([1.0, -2.0], offsets=[0, 1], shape=(1500, 1500), format="csr")
+    x = sparse.spsolve(a[:500, :500], np.ones(500), device=device)
+    assert x == pytest.approx(2.0 ** np.arange(500, 0, -1) - 1, rel=1e-13)
+    with pytest.warns(LinAlgWarning, match="overflowed"):
         sparse.spsolve(a, np.ones(1500), device=device)
 
 
@@ -146,4 +157,6 @@ def test_damping_that_leaves_the_rank_deficient(device, rng, wide):
 @pytest.mark.parametrize("shape", [(50, 30), (30, 50)], ids=str)
 def test_damping_below_rounding_gives_the_shortest_solution(device, rng, shape):
     a, b = of_rank(rng, *shape, 20), random(rng, shape[0])
-    assert relative_error(sparse.lstsq(a, b, damp=1e-20, device=device).x, shortest(a, b)) < 1e-11
+    with pytest.warns(LinAlgWarning):  # the rounding in A outweighs the damping, and so decides the exact x
+        x = sparse.lstsq(a, b, damp=1e-20, device=device).x
+    assert relative_error(x, shortest(a, b)) < 1e-11

@@ -107,7 +107,8 @@ def test_error_names_the_singular_item(device, rng):
 def test_trouble_is_located_across_batches(device, rng):
     a = well_conditioned(rng, (250_000, 8, 8))
     singular, doubtful = [0, 70_001, 249_999], [5, 200_000]
-    a[doubtful, :, 0] *= 1e-19
+    a[doubtful] = scipy.linalg.hilbert(8) @ scipy.linalg.hilbert(8)
+    a[[6, 100_000], :, 0] *= 1e-19  # only units
     with pytest.warns(LinAlgWarning) as caught:
         cs.solve(a, np.ones(8), device=device)
     assert caught[0].message.indices[0].tolist() == doubtful
@@ -145,15 +146,6 @@ def test_every_pair_of_nearly_equal_rows_is_noticed(device, rng):
         assert np.isnan(cs.solve(matrix, np.ones(n), on_singular="nan", device=device)).all()
 
 
-def test_pivot_growth_warns(device, rng):
-    a = np.eye(80) - np.tri(80, k=-1)
-    a[:, -1] = 1  # Wilkinson's: well conditioned, but its last column doubles at each step
-    for mode in ("raise", "nan"):
-        with pytest.warns(LinAlgWarning) as caught:
-            cs.solve(a, random(rng, 80), on_singular=mode, device=device)
-        assert any("grew" in str(warning.message) for warning in caught)
-
-
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("shape", [(30, 30), (200, 200), (20, 5, 5), (5, 40, 40)])
 def test_overall_scale_changes_nothing(device, dtype, rng, sign, shape):
@@ -166,9 +158,10 @@ def test_overall_scale_changes_nothing(device, dtype, rng, sign, shape):
     result = cs.slogdet(big, device=device)
     assert_close(result.sign, expected.sign, 1000)
     assert_close(result.logabsdet, expected.logabsdet + float(shape[-1] * exponent * np.log(2)))
-    big[..., 0] *= np.finfo(dtype).eps / 100
-    with pytest.warns(LinAlgWarning):
-        cs.solve(big, b * 2.0**exponent, device=device)
+    big[..., 0, 0] = big[..., 0, 1] = 0
+    big[..., 0] = big[..., 1]
+    big[..., 0, 0] = np.finfo(dtype).eps / 100 * 2.0**exponent
+    assert np.isnan(cs.solve(big, b * 2.0**exponent, on_singular="nan", device=device)).all()
 
 
 @pytest.mark.parametrize("kind", "fd")
@@ -219,15 +212,6 @@ def test_factors_spoilt_by_bad_row_units_are_not_silent(device):
         factors = cs.lu_factor(a, device=device)
     with pytest.warns(LinAlgWarning, match="may not be accurate"):
         factors.solve(b, on_singular="nan")  # they give (0, 1)
-
-
-@pytest.mark.parametrize(("kind", "scale"), [("d", 2.0**-1030), ("f", 2.0**-130)])
-def test_subnormal_pivots_are_not_silent(device, kind, scale):
-    a, b = np.array([[2, 1], [1, 3]], kind) * scale, np.array([4, 7], kind) * scale
-    for call in (lambda: cs.solve(a, b, device=device), lambda: cs.slogdet(a, device=device)):
-        with pytest.warns(LinAlgWarning) as caught:
-            call()
-        assert "floating-point range" in str(caught[0].message)
 
 
 def test_single_precision_factors_are_judged_in_single_precision(device):

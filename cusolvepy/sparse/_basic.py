@@ -18,11 +18,12 @@ from cusolvepy._arrays import working_dtype
 from cusolvepy._device_array import home_of, is_finite
 from cusolvepy._exchange import deliver
 from cusolvepy.sparse._engine import LONG_ROW
+from cusolvepy.sparse._factors import ILL_CONDITIONED
 from cusolvepy.sparse._input import Canonical
 from cusolvepy.sparse._problem import Problem, Structure, read_sides, require_finite
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
-from cusolvepy.sparse._rank import DOUBT
-from cusolvepy.sparse._solver import ILL_CONDITIONED, tolerance
+from cusolvepy.sparse._rank import Tolerance
+from cusolvepy.sparse._split import DOUBT
 
 # Of the rows. A smaller T saves less than the substitution costs.
 _LEAST_SHARE = 1 / 8
@@ -33,13 +34,13 @@ def basic_solution(
 ) -> LstsqResult | None:
     """None where there are few singletons, or where they cannot show the rank of A beyond doubt."""
     (rows, cols), eps = matrix.shape, float(np.finfo(matrix.data.dtype).eps)
-    tol = tolerance(tol, matrix.shape, eps)
+    least = Tolerance.of(tol, matrix.shape, eps).value
     pivots, degree = np.empty(rows, np.int32), np.empty(cols, np.int32)
     values = require_finite(matrix.data, "A")
-    growth = _core.qr_peel(matrix.indptr, matrix.indices, values, eps ** (-1 / 3), pivots, degree)
+    growth = _core.peel(matrix.indptr, matrix.indices, values, eps ** (-1 / 3), pivots, degree)
     in_t, in_c = pivots >= 0, degree > 0
     # The singular values of A lie between those of diag(I, C) and those over 1 + growth.
-    taken, least_allowed = int(in_t.sum()), DOUBT * max(tol, ILL_CONDITIONED * eps) * (1 + growth)
+    taken, least_allowed = int(in_t.sum()), DOUBT * max(least, ILL_CONDITIONED * eps) * (1 + growth)
     if taken <= _LEAST_SHARE * rows or not least_allowed < 1:
         return None
 

@@ -1,18 +1,16 @@
-"""The native sparse QR of a matrix M, as `src/sparse/qr.h` describes it. No verdict is given here."""
+"""The native analysis and QR of a matrix M, as `src/sparse/qr.h` describes them."""
 
 from __future__ import annotations
 
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array
-from cusolvepy._device_array import home_of
 from cusolvepy._devices import Place
+from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
 _METHODS = ("auto", "amd", "nd", "natural")
 _GIVEN = len(_METHODS)
@@ -22,29 +20,12 @@ _PICTURE_SIDE = 64  # CS_MOST_PICTURE_SIDE
 LONG_ROW = 256
 
 
-class Mode(IntEnum):
-    """cs_qr_mode."""
-
-    LEAST_SQUARES = 0
-    SHORTEST = 1
-    UPPER = 2
-    GRAM = 3
-
-
 class Plan(NamedTuple):
     handle: object
     deficient: bool
     flops: float
     steps: int
     q_entries: int
-
-
-class Solution(NamedTuple):
-    """`x` is (items, rows, columns), and the others are (items, columns)."""
-
-    x: Array
-    backward_error: Array
-    residual_norm: Array
 
 
 def is_free(ordering: str | ArrayLike) -> bool:
@@ -87,7 +68,7 @@ class Tree:
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
-        self._line = line  # what the caller calls a row of M
+        self.line = line  # what the caller calls a row of M
         method, self.order = _read_ordering(ordering if steps is None else steps, cols)
         self.handle, self.nnz_r, singletons, self.levels = _core.qr_analyze(
             self.indptr, self.indices, method, long_row if is_free(ordering) else 0, self.order
@@ -114,7 +95,7 @@ class Tree:
             return self
         if self._whole is None:
             self._whole = Tree(
-                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self._line, long_row=0
+                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self.line, long_row=0
             )
         return self._whole
 
@@ -127,9 +108,6 @@ class Tree:
         plan = self.plan(damped)
         return self.for_damping().plan(True) if plan.deficient else plan
 
-    def matrix(self, values: Array) -> Any:
-        return sp.csr_array((values, self.indices, self.indptr), shape=self.shape)
-
     def blame(self) -> str:
         """Names the row whose fill is a good part of R, if there is one."""
         lengths = np.diff(self.indptr)
@@ -138,16 +116,16 @@ class Tree:
         if 4 * fill < self.nnz_r or fill < 10 * self.indices.size:
             return ""
         return (
-            f". The cause is {self._line} {lengths.argmax()}, whose {longest} entries put {fill} in R "
+            f". The cause is {self.line} {lengths.argmax()}, whose {longest} entries put {fill} in R "
             "under any ordering"
         )
 
 
-class Factors:
+class QRFactors(Factors):
     """QR of a stack of M, each with diag(`damp`) beneath it if that is given.
 
-    `smallest` estimates each item's least singular value, after scaling and without dead columns. With
-    damping, `left` is by position the scaled norm that was left of each column, which is dead within `tol`.
+    With damping, `left` is by position the scaled norm that was left of each column, which is dead within
+    `tol`.
     """
 
     def __init__(
@@ -157,42 +135,17 @@ class Factors:
         values: Array,
         damp: Array | None = None,
         *,
-        sweeps: int = 0,
+        exponents: Exponents | None = None,
+        scales_rows: bool = False,
         tol: float = -1,
         critical: float = 0,
         resident: object = None,
     ) -> None:
-        self.tree, self.dtype, self.items = tree, values.dtype, len(values)
-        self.smallest = np.empty(self.items)
-        damped = damp is not None
-        self.left = np.empty((self.items, tree.shape[1] * damped, 1))
-        diagonal = (
-            None if damp is None else np.broadcast_to(damp.astype(self.dtype)[:, None], self.left.shape)
-        )
-        plan = tree.plan(damped).handle
+        self.left = np.empty((len(values), 0 if damp is None else tree.shape[1], 1))
+        given = describe_values(values, damp, exponents, scales_rows, critical)
+        plan = tree.plan(damp is not None).handle
         try:
-            self.handle, self.nbytes = _core.qr_factor(
-                place,
-                plan,
-                resident,
-                values[..., None],
-                diagonal,
-                sweeps,
-                tol,
-                critical,
-                self.smallest,
-                self.left,
-            )
+            made = _core.qr_factor(place, plan, resident, given, tol, self.left)
         except MemoryError as error:
             raise MemoryError(f"{error}{tree.blame()}") from None
-
-    def apply(self, mode: Mode, b: Array) -> Solution:
-        """`b` is (items, rows, columns), of the factors' dtype."""
-        rows, columns = self.tree.shape[mode != Mode.SHORTEST], b.shape[2]
-        x = np.empty((self.items, columns, rows), self.dtype, like=home_of(b)).swapaxes(1, 2)
-        errors, norms = np.zeros((2, self.items, columns))
-        _core.qr_solve(self.handle, mode, b, x, errors.ravel(), norms.ravel())
-        return Solution(x, errors, norms)
-
-    def apply_one(self, mode: Mode, b: Array) -> Array:
-        return self.apply(mode, b[None]).x[0]  # type: ignore[no-any-return]
+        super().__init__(tree.shape, values.dtype, *made)

@@ -14,11 +14,16 @@ from cusolvepy._arrays import real_dtype, working_dtype
 from cusolvepy._device_array import home_of
 from cusolvepy.sparse._basic import basic_solution
 from cusolvepy.sparse._engine import is_free
-from cusolvepy.sparse._input import Canonical, canonical
+from cusolvepy.sparse._input import Canonical, as_scipy, canonical
 from cusolvepy.sparse._problem import Structure, read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
+from cusolvepy.sparse._square import require_no_empty_line
 
 _BLOCK_ELEMENTS = 1 << 23  # of a sparse b that are made dense at once
+
+
+def _is_dense(A: Any) -> bool:
+    return not sp.issparse(A) and not hasattr(A, "to_scipy_sparse")
 
 
 def _factor(
@@ -33,13 +38,14 @@ def _factor(
     """`b`, if it is known already, has a say in the device."""
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
-    analysis = Analysis(Structure(matrix, ordering, dense=not sp.issparse(A)))
+    analysis = Analysis(Structure(matrix, ordering, dense=_is_dense(A)))
     solves = 1 if b is None else math.prod(b.shape[1:])
     return QR(analysis, matrix.data, damping, tolerance, device, home_of(b), solves)
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
     """A in the precision to which it and b promote, and b, whose shape is checked before any work."""
+    b = as_scipy(b)
     b = b if sp.issparse(b) else as_array(b, "b")
     matrix = canonical(A, real_dtype(working_dtype(b.dtype)))
     if b.ndim not in (1, 2) or b.shape[0] != matrix.shape[0]:
@@ -52,7 +58,7 @@ def analyze(A: Any, *, ordering: str | ArrayLike = "auto") -> Analysis:
 
     `ordering` is "auto", "amd", "nd", "natural" or an array p, meaning `A[:, p]` (the rows, for a wide A).
     """
-    return Analysis(Structure(canonical(A), ordering, dense=not sp.issparse(A)))
+    return Analysis(Structure(canonical(A), ordering, dense=_is_dense(A)))
 
 
 def qr_factor(
@@ -114,6 +120,7 @@ def spsolve(
     rows, cols = matrix.shape
     if rows != cols:
         raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
+    require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, require_finite(matrix.data, "A"))
     with _factor(A, matrix, None, None, ordering, device, b) as qr:
         single = b.ndim == 1 or b.shape[1] == 1
         if not sp.issparse(b):

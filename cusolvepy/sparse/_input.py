@@ -6,6 +6,7 @@ read out of bounds when the indices are malformed.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -240,11 +241,17 @@ _READERS: dict[str, Callable[[Any], _Stored]] = {
 }
 
 
-def canonical(A: Any, dtype: DTypeLike | None = None) -> Canonical:
+def as_scipy(value: Any) -> Any:
+    """An array of the `sparse` package as SciPy's, and anything else as it is."""
+    return value.to_scipy_sparse() if hasattr(value, "to_scipy_sparse") else value
+
+
+def canonical(A: Any, dtype: DTypeLike | None = None, *, most_entries: float = math.inf) -> Canonical:
     """A checked copy of `A`, with values in the floating type to which its own and `dtype` promote.
 
     The pattern of a dense matrix is its nonzeros. The values are not checked for NaN or infinity.
     """
+    A = as_scipy(A)
     matrix: Any = A if sp.issparse(A) else as_array(A, "A")
     if isinstance(matrix, DeviceArray):
         raise TypeError(
@@ -261,5 +268,9 @@ def canonical(A: Any, dtype: DTypeLike | None = None) -> Canonical:
     if max(shape) > _MAX_SIDE:
         raise ValueError(f"the shape {shape} is too large: neither side may exceed {_MAX_SIDE}")
     entries = _READERS[kind](matrix)
+    if entries.data.size > most_entries:
+        raise ValueError(
+            f"A has {entries.data.size} stored entries, and this call takes at most {most_entries}"
+        )
     entries = entries._replace(data=entries.data.astype(working, copy=False))
     return _assemble(shape, entries, plain=kind in ("csr", "csc", "coo"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,9 @@ from cusolvepy._arguments import as_array, require_reachable
 from cusolvepy._arrays import Array, working_dtype
 from cusolvepy._device_array import home_of, is_finite, on_host
 from cusolvepy._devices import Place
-from cusolvepy.sparse._engine import LONG_ROW, Mode, Tree
-from cusolvepy.sparse._input import Canonical, canonical
-from cusolvepy.sparse._rank import column_norms
+from cusolvepy.sparse._engine import LONG_ROW, Tree
+from cusolvepy.sparse._factors import Mode
+from cusolvepy.sparse._input import Canonical, as_scipy, canonical
 from cusolvepy.sparse._solver import Solver
 
 # Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
@@ -42,6 +41,7 @@ def _dense(b: Any) -> Array:
 
 def read_sides(b: Any) -> Array:
     """b as a dense array."""
+    b = as_scipy(b)
     array: Array = _dense(b) if sp.issparse(b) else as_array(b, "b")
     return array
 
@@ -95,6 +95,7 @@ class Structure:
         self.ordering = ordering if isinstance(ordering, str) else np.array(ordering)
         rows, cols = pattern.shape
         self._source: Array | None = None
+        self._by_columns: Tree | None = None
         if rows >= cols:
             self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps, long_row=long_row)
         else:
@@ -111,11 +112,12 @@ class Structure:
                 long_row=long_row,
             )
 
-    @cached_property
     def _column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
-        ordering = self.ordering if isinstance(self.ordering, str) else "auto"
-        return Tree(self.pattern.shape[1], self.pattern.indptr, self.pattern.indices, ordering, long_row=0)
+        if self._by_columns is None:
+            pattern, ordering = self.pattern, self.ordering if isinstance(self.ordering, str) else "auto"
+            self._by_columns = Tree(pattern.shape[1], pattern.indptr, pattern.indices, ordering, long_row=0)
+        return self._by_columns
 
     def form(self, damp: Array | None) -> Form:
         if damp is None:
@@ -124,12 +126,13 @@ class Structure:
             return Form(self.tree.for_damping(), damp)
         most = damp.max()
         if damp.min() * _MOST_DAMP_SPREAD < most:
-            return Form(self._column_tree, damp)
+            return Form(self._column_tree(), damp)
         # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
         return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), self._source, most / damp)
 
     def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
+        values = as_scipy(values)
         if not sp.issparse(values):
             values = as_array(values, "values")
             if not self.dense or values.shape != self.pattern.shape:
@@ -194,10 +197,14 @@ class Problem:
 
     def _solver(self, dtype: np.dtype[Any]) -> Solver:
         if dtype not in self._solvers:
-            tree, damp = self._form[:2]
+            tree, damp, _, weights = self._form
             key = tree, damp is None
             values = self._values.astype(dtype, copy=False)
-            solver = Solver(tree, self._place, values, damp, self._tol, self._kept.get(key), bool(self.stack))
+            options = {
+                "stacked": bool(self.stack),
+                "rounded": weights is not None and bool((weights != 1).any()),
+            }
+            solver = Solver(tree, self._place, values, damp, self._tol, self._kept.get(key), **options)
             if solver.factors is not None and key not in self._kept:
                 resident = _core.qr_resident(solver.factors.handle)
                 self._kept.clear()
@@ -290,12 +297,8 @@ class Problem:
         if min_norm is None:
             x, norms = solver.solve(mode, b), np.zeros((len(b), b.shape[2]))
         else:
-            x, norms = solver.least_squares(mode, b, min_norm=min_norm)
+            x, verdicts = solver.least_squares(mode, b, min_norm=min_norm)
+            norms = verdicts["residual_norm"]
         if form.weights is not None and not adjoint:
-            if min_norm is not None:  # the solver's residual includes the damping
-                for item, (values, given, found) in enumerate(
-                    zip(*map(on_host, (solver.values, b, x)), strict=True)
-                ):
-                    norms[item] = column_norms(given - form.tree.matrix(values.conj()).T @ found)
             x *= form.weights[:, None]
         return Answer(x, norms)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from cusolvepy._device_array import Home, home_of, on_host
 from cusolvepy._devices import Place, choose
 from cusolvepy._display import card, shape_text, size_text
 from cusolvepy._exchange import deliver
-from cusolvepy._factor_object import FactorObject
+from cusolvepy._factor_object import FactorObject, Lock
 from cusolvepy._pickling import opened, sealed
 from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol, require_finite
@@ -139,9 +138,9 @@ class QR(FactorObject):
     def _start(
         self, place: Place, analysis: Analysis, data: Array, damp: Array | None, tol: float | None
     ) -> None:
-        self._place = place[0], _core.qr_ordinal(place)  # the current device may change
+        self._place = place[0], _core.visit(place)  # the current device may change
         self._tol, self._closed = tol, False
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._kept: dict[object, object] = {}
         self._factor(analysis, data, damp)
 
@@ -237,7 +236,7 @@ class QR(FactorObject):
         twin = object.__new__(type(self))
         with self._lock:
             self._require_open()
-            vars(twin).update(vars(self), _lock=threading.RLock(), _kept=dict(self._kept))
+            vars(twin).update(vars(self), _lock=Lock(), _kept=dict(self._kept))
         return twin
 
     def _state_text(self) -> str:

@@ -1,248 +1,179 @@
-"""Rank-deficient matrices: which columns to leave out, the null space, and the shortest solution.
-
-Dead columns are found as the factorization meets them (Heath, SISSC 3(2), 1982). That can leave a live
-part that is still singular, so its weakest directions then name more columns to leave out.
-"""
+"""The rank of one matrix, which weights and units do not lower, and its least-squares solutions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse as sp
 
-from cusolvepy import _core
 from cusolvepy._arrays import Array
-from cusolvepy._devices import Place
-from cusolvepy.sparse._engine import Factors, Mode, Tree
+from cusolvepy._scaling import scaled as times_power
+from cusolvepy.sparse._entries import Scaling, column_norms
+from cusolvepy.sparse._factors import ILL_CONDITIONED, Exponents, Mode, Solution
+from cusolvepy.sparse._null_space import NullSpace, null_space_of
+from cusolvepy.sparse._split import DOUBT, Scaled, Split, split_columns
+from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
-DOUBT = 10  # a singular value within this factor of `tol` could belong on either side
-_SKEWED = 1e-2  # a basis of the null space that is skewed beyond this costs two digits
+# Entries within this factor of each other hide no weights. Other scales could still raise the rank, as they
+# can for any bidiagonal matrix, but only by inventing units that grow without bound along it.
+_EVEN_RANGE = 64
 _ROUNDING = 16  # a residual within so many eps of b cannot be bettered
-_BLOCK_ELEMENTS = 1 << 22  # of the dense blocks of vectors used here
+_MOST_LOST = 1e-2  # of the fit
 
 
-def column_norms(a: Array) -> Array:
-    """The 2-norms along the second last axis, free of overflow."""
-    sizes = np.abs(a).astype(np.float64, copy=False)
-    peak = sizes.max(axis=-2, keepdims=True, initial=np.finfo(np.float64).tiny)
-    return peak[..., 0, :] * np.linalg.norm(sizes / peak, axis=-2)
+class Tolerance(NamedTuple):
+    """Singular values up to `value` count as zero, and kept ones up to `doubt` cast doubt on the rank."""
+
+    value: float
+    doubt: float
+    sees_weights: bool  # a caller's own large tolerance is relative to the matrix as it is weighted
+
+    @classmethod
+    def of(cls, tol: float | None, shape: tuple[int, int], eps: float) -> Tolerance:
+        default = min(20 * sum(shape) * eps, eps ** (2 / 3))
+        if tol is None:
+            return cls(default, max(default, ILL_CONDITIONED * eps), False)
+        return cls(tol, max(DOUBT * tol, ILL_CONDITIONED * eps), tol > default)
 
 
-def _pivot_rows(basis: Array) -> Array:
-    """As many rows as it has columns, and as independent as pivoting finds."""
-    return scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
+def _live_columns(split: Split, dead: Array) -> LiveColumns:
+    """Only a split whose rows were left alone solves the caller's own problem."""
+    serves = not split.scaled.exponents.rows.any() and np.array_equal(dead, split.dead)
+    return LiveColumns(split.scaled.matrix, ~dead, split.factors if serves else None)
 
 
-class _Matrix:
-    """M over diag(`damp`)."""
+class _Shortest:
+    """Shortest solutions, from those on the live columns and the null space."""
 
-    def __init__(self, tree: Tree, place: Place, values: Array, damp: Array) -> None:
-        self.tree, self.place, self.values, self.damp = tree, place, values, damp
-        self.sparse = tree.matrix(values)
-        self.eps = float(np.finfo(values.dtype).eps)
-        self.block = max(1, _BLOCK_ELEMENTS // max(*tree.shape, 1))
+    def __init__(self, null: NullSpace, tol: float) -> None:
+        self.null, self.live = null, _live_columns(null.split, null.dead)
+        self._matrix = null.split.scaled.matrix
+        self._allowed = max(DOUBT * tol, self._matrix.eps**0.5)
 
-    @cached_property
-    def norms(self) -> Array:
-        """Of the columns, with 1 for an empty one."""
-        columns = self.tree.indices
-        sizes, peak = np.abs(self.values).astype(np.float64), self.damp.astype(np.float64)
-        np.maximum.at(peak, columns, sizes)
-        peak[peak == 0] = 1
-        squares = np.bincount(columns, (sizes / peak[columns]) ** 2, peak.size) + (self.damp / peak) ** 2
-        return peak * np.sqrt(np.maximum(squares, 1))
-
-    def factor(self, without: Array, damp: Array, limit: float = -1, critical: float = 0) -> Factors:
-        values = np.where(without[self.tree.indices], 0, self.values) if without.any() else self.values
-        return Factors(self.tree, self.place, values[None], damp, tol=limit, critical=critical)
-
-    def orthonormal(self, vectors: Array) -> Array:
-        """A basis of their span, in the variables of the scaled matrix."""
-        return np.linalg.qr(self.norms[:, None] * vectors)[0]
-
-    def weakest_columns(self, dead: Array, tol: float, most: int) -> Array:
-        """At least one live column, chosen so that the others lose singular values below `tol`.
-
-        A little damping bounds the inverse, which could overflow or show only its largest direction.
-        """
-        floor = max(tol / 4, 8 * self.eps)
-        factors = self.factor(dead, np.where(dead, 1, np.hypot(self.damp, floor * self.norms)))
-        live = np.flatnonzero(~dead)
-        vectors = np.zeros((dead.size, min(most, live.size)), self.values.dtype)
-        basis = np.random.default_rng(0).standard_normal((live.size, vectors.shape[1]))
-        for _ in range(3):
-            vectors[live] = basis
-            grown = factors.apply_one(Mode.GRAM, vectors)[live]
-            basis, growth, _ = scipy.linalg.svd(grown, full_matrices=False)
-        found = max(1, np.count_nonzero(growth * (tol**2 + floor**2) >= 1))
-        return live[_pivot_rows(basis[:, :found])]
-
-
-class _Split:
-    """A QR without the `removed` columns, and without those of which no more than `limit` was left."""
-
-    def __init__(self, matrix: _Matrix, removed: Array, limit: float, tol: float) -> None:
-        self.matrix, self.removed = matrix, removed
-        self.factors = matrix.factor(removed, matrix.damp * ~removed, limit, tol)
-        self.left = np.empty(removed.size)
-        self.left[matrix.tree.order] = self.factors.left[0, :, 0]
-        self.dead = self.left <= limit
-        self.smallest = np.inf if self.dead.all() else self.factors.smallest[0]
-
-    def dependencies(self, dead: Array) -> Iterator[Array]:
-        """In blocks, for each of some dead columns, the nearest combination of live ones, less itself."""
-        chosen = np.flatnonzero(dead)
-        for low in range(0, chosen.size, self.matrix.block):
-            columns = chosen[low : low + self.matrix.block]
-            vectors = self.factors.apply_one(Mode.LEAST_SQUARES, self.matrix.sparse[:, columns].toarray())
-            vectors[columns, np.arange(columns.size)] = -1
-            yield vectors
-
-    def is_clear(self, tol: float) -> bool:
-        """Whether all that the dead columns leave out is well below `tol`.
-
-        What was left of a column may be only rounding error, magnified by a long combination. And long
-        combinations may be nearly parallel, and hide a short one between them.
-        """
-        matrix = self.matrix
-        for vectors in self.dependencies(self.removed | (self.dead & (self.left * DOUBT > tol))):
-            basis = (matrix.orthonormal(vectors) / matrix.norms[:, None]).astype(vectors.dtype)
-            basis -= self.factors.apply_one(Mode.LEAST_SQUARES, matrix.sparse @ basis)
-            if not (column_norms(matrix.sparse @ basis) * DOUBT <= tol).all():
-                return False
-        return True
-
-    def null_vectors(self) -> Any:
-        """A sparse basis, in the caller's units: one vector for each dead column."""
-        tree, block, count = self.matrix.tree, self.matrix.block, self.dead.size
-        # A dead column depends only on its subtree. Those with as many dead ancestors share a solve.
-        first = np.empty(count, np.int32)
-        _core.qr_subtrees(tree.handle, first)
-        ends = np.flatnonzero((self.dead & ~self.removed)[tree.order])
-        depths = np.searchsorted(np.sort(first[ends]), ends, side="right") - np.arange(1, ends.size + 1)
-        parts = []
-        for low in range(0, depths.max(initial=-1) + 1, block):
-            chosen = (depths >= low) & (depths < low + block)
-            solves = depths[chosen] - low
-            units = np.zeros((count, solves.max() + 1), self.factors.dtype, order="F")
-            units[tree.order[ends[chosen]], solves] = 1
-            shared = self.factors.apply_one(Mode.UPPER, units).T[:, tree.order].ravel()
-            places = np.flatnonzero(shared)
-            stops = np.searchsorted(places, np.sort(solves * count + ends[chosen]), side="right")
-            entries = shared[places], tree.order[places % count], np.r_[0, stops]
-            parts.append(sp.csc_array(entries, (count, stops.size)))
-        parts += map(sp.csc_array, self.dependencies(self.removed))
-        return sp.hstack(parts, format="csc").tocsr()
-
-
-def _independent_split(matrix: _Matrix, limit: float, tol: float) -> _Split:
-    removed, most = np.zeros(matrix.tree.shape[1], bool), 4
-    while True:
-        split = _Split(matrix, removed, limit, tol)
-        if split.smallest > tol:
-            return split
-        dead = split.dead
-        del split  # so that two are not held at once
-        weakest = matrix.weakest_columns(dead, tol, most)
-        removed[weakest] = True
-        most = max(4, min(4 * weakest.size, 256, matrix.block))
-
-
-class _NullSpace:
-    """A basis of the null space, with the second QR that projects it out."""
-
-    def __init__(self, split: _Split) -> None:
-        self.split, self.basis = split, split.null_vectors()
-        tree = Tree(self.basis.shape[1], self.basis.indptr, self.basis.indices, "auto")
-        self.factors = Factors(tree, split.matrix.place, self.basis.data[None])
-
-    def is_skewed(self) -> bool:
-        """Whether its vectors are nearly parallel, or much longer than their entries for the dead columns."""
-        sizes = (abs(self.basis) * self.split.matrix.norms[:, None]).tocoo()
-        own = np.bincount(sizes.col, sizes.data * self.split.dead[sizes.row], sizes.shape[1])
-        return bool(self.factors.smallest[0] < _SKEWED or (sizes.data * _SKEWED > own[sizes.col]).any())
-
-    def project(self, x: Array) -> Array:
-        for _ in range(2):  # the first pass may cancel most of x
-            x = x - self.basis @ self.factors.apply_one(Mode.LEAST_SQUARES, x)
-        return x
-
-    def shortest(self, mode: Mode, b: Array) -> Array:
+    def _fits(self, mode: Mode, b: Array, x: Array, basic: Array) -> Array:
+        """Whether x fits as well as `basic`: the basic solution, or for the adjoint b's part in range."""
+        scaled = self.null.split.scaled
+        exponents = scaled.exponents.columns[:, None]
         if mode == Mode.SHORTEST:
-            return self.split.factors.apply_one(mode, self.project(b))
-        return self.project(self.split.factors.apply_one(mode, b))
+            exponents = exponents - exponents.max()
+            lost, whole = (
+                times_power(basic - self._matrix.product(mode, x), exponents),
+                times_power(b, exponents),
+            )
+            return np.asarray(column_norms(lost) <= self._allowed * column_norms(whole))
+        exponents = exponents.min() - exponents
+        lost, whole = scaled.sparse @ times_power(x - basic, exponents), times_power(basic, exponents)
+        # Heavy columns may cancel in the shortest x, so that even rounding it costs some of the fit.
+        rounding = _ROUNDING * self._matrix.eps * column_norms(times_power(x, exponents))
+        allowed = np.clip(
+            rounding, *np.outer([self._allowed, max(self._allowed, _MOST_LOST)], column_norms(whole))
+        )
+        return np.asarray(column_norms(lost) <= allowed)
+
+    def solve(self, mode: Mode, b: Array, rounded: bool) -> Solution:
+        matrix, project = self._matrix, self.null.project
+        # A correction has no way to state the damping rows' residual.
+        corrects = not self.null.exact and matrix.damp is None
+        if mode == Mode.SHORTEST:
+            basic = project(b)
+            x, verdicts = self.live.solve(mode, basic, rounded=True)
+            fits = self._fits(mode, b, x, basic) | (matrix.damp is not None)
+            if corrects and np.isfinite(x).all():
+                x += self.live.solve(mode, project(b - matrix.product(mode, x))).x
+        else:
+            basic, verdicts = self.live.solve(mode, b, rounded=rounded)
+            x = project(basic)
+            if corrects and np.isfinite(x).all():
+                x = project(x + self.live.solve(mode, b - matrix.product(mode, x)).x)
+            fits = self._fits(mode, b, x, basic)
+            x[:, ~fits] = basic[:, ~fits]
+        verdicts["error"][~(fits & self.null.sure)] += np.inf
+        return Solution(x, verdicts)
 
 
 class Revealed:
-    """The rank of one matrix, and least-squares solutions for it and its adjoint."""
+    """`doubtful` says that a singular value is near the tolerance. `smallest` is the least that counts."""
 
-    def __init__(self, tree: Tree, place: Place, values: Array, damp: Array | None, tol: float) -> None:
-        self._matrix = matrix = _Matrix(
-            tree, place, values, np.zeros(tree.shape[1]) if damp is None else damp
+    def __init__(self, matrix: Matrix, tol: Tolerance) -> None:
+        self.matrix, self._tol = matrix, tol
+        self._plain = best = split_columns(
+            Scaled(matrix, matrix.stacked().exponents(Scaling.COLUMNS)), tol.value
         )
-        self._tol = tol
-        self._null_space: _NullSpace | None = None
-        # Rounding can leave far more than `tol` of a dependent column. A generous limit catches most of
-        # those at once, and stands if every column that it killed proves to be dependent.
-        limit = max(tol, matrix.eps**0.5)
-        split = _independent_split(matrix, limit, tol)
-        clear = split.is_clear(tol)
-        if not clear and limit > tol:
-            del split
-            split = _independent_split(matrix, tol, tol)
-            clear = split.is_clear(tol)
-        if clear and split.smallest <= DOUBT * tol and 0 < np.count_nonzero(split.dead) <= matrix.block:
-            split = self._rechosen(split, split.null_vectors())
-        self._split, self.rank = split, int(np.count_nonzero(~split.dead))
-        self.smallest = split.smallest
-        self.doubtful = not clear or split.smallest <= max(DOUBT * tol, 4 * matrix.eps)
-        self.skewed = False  # whether shortest solutions may have lost more than half their digits
+        for exponents in self._other_scales() if self._is_short_of(best, matrix.entries.cols) else ():
+            if self._could_gain(exponents):
+                other = split_columns(Scaled(matrix, exponents), tol.value)
+                if (other.rank, not self._in_doubt(other)) > (best.rank, not self._in_doubt(best)):
+                    best = other
+                    if not self._is_short_of(
+                        best, best.dead.size - matrix.stacked().unmatched_columns().size
+                    ):
+                        break
+        self._split, self._live = best, _live_columns(best, best.dead)
+        self._shortest: dict[Split, _Shortest] = {}
+        self.rank, self.dead, self.doubtful = best.rank, best.dead, self._in_doubt(best)
+        self.smallest = best.smallest if best is self._plain else 0
+
+    def _in_doubt(self, split: Split) -> bool:
+        return not split.clear or split.smallest <= self._tol.doubt
+
+    def _is_short_of(self, split: Split, rank: int) -> bool:
+        return split.rank < rank or self._in_doubt(split)
+
+    def _other_scales(self) -> Iterator[Exponents]:
+        sizes = abs(self._plain.scaled.sparse.data[self.matrix.stacked().values != 0])
+        if not self._tol.sees_weights and sizes.size and sizes.max() > _EVEN_RANGE * sizes.min():
+            for scaling in (Scaling.UNITS, Scaling.ROWS):
+                yield self.matrix.stacked().exponents(scaling)
+
+    def _could_gain(self, other: Exponents) -> bool:
+        """Dependencies that hold as well under other scales make it needless to factor under those."""
+        plain = self._plain
+        if self._in_doubt(plain):
+            return True
+        with np.errstate(all="ignore"):
+            shifts = np.where(plain.dead, other.columns - plain.scaled.exponents.columns, -(2**20))
+            weights = np.ldexp(1.0, shifts - shifts.max())
+            missed = column_norms(times_power(plain.left_out(weights), other.rows[:, None] + shifts.max()))
+        return not (weights[plain.dead].all() and (missed * DOUBT <= self._tol.value).all())
 
     @property
     def nbytes(self) -> int:
-        null = self._null_space
-        parts = {self._split.factors, *((null.factors, null.split.factors) if null else ())}
-        return sum(part.nbytes for part in parts)
+        shortest = list(self._shortest.values())
+        splits = {self._plain, self._split, *(one.null.split for one in shortest)}
+        factors = [*(split.factors for split in splits), *(one.null.factors for one in shortest)]
+        lives = [self._live, *(one.live for one in shortest)]
+        return sum(part.nbytes for part in factors) + sum(live.nbytes for live in lives)
 
-    def _rechosen(self, split: _Split, basis: Any) -> _Split:
-        """The live columns can be far worse conditioned than M. The null space then shows a better choice."""
-        if basis.shape[1] > self._matrix.block:
-            return split
-        removed = np.zeros_like(split.dead)
-        removed[_pivot_rows(self._matrix.orthonormal(basis.toarray()))] = True
-        other = _Split(self._matrix, removed, self._tol, self._tol)
-        return other if np.array_equal(other.dead, removed) and other.smallest > split.smallest else split
+    def _shortest_for(self, split: Split) -> _Shortest:
+        """Weights blur a null space, so one that is not sure is sought again under other scales."""
+        if split not in self._shortest:
+            null = null_space_of(split)
+            for exponents in () if null.sure else self._other_scales():
+                other = split_columns(Scaled(self.matrix, exponents), self._tol.value)
+                if other.rank == split.rank and (sharper := null_space_of(other)).sure:
+                    null = sharper
+                    break
+            self._shortest.setdefault(split, _Shortest(null, self._tol.value))
+        return self._shortest[split]
 
-    def _find_null_space(self) -> _NullSpace:
-        null = _NullSpace(self._split)
-        if null.is_skewed() and (better := self._rechosen(self._split, null.basis)) is not self._split:
-            null = _NullSpace(better)
-        self.skewed = null.factors.smallest[0] <= self._matrix.eps**0.5
-        return null
+    def _meets_dead_equations(self, b: Array, x: Array) -> bool:
+        """As it does where they are redundant constraints."""
+        exponents = self._split.scaled.exponents.columns[:, None]
+        exponents = exponents - exponents.max()
+        missed = column_norms(times_power(b - self.matrix.product(Mode.SHORTEST, x), exponents))
+        return bool((missed <= _ROUNDING * self.matrix.eps * column_norms(times_power(b, exponents))).all())
 
-    def product(self, mode: Mode, x: Array) -> Array:
-        """M x, or Mᴴx in the mode SHORTEST."""
-        matrix = self._matrix.sparse
-        result: Array = (matrix.T @ x.conj()).conj() if mode == Mode.SHORTEST else matrix @ x
-        return result
-
-    def solve(self, mode: Mode, b: Array, min_norm: bool) -> Array:
-        if self.rank == self._split.dead.size or (mode == Mode.LEAST_SQUARES and not min_norm):
-            return self._split.factors.apply_one(mode, b)
-        if not min_norm and not self._matrix.damp.any():
-            # The live equations alone will do if they meet the others, as redundant constraints are met.
-            x = self._split.factors.apply_one(mode, b)
-            if (
-                column_norms(b - self.product(mode, x)) <= _ROUNDING * self._matrix.eps * column_norms(b)
-            ).all():
-                return x
-        if self._null_space is None:
-            self._null_space = self._find_null_space()
-        x = self._null_space.shortest(mode, b)
-        if not self._matrix.damp.any():  # a correction has no way to state the damping rows' residual
-            x += self._null_space.shortest(mode, b - self.product(mode, x))
-        return x
+    def solve(self, mode: Mode, b: Array, *, min_norm: bool, rounded: bool) -> Solution:
+        if self.rank in (0, self.dead.size) or (mode == Mode.LEAST_SQUARES and not min_norm):
+            found = self._live.solve(mode, b, rounded=rounded)
+            poor = found.is_poor(self.matrix.eps)
+            if poor.any() and self.matrix.damp is not None and 0 < self._plain.rank < self.rank:
+                # The damping is lost in the rounding of the rest. What it tends to is the best guess.
+                found.x[:, poor] = self._shortest_for(self._plain).solve(mode, b[:, poor], rounded).x
+            return found
+        if not min_norm and self.matrix.damp is None:
+            found = self._live.solve(mode, b, rounded=rounded)
+            if self._meets_dead_equations(b, found.x):
+                return found
+        return self._shortest_for(self._split).solve(mode, b, rounded)

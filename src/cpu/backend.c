@@ -151,6 +151,7 @@ static const cs_backend backend = {
     .convert = convert,
     .dense = &cs_cpu_dense_ops,
     .blocked = &cs_cpu_blocked_ops,
+    .vectors = &cs_cpu_vector_ops,
     .sparse = &cs_cpu_sparse_ops,
 };
 

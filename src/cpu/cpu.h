@@ -12,6 +12,7 @@ struct cs_queue {
 extern const cs_plugin cs_cpu_plugin;
 extern const cs_dense_ops cs_cpu_dense_ops;
 extern const cs_blocked_ops cs_cpu_blocked_ops;
+extern const struct cs_vector_ops cs_cpu_vector_ops;
 extern const struct cs_sparse_ops cs_cpu_sparse_ops;
 
 #endif

@@ -150,8 +150,7 @@ static void inspect_item(const void *record, int64_t item) {
         if (col >= steps)
             continue;
         const double pivot = cs_magnitude(lu->dtype, cs_load(lu->dtype, cs_view_at(lu, item, col, col)));
-        if (cs_is_subnormal(lu->dtype, pivot))
-            raise_measure(report, CS_ESTIMATE, INFINITY);
+        raise_measure(report, CS_PIVOT, cs_pivot_measure(lu->dtype, pivot, peak));
         if (pivot == 0)
             raise_measure(report, CS_ZERO_PIVOT, (double)(steps - col));
         int32_t *row = &args->pivots[item * steps + col];

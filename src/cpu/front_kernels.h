@@ -11,9 +11,6 @@ typedef struct {
     void (*update)(const cs_eliminate_args *args, int64_t item, const cs_tile *tile, int32_t strip);
     void (*reflect)(const cs_reflect_args *args, int64_t vector, const cs_tile *tile);
     void (*substitute)(const cs_substitute_args *args, int64_t vector, const cs_front *front);
-    void (*lines)(const cs_line_args *args, int64_t vector, int64_t first, int64_t last);
-    void (*move)(const cs_move_args *args, int64_t vector, int64_t first, int64_t last);
-    void (*norm)(const cs_norms_args *args, int64_t vector);
 } cs_front_kernels;
 
 extern const cs_front_kernels cs_front_float32, cs_front_float64, cs_front_complex64, cs_front_complex128;

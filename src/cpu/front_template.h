@@ -4,16 +4,8 @@
 
 #include "cpu/front_kernels.h"
 #include "cpu/lapack.h"
+#include "cpu/share.h"
 #include "device/sparse_math.h"
-
-/* A second copy for wide vectors, chosen when the library loads, which is too early for a sanitizer. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && \
-    !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-#define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
-#else
-#define VECTORIZED
-#endif
-#define INLINE static inline __attribute__((always_inline))
 
 /* C's complex product tests for infinities, which stops vectorization. */
 #if IS_COMPLEX
@@ -280,39 +272,4 @@ VECTORIZED static void substitute(const cs_substitute_args *args, int64_t vector
     }
 }
 
-INLINE void lines_as(const cs_line_args *args, cs_line_task task, int64_t vector, int64_t first,
-                     int64_t last) {
-    const int64_t item = vector / args->each;
-    for (int64_t line = first; line < last; line++) {
-        cs_tally tally = cs_empty_tally();
-        for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
-            cs_line_visit(args, DTYPE, task, item, vector, line, entry, &tally);
-        cs_line_finish(args, DTYPE, task, vector, line, tally);
-    }
-}
-
-__attribute__((flatten)) static void lines(const cs_line_args *args, int64_t vector, int64_t first,
-                                           int64_t last) {
-    const cs_line_args own = *args; /* which no store can alias */
-    switch (own.task) {
-    case CS_LINE_RESIDUAL: lines_as(&own, CS_LINE_RESIDUAL, vector, first, last); break;
-    case CS_LINE_SCALE: lines_as(&own, CS_LINE_SCALE, vector, first, last); break;
-    default: lines_as(&own, own.task, vector, first, last);
-    }
-}
-
-static void move(const cs_move_args *args, int64_t vector, int64_t first, int64_t last) {
-    const cs_move_args own = *args;
-    for (int64_t k = first; k < last; k++)
-        cs_move_one(&own, DTYPE, vector / own.each, vector, k);
-}
-
-static void norm(const cs_norms_args *args, int64_t vector) {
-    const scalar *x = item_of(args->vectors, vector);
-    cs_tally tally = cs_empty_tally();
-    for (int64_t k = 0; k < args->length; k++)
-        cs_tally_add(&tally, cs_magnitude(DTYPE, cs_load(DTYPE, &x[k])));
-    args->out[vector] = cs_tally_norm(tally);
-}
-
-const cs_front_kernels KERNELS = {hand_on, place, factor, update, reflect, substitute, lines, move, norm};
+const cs_front_kernels KERNELS = {hand_on, place, factor, update, reflect, substitute};

@@ -1,42 +1,14 @@
 /* The sparse operations on the CPU: each shares its tasks out among the workers. */
 #include "cpu/cpu.h"
 #include "cpu/front_kernels.h"
+#include "cpu/share.h"
 #include "device/sparse_math.h"
 
 static const cs_front_kernels *const kernels[CS_FLOATING_DTYPES] = {
     &cs_front_float32, &cs_front_float64, &cs_front_complex64, &cs_front_complex128};
 
-/* Costs count elements streamed from memory. A piece is about 50 µs, and a thread is worth waking for two. */
-enum { PIECE_COST = 1 << 15, PIECES_PER_THREAD = 2, PRODUCTS_PER_ELEMENT = 8 };
-
-/* Does tasks `first` to `last` - 1 for one item or vector. */
-typedef void (*task_run)(const void *args, int64_t owner, int64_t first, int64_t last);
-
-typedef struct {
-    task_run run;
-    const void *args;
-    int64_t tasks, total, grain;
-} task_loop;
-
-static cs_status run_piece(void *arg, int64_t index, int thread, cs_error *err) {
-    const task_loop *loop = arg;
-    const int64_t end = cs_min((index + 1) * loop->grain, loop->total);
-    for (int64_t at = index * loop->grain; at < end;) {
-        const int64_t first = at % loop->tasks, count = cs_min(loop->tasks - first, end - at);
-        loop->run(loop->args, at / loop->tasks, first, first + count);
-        at += count;
-    }
-    return CS_OK;
-}
-
-/* `cost` is that of one owner's tasks together. */
-static cs_status share_out(cs_queue *queue, task_run run, const void *args, int64_t owners, int64_t tasks,
-                           int64_t cost, cs_error *err) {
-    task_loop loop = {run, args, tasks, owners * tasks, cs_max(PIECE_COST * tasks / (cost + 1), 1)};
-    const int64_t pieces = cs_ceil_div(loop.total, loop.grain);
-    const int64_t threads = cs_clamp(owners * cost / PIECE_COST / PIECES_PER_THREAD, 1, CS_MAX_THREADS);
-    return cs_workers_run(queue->workers, (int)threads, pieces, run_piece, &loop, err);
-}
+/* Arithmetic that takes as long as streaming one element. */
+enum { PRODUCTS_PER_ELEMENT = 8 };
 
 /* The last of `count` records, `size` bytes apart, whose key is at most `wanted`. */
 static int64_t find_owner(const int64_t *key, size_t size, int64_t count, int64_t wanted) {
@@ -66,8 +38,9 @@ static void place_entries(const void *record, int64_t item, int64_t first, int64
 }
 
 static cs_status assemble(cs_queue *queue, const cs_assemble_args *args, cs_error *err) {
-    CS_CHECK(share_out(queue, hand_on_bands, args, args->items, args->bands, args->below.stride / 2, err));
-    return share_out(queue, place_entries, args, args->items, args->entries.count, args->entries.count, err);
+    CS_CHECK(cs_share_out(queue, hand_on_bands, args, args->items, args->bands, args->below.stride / 2, err));
+    return cs_share_out(queue, place_entries, args, args->items, args->entries.count, args->entries.count,
+                        err);
 }
 
 static void factor_tiles(const void *record, int64_t item, int64_t first, int64_t last) {
@@ -102,9 +75,9 @@ static cs_status eliminate(cs_queue *queue, const cs_eliminate_args *args, cs_er
     const int64_t tiles = args->tiles.count;
     /* Narrow tiles are finished while they are in the cache. Wide ones have strips to share out. */
     if (args->strips <= 2 * tiles)
-        return share_out(queue, finish_tiles, args, args->items, tiles, 2 * cost, err);
-    CS_CHECK(share_out(queue, factor_tiles, args, args->items, tiles, cost / args->strips * tiles, err));
-    return share_out(queue, update_strips, args, args->items, args->strips, cost, err);
+        return cs_share_out(queue, finish_tiles, args, args->items, tiles, 2 * cost, err);
+    CS_CHECK(cs_share_out(queue, factor_tiles, args, args->items, tiles, cost / args->strips * tiles, err));
+    return cs_share_out(queue, update_strips, args, args->items, args->strips, cost, err);
 }
 
 static void reflect_tiles(const void *record, int64_t vector, int64_t first, int64_t last) {
@@ -114,8 +87,8 @@ static void reflect_tiles(const void *record, int64_t vector, int64_t first, int
 }
 
 static cs_status reflect(cs_queue *queue, const cs_reflect_args *args, cs_error *err) {
-    return share_out(queue, reflect_tiles, args, args->items * args->each, args->tiles.count, args->elements,
-                     err);
+    return cs_share_out(queue, reflect_tiles, args, args->items * args->each, args->tiles.count,
+                        args->elements, err);
 }
 
 static void substitute_fronts(const void *record, int64_t vector, int64_t first, int64_t last) {
@@ -125,36 +98,8 @@ static void substitute_fronts(const void *record, int64_t vector, int64_t first,
 }
 
 static cs_status substitute(cs_queue *queue, const cs_substitute_args *args, cs_error *err) {
-    return share_out(queue, substitute_fronts, args, args->items * args->each, args->fronts.count,
-                     args->elements, err);
+    return cs_share_out(queue, substitute_fronts, args, args->items * args->each, args->fronts.count,
+                        args->elements, err);
 }
 
-static void visit_lines(const void *record, int64_t vector, int64_t first, int64_t last) {
-    const cs_line_args *args = record;
-    kernels[args->dtype]->lines(args, vector, first, last);
-}
-
-static cs_status lines(cs_queue *queue, const cs_line_args *args, cs_error *err) {
-    return share_out(queue, visit_lines, args, args->items * args->each, args->lines.count,
-                     args->lines.entries + args->lines.count, err);
-}
-
-static void move_elements(const void *record, int64_t vector, int64_t first, int64_t last) {
-    const cs_move_args *args = record;
-    kernels[args->dtype]->move(args, vector, first, last);
-}
-
-static cs_status move(cs_queue *queue, const cs_move_args *args, cs_error *err) {
-    return share_out(queue, move_elements, args, args->items * args->each, args->length, args->length, err);
-}
-
-static void measure_vector(const void *record, int64_t vector, int64_t first, int64_t last) {
-    const cs_norms_args *args = record;
-    kernels[args->dtype]->norm(args, vector);
-}
-
-static cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
-    return share_out(queue, measure_vector, args, args->count, 1, args->length, err);
-}
-
-const cs_sparse_ops cs_cpu_sparse_ops = {assemble, eliminate, reflect, substitute, lines, move, norms};
+const cs_sparse_ops cs_cpu_sparse_ops = {assemble, eliminate, reflect, substitute};

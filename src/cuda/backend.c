@@ -75,8 +75,11 @@ static void queue_destroy(cs_queue *queue) {
 }
 
 static cs_status queue_create(const cs_queue_options *options, cs_queue **out, cs_error *err) {
-    int lowest, highest;
+    int lowest, highest, ordinal, multiprocessors, major;
     cudaStream_t stream;
+    CS_CHECK(CS_CUDA(cudaGetDevice, &ordinal));
+    CS_CHECK(CS_CUDA(cudaDeviceGetAttribute, &multiprocessors, cudaDevAttrMultiProcessorCount, ordinal));
+    CS_CHECK(CS_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, ordinal));
     CS_CHECK(CS_CUDA(cudaDeviceGetStreamPriorityRange, &lowest, &highest));
     CS_CHECK(CS_CUDA(cudaStreamCreateWithPriority, &stream, cudaStreamNonBlocking,
                      options->urgent ? highest : lowest));
@@ -85,7 +88,7 @@ static cs_status queue_create(const cs_queue_options *options, cs_queue **out, c
         cudaStreamDestroy(stream);
         return CS_FAIL(err, CS_NO_HOST_MEMORY, "out of host memory");
     }
-    queue->stream = stream;
+    *queue = (cs_queue){stream, multiprocessors, .major = major};
     *out = queue;
     return CS_OK;
 }
@@ -95,7 +98,9 @@ cs_status cs_queue_blas(cs_queue *queue, cublasHandle_t *out, cs_error *err) {
     if (!queue->blas) {
         cublasHandle_t handle;
         CS_CHECK(CS_CUBLAS(cublasCreate, &handle));
-        if (CS_CUBLAS(cublasSetStream, handle, queue->stream) != CS_OK) {
+        const cublasMath_t mode = cs_cuda_shortcuts().any ? CUBLAS_PEDANTIC_MATH : CUBLAS_DEFAULT_MATH;
+        if (CS_CUBLAS(cublasSetStream, handle, queue->stream) != CS_OK ||
+            CS_CUBLAS(cublasSetMathMode, handle, mode) != CS_OK) {
             cublasDestroy(handle);
             return err->status;
         }
@@ -114,6 +119,7 @@ cs_status cs_queue_solver(cs_queue *queue, cusolverDnHandle_t *out, cs_error *er
             return err->status;
         }
         queue->solver = handle;
+        queue->shortcuts = cs_cuda_shortcuts();
     }
     *out = queue->solver;
     return CS_OK;
@@ -207,6 +213,7 @@ static const cs_backend backend = {
     .convert = cs_cuda_convert,
     .dense = &cs_cuda_dense_ops,
     .blocked = &cs_cuda_blocked_ops,
+    .vectors = &cs_cuda_vector_ops,
     .sparse = &cs_cuda_sparse_ops,
 };
 

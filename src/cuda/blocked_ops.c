@@ -1,4 +1,4 @@
-/* The operations of the blocked LU in CUDA. Updates use cuBLAS's default mode, which keeps full precision. */
+/* The operations of the blocked LU in CUDA. */
 #include "cuda/blocked_kernels.h"
 
 static cs_status update(cs_queue *queue, const cs_update_args *args, cs_error *err) {

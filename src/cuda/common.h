@@ -16,11 +16,21 @@
 extern "C" {
 #endif
 
+typedef struct {
+    bool any;
+    bool rough_single, rough_double; /* cuBLAS's default mode loses digits in that precision */
+} cs_shortcuts;
+
+/* precision.c */
+cs_shortcuts cs_cuda_shortcuts(void);
+
 struct cs_queue {
     cudaStream_t stream;
+    int multiprocessors, major; /* of its device */
     /* Made on first use: ask for them below. */
     cublasHandle_t blas;
     cusolverDnHandle_t solver;
+    cs_shortcuts shortcuts; /* as they were when `solver` was made */
     void *scratch;
     int clusters; /* whether the panel kernel can run: 1, -1, or 0 until it is asked */
 };
@@ -33,6 +43,7 @@ struct cs_handle {
 
 extern const cs_dense_ops cs_cuda_dense_ops;
 extern const cs_blocked_ops cs_cuda_blocked_ops;
+extern const struct cs_vector_ops cs_cuda_vector_ops;
 extern const struct cs_sparse_ops cs_cuda_sparse_ops;
 extern const cs_vendor cs_cuda_vendor;
 
@@ -58,6 +69,8 @@ cs_status cs_cuda_current_device(int *ordinal, cs_error *err);
 cs_status cs_cuda_describe(int ordinal, cs_device_info *info, cs_error *err);
 cs_status cs_cuda_enter(int ordinal, cs_visit *visit, cs_error *err);
 void cs_cuda_leave(const cs_visit *visit);
+/* Waits for the context that was current before this visit, unless that is ours too. */
+cs_status cs_cuda_await_own_context(cs_error *err);
 cs_status cs_cuda_locate(const void *address, cs_location *where, cs_error *err);
 
 /* backend.c */

@@ -5,8 +5,7 @@
 /* getrs puts the right-hand sides on a grid axis that ends at 65,535 blocks. */
 enum { MOST_COLUMNS = 65535 };
 
-cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements,
-                                 cs_error *err) {
+static cs_status query(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements, cs_error *err) {
 #define QUERY(routine) CS_CUSOLVER(routine, handle, args->m, args->n, args->a, args->lda, elements)
     switch (args->dtype) {
     case CS_FLOAT32: return QUERY(cusolverDnSgetrf_bufferSize);
@@ -14,6 +13,16 @@ cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getr
     case CS_COMPLEX64: return QUERY(cusolverDnCgetrf_bufferSize);
     default: return QUERY(cusolverDnZgetrf_bufferSize);
     }
+}
+
+cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements,
+                                 cs_error *err) {
+    CS_CHECK(query(handle, args, elements, err));
+    if (*elements >= 0)
+        return CS_OK;
+    return CS_FAIL(err, CS_BAD_VALUE,
+                   "a matrix of %d by %d is too large for this cuSOLVER, whose count of workspace overflows",
+                   args->m, args->n);
 }
 
 cs_status cs_cusolver_getrf(cusolverDnHandle_t handle, const cs_vendor_getrf *args, cs_error *err) {

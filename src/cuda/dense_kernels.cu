@@ -95,8 +95,7 @@ template <cs_dtype dtype> __global__ void inspect_kernel(cs_inspect_args args, G
         if (col >= steps)
             continue;
         const double pivot = magnitude_at<dtype>(column, col);
-        if (cs_is_subnormal(dtype, pivot))
-            raise_measure(&args.reports[item], CS_ESTIMATE, INFINITY);
+        raise_measure(&args.reports[item], CS_PIVOT, cs_pivot_measure(dtype, pivot, peak));
         if (pivot == 0)
             raise_measure(&args.reports[item], CS_ZERO_PIVOT, (double)(steps - col));
         int32_t &row = args.pivots[item * steps + col];

@@ -1,5 +1,6 @@
 /* getrf and getrs for stacks, on cuBLAS's batched routines or on cuSOLVER item by item. */
 #include "cuda/dense_kernels.h"
+#include "device/convert.h"
 
 /* The batched routines put items, and right-hand sides, on grid axes that end here. */
 enum { MOST_PER_CALL = 65535 };
@@ -31,22 +32,56 @@ static cs_vendor_getrf getrf_item(const cs_getrf_args *args, int64_t item, int *
                              info};
 }
 
-/* cuBLAS's batched getrf stops pivoting, silently, on complex entries whose squares overflow or underflow. */
-static bool needs_rescaling(const cs_getrf_args *args) {
-    return args->batched && cs_dtype_is_complex(args->a.dtype);
+/* We cannot set the mode of the cuBLAS handle inside cuSOLVER. Where its default loses digits, single
+ * precision is factored in double, and solved with our own handle. */
+static bool is_rough(const cs_queue *queue, cs_dtype dtype) {
+    return cs_dtype_is_single(dtype) ? queue->shortcuts.rough_single : queue->shortcuts.rough_double;
 }
 
+static cs_view wide_copy(const cs_getrf_args *args) {
+    return cs_view_packed(args->workspace, cs_dtype_widened(args->a.dtype), 1, args->a.rows, args->a.cols);
+}
+
+/* The call for an item's copy at the start of the workspace. */
+static cs_vendor_getrf widened(const cs_getrf_args *args, cs_vendor_getrf call) {
+    const cs_view copy = wide_copy(args);
+    call.dtype = copy.dtype;
+    call.a = copy.data;
+    call.lda = call.m;
+    call.workspace = copy.data ? copy.data + cs_round_up(cs_view_bytes(&copy), 256) : NULL;
+    return call;
+}
+
+/* A batch takes an exponent for each column. cuBLAS's batched getrf stops pivoting, silently, on complex
+ * entries whose squares overflow or underflow, and mishandles real pivots that are subnormal. */
 static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int64_t *bytes, cs_error *err) {
-    *bytes = needs_rescaling(args) ? args->a.count * args->a.cols * (int64_t)sizeof(int) : 0;
+    *bytes = args->a.count * args->a.cols * (int64_t)sizeof(int);
     if (args->batched)
         return CS_OK;
     cusolverDnHandle_t solver;
     int elements;
-    const cs_vendor_getrf first = getrf_item(args, 0, NULL);
+    cs_vendor_getrf first = getrf_item(args, 0, NULL);
+    const cs_view copy = wide_copy(args);
     CS_CHECK(cs_queue_solver(queue, &solver, err));
+    const bool rough = is_rough(queue, first.dtype);
+    if (rough && queue->shortcuts.rough_double)
+        return CS_FAIL(err, CS_BAD_VALUE,
+                       "cuSOLVER would factor this matrix with too few digits: unset "
+                       "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT");
+    first = rough ? widened(args, first) : first;
     CS_CHECK(cs_cusolver_getrf_size(solver, &first, &elements, err));
-    *bytes = cs_max(elements, 1) * cs_dtype_size(first.dtype);
+    *bytes = cs_max(elements, 1) * cs_dtype_size(first.dtype) +
+             (rough ? cs_round_up(cs_view_bytes(&copy), 256) : 0);
     return CS_OK;
+}
+
+static cs_status getrf_widened(cs_queue *queue, const cs_getrf_args *args, int64_t item, cs_vendor_getrf call,
+                               cs_error *err) {
+    const cs_view own = cs_view_items(args->a, item, 1), copy = wide_copy(args);
+    call = widened(args, call);
+    CS_CHECK(cs_cuda_copy(queue, &copy, &own, err));
+    CS_CHECK(cs_cusolver_getrf(queue->solver, &call, err));
+    return cs_cuda_convert(queue, &(cs_convert_args){own, copy, .format = (int)copy.dtype}, err);
 }
 
 static cs_status getrf_batched(cs_queue *queue, scratch *own, const cs_view *a, int32_t *pivots,
@@ -70,20 +105,19 @@ static cs_status getrf(cs_queue *queue, const cs_getrf_args *args, cs_error *err
     scratch *own;
     CS_CHECK(scratch_of(queue, &own, err));
     if (args->batched) {
-        if (needs_rescaling(args))
-            CS_CHECK(cs_cuda_rescale_columns(queue, &args->a, args->workspace, false, err));
+        CS_CHECK(cs_cuda_rescale_columns(queue, &args->a, args->workspace, false, err));
         for (int64_t first = 0; first < count; first += MOST_PER_CALL) {
             const cs_view part = cs_view_items(args->a, first, cs_min(MOST_PER_CALL, count - first));
             CS_CHECK(getrf_batched(queue, own, &part, args->pivots + first * part.rows, err));
         }
-        return needs_rescaling(args) ? cs_cuda_rescale_columns(queue, &args->a, args->workspace, true, err)
-                                     : CS_OK;
+        return cs_cuda_rescale_columns(queue, &args->a, args->workspace, true, err);
     }
     cusolverDnHandle_t solver;
     CS_CHECK(cs_queue_solver(queue, &solver, err));
     for (int64_t item = 0; item < count; item++) {
         const cs_vendor_getrf call = getrf_item(args, item, own->info);
-        CS_CHECK(cs_cusolver_getrf(solver, &call, err));
+        CS_CHECK(is_rough(queue, call.dtype) ? getrf_widened(queue, args, item, call, err)
+                                             : cs_cusolver_getrf(solver, &call, err));
     }
     return CS_OK;
 }
@@ -112,7 +146,10 @@ static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err
     const cs_view *lu = &args->lu, *b = &args->b;
     scratch *own;
     CS_CHECK(scratch_of(queue, &own, err));
-    if (args->batched) {
+    cusolverDnHandle_t solver = NULL;
+    if (!args->batched)
+        CS_CHECK(cs_queue_solver(queue, &solver, err));
+    if (args->batched || is_rough(queue, lu->dtype)) {
         for (int64_t first = 0; first < lu->count; first += MOST_PER_CALL) {
             const int64_t count = cs_min(MOST_PER_CALL, lu->count - first);
             cs_getrs_args part = *args;
@@ -126,8 +163,6 @@ static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err
         }
         return CS_OK;
     }
-    cusolverDnHandle_t solver;
-    CS_CHECK(cs_queue_solver(queue, &solver, err));
     for (int64_t item = 0; item < lu->count; item++) {
         const cs_vendor_getrs call = {lu->dtype,
                                       args->trans,

@@ -15,6 +15,8 @@ static struct {
     __typeof__(cuCtxGetCurrent) *get_current;
     __typeof__(cuCtxSetCurrent) *set_current;
     __typeof__(cuCtxGetDevice) *get_device;
+    __typeof__(cuCtxSynchronize) *synchronize;
+    __typeof__(cuThreadExchangeStreamCaptureMode) *exchange_mode;
     __typeof__(cuCtxGetId) *get_id;
     __typeof__(cuPointerGetAttribute) *get_attribute;
     bool complete;
@@ -23,6 +25,10 @@ static struct {
 static pthread_once_t driver_sought = PTHREAD_ONCE_INIT;
 static atomic_int starter; /* the process that first called CUDA */
 
+/* A thread's visits nest, and the outermost knows the caller's context. */
+static _Thread_local int visits;
+static _Thread_local CUcontext callers_context;
+
 static void seek_driver(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NODELETE);
     if (!library)
@@ -30,10 +36,12 @@ static void seek_driver(void) {
     driver.get_current = dlsym(library, "cuCtxGetCurrent");
     driver.set_current = dlsym(library, "cuCtxSetCurrent");
     driver.get_device = dlsym(library, "cuCtxGetDevice");
+    driver.synchronize = dlsym(library, "cuCtxSynchronize");
+    driver.exchange_mode = dlsym(library, "cuThreadExchangeStreamCaptureMode");
     driver.get_id = dlsym(library, "cuCtxGetId");
     driver.get_attribute = dlsym(library, "cuPointerGetAttribute");
-    driver.complete = driver.get_current && driver.set_current && driver.get_device && driver.get_id &&
-                      driver.get_attribute;
+    driver.complete = driver.get_current && driver.set_current && driver.get_device && driver.synchronize &&
+                      driver.exchange_mode && driver.get_id && driver.get_attribute;
 }
 
 static cs_status start(cs_error *err) {
@@ -109,7 +117,13 @@ cs_status cs_cuda_enter(int ordinal, cs_visit *visit, cs_error *err) {
     CUcontext previous = NULL;
     CS_CHECK(start(err));
     driver.get_current(&previous);
-    visit->previous = previous;
+    if (visits++ == 0)
+        callers_context = previous;
+    /* While another thread captures a graph in the global mode, allocating or waiting would ruin its capture.
+     */
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    const bool relaxed = driver.exchange_mode(&mode) == CUDA_SUCCESS;
+    *visit = (cs_visit){previous, .capture_mode = relaxed ? (int)mode : -1};
     const cs_status status = bind_context(ordinal, &visit->generation, err);
     if (status != CS_OK)
         cs_cuda_leave(visit);
@@ -117,7 +131,29 @@ cs_status cs_cuda_enter(int ordinal, cs_visit *visit, cs_error *err) {
 }
 
 void cs_cuda_leave(const cs_visit *visit) {
+    CUstreamCaptureMode mode = (CUstreamCaptureMode)visit->capture_mode;
+    if (visit->capture_mode >= 0) /* it is not before the driver has started, when nothing can be capturing */
+        driver.exchange_mode(&mode);
     driver.set_current(visit->previous);
+    visits--;
+}
+
+cs_status cs_cuda_await_own_context(cs_error *err) {
+    CUcontext ours;
+    int theirs, ordinal;
+    driver.get_current(&ours);
+    if (!callers_context || callers_context == ours)
+        return CS_OK;
+    driver.get_device(&ordinal);
+    /* A context on another GPU, or a destroyed one, is writing nothing here. */
+    const bool beside = driver.set_current(callers_context) == CUDA_SUCCESS &&
+                        driver.get_device(&theirs) == CUDA_SUCCESS && theirs == ordinal;
+    const CUresult code = beside ? driver.synchronize() : CUDA_SUCCESS;
+    driver.set_current(ours);
+    return code == CUDA_SUCCESS
+               ? CS_OK
+               : CS_FAIL(err, CS_DEVICE_FAILED,
+                         "the work in the caller's own CUDA context failed with error %d", (int)code);
 }
 
 cs_status cs_cuda_locate(const void *address, cs_location *where, cs_error *err) {

@@ -9,8 +9,13 @@
 /* The first error that ended CUDA for this process. */
 static atomic_int fatal_code;
 
+/* By number, since older headers lack their names. */
+enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 };
+
 static bool is_fatal(cudaError_t code) {
-    switch (code) {
+    switch ((int)code) {
+    case CONTAINED:
+    case TENSOR_MEMORY_LEAK:
     case cudaErrorECCUncorrectable:
     case cudaErrorNvlinkUncorrectable:
     case cudaErrorIllegalAddress:

@@ -227,9 +227,9 @@ cudaError_t cs_launch_assemble(cudaStream_t stream, const cs_assemble_args *args
     });
 }
 
-cudaError_t cs_launch_factor_tiles(cudaStream_t stream, const cs_eliminate_args *args) {
+cudaError_t cs_launch_factor_tiles(cudaStream_t stream, int multiprocessors, const cs_eliminate_args *args) {
     const int64_t blocks = args->tiles.count * args->items;
-    const bool few = blocks <= CS_TUNE("FEW_TILES", 132); /* the multiprocessors of an H100 */
+    const bool few = blocks <= CS_TUNE("FEW_TILES", multiprocessors);
     return with_type(args->dtype, [=](auto zero) {
         using T = decltype(zero);
         return launch(few ? factor_tiles < T, sizeof(T) < 8 ? 2 : 1 > : factor_tiles < T,

@@ -7,7 +7,10 @@
 #include "cuda/arithmetic.cuh"
 #include "cuda/blocked_kernels.h"
 #include "cuda/panel_shape.cuh"
-#if __CUDA_ARCH__ >= 900
+
+/* The assembler of CUDA 12.0 has no st.async. */
+#define CS_HAS_CLUSTER_PANEL (CUDART_VERSION >= 12010)
+#if CS_HAS_CLUSTER_PANEL && __CUDA_ARCH__ / 100 == 9
 #include "cuda/panel_steps.cuh"
 #endif
 
@@ -18,7 +21,7 @@ namespace {
 template <typename T, int ROWS>
 __global__ void __launch_bounds__(MOST_THREADS, 1)
     panel_kernel(Matrix<T> window, int first, int width, int offset, int32_t *pivots) {
-#if __CUDA_ARCH__ >= 900
+#if CS_HAS_CLUSTER_PANEL && __CUDA_ARCH__ / 100 == 9
     constexpr int WIDTH = Panel<T, ROWS>::WIDTH;
     __shared__ Shared<T, WIDTH> memory;
     auto &shared =
@@ -86,14 +89,17 @@ template <typename Kernel> cudaError_t allow_large_clusters(Kernel kernel) {
     return cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
 }
 
-/* Needs code compiled for clusters, and a device that can place the largest. Any refusal means no. */
+/* Needs Hopper, on which alone the kernel's messages have been proved, code compiled for that, and room for
+ * the largest cluster. Any refusal means no. */
 bool has_clusters(cs_queue *queue) {
+    if (!CS_HAS_CLUSTER_PANEL || queue->major != 9)
+        return false;
     const auto kernel = kernel_for<double>(1);
     const Cluster largest(queue->stream, MOST_BLOCKS, MOST_THREADS);
     cudaFuncAttributes compiled;
     int fitting = 0;
     const bool usable = cudaFuncGetAttributes(&compiled, kernel) == cudaSuccess &&
-                        compiled.ptxVersion >= 90 && allow_large_clusters(kernel) == cudaSuccess &&
+                        compiled.ptxVersion == 90 && allow_large_clusters(kernel) == cudaSuccess &&
                         cudaOccupancyMaxActiveClusters(&fitting, kernel, &largest.launch) == cudaSuccess;
     return usable && fitting > 0;
 }

@@ -11,13 +11,10 @@ extern "C" {
 #endif
 
 cudaError_t cs_launch_assemble(cudaStream_t stream, const cs_assemble_args *args);
-cudaError_t cs_launch_factor_tiles(cudaStream_t stream, const cs_eliminate_args *args);
+cudaError_t cs_launch_factor_tiles(cudaStream_t stream, int multiprocessors, const cs_eliminate_args *args);
 cudaError_t cs_launch_update_strips(cudaStream_t stream, const cs_eliminate_args *args);
 cudaError_t cs_launch_reflect(cudaStream_t stream, const cs_reflect_args *args);
 cudaError_t cs_launch_substitute(cudaStream_t stream, const cs_substitute_args *args);
-cudaError_t cs_launch_lines(cudaStream_t stream, const cs_line_args *args);
-cudaError_t cs_launch_move(cudaStream_t stream, const cs_move_args *args);
-cudaError_t cs_launch_norms(cudaStream_t stream, const cs_norms_args *args);
 
 #ifdef __cplusplus
 }

@@ -53,6 +53,7 @@ static cs_status set_index_base(cs_handle *descriptor, int base, cs_error *err) 
 }
 
 static cs_status await_stream(uintptr_t stream, cs_error *err) {
+    CS_CHECK(cs_cuda_await_own_context(err));
     return cs_cuda_await_stream(stream_at(stream), err);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     bool batched;         /* use the vendor's batched routines */
     cs_blocking blocking; /* of the blocked LU, if that is what factors */
     double eps;           /* of the arithmetic that made the factors */
+    bool orphans;         /* the factors were given, without the norms of their matrices */
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */

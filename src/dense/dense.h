@@ -25,11 +25,17 @@ typedef enum {
 
 enum { CS_VENDOR_METHOD = -1, CS_FASTEST_METHOD = 0 };
 
+/* Growth beyond this adds more error than rounding the data does. Random matrices stay below 1. */
+#define CS_MOST_GROWTH 32
+
 /* An item that the caller should hear about. It may be listed more than once. */
 typedef struct {
     int64_t item;
     int64_t info; /* LAPACK's: the first zero pivot, counted from 1, or 0 */
-    int64_t nonfinite_a, nonfinite_b;
+    int64_t nonfinite_a, nonfinite_b, nonfinite_x;
+    int64_t extreme; /* the factors near an end of the range, so nothing else here can be believed */
+    int64_t suspect; /* ill-conditioned enough to matter, and with pivots that look like mixed units */
+    double norm;
     double rcond;  /* infinite where no estimate was needed */
     double growth; /* the largest entry of U over the norm of A */
 } cs_finding;

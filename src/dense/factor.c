@@ -104,8 +104,7 @@ cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_err
         return CS_OK;
     if (!job->given_pivots.data)
         CS_CHECK(decompose(batch, job, err));
-    const bool orphan = job->given_pivots.data && !job->given_norms.data;
-    CS_CHECK(ops->inspect(queue, &(cs_inspect_args){a, batch->lu.pivots, reports, orphan}, err));
+    CS_CHECK(ops->inspect(queue, &(cs_inspect_args){a, batch->lu.pivots, reports, batch->orphans}, err));
     if (!job->resident.factors.data && !job->norms_out.data)
         return CS_OK;
     const cs_view kept = kept_norms(batch), norms = reported_norms(batch);

@@ -92,6 +92,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     own->alone = line->depth == 1;
     *batch = (cs_batch){.context = line->context, .batched = line->batched, .blocking = line->blocking};
     batch->eps = cs_dtype_eps(job->given_pivots.data ? job->a.dtype : job->dtype);
+    batch->orphans = job->given_pivots.data && !job->given_norms.data;
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
     CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
     batch->mail = (cs_report *)mailbox + number;
@@ -192,8 +193,10 @@ static cs_status launch(void *arg, cs_error *err) {
     }
     if (checks)
         CS_CHECK(cs_batch_start_check(batch, checker, job->condition, err));
-    if (job->x.data)
+    if (job->x.data) {
         CS_CHECK(cs_batch_solve(batch, queue, own->x, job->trans, batch->narrow_workspace, err));
+        CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_SOLUTION}, err));
+    }
     CS_CHECK(cs_context_order(context, queue, checker, err));
     if (job->determinants_out.data) {
         const cs_determinant_args args = {batch->lu.factors, determinants_of(own, &job->determinants_out),

@@ -18,7 +18,7 @@
 #include "device/dense_ops.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
-enum { CS_PLUGIN_VERSION = 2 };
+enum { CS_PLUGIN_VERSION = 3 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
 typedef struct cs_event cs_event;
@@ -35,6 +35,7 @@ typedef struct {
 /* A thread's stay on a device. */
 typedef struct {
     void *previous;      /* what `leave` makes current again */
+    int capture_mode;    /* likewise */
     uint64_t generation; /* never 0; changes when another library resets the device */
 } cs_visit;
 
@@ -84,7 +85,8 @@ typedef struct cs_backend {
 
     const cs_dense_ops *dense;
     const cs_blocked_ops *blocked;
-    const struct cs_sparse_ops *sparse; /* see sparse_ops.h */
+    const struct cs_vector_ops *vectors; /* see vector_ops.h */
+    const struct cs_sparse_ops *sparse;  /* see sparse_ops.h */
 } cs_backend;
 
 /* What a capsule named CS_PLUGIN_CAPSULE points at. It lives as long as the process. */

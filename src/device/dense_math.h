@@ -10,19 +10,27 @@ CS_INLINE double cs_test_scale(double norm) {
     return norm > 0 && norm < 1 ? norm : 1;
 }
 
-/* A measure in the units in which it is judged: the peak as growth, the solutions as condition numbers. */
+/* A measure in the units in which it is judged: the peak as growth, the pivot as a spread, and the test
+ * solutions as condition numbers. */
 CS_INLINE double cs_relative_measure(const cs_report *report, int measure) {
     const double norm = report->value[CS_NORM], value = report->value[measure];
     if (measure == CS_PEAK)
         return value == 0 ? 0 : value / norm;
+    if (measure == CS_PIVOT && value * 0 == 0)
+        return value * (report->value[CS_PEAK] > 0 ? report->value[CS_PEAK] : norm);
     if (measure == CS_PROBE || measure == CS_ESTIMATE)
         return value == 0 ? 0 : value * (norm / cs_test_scale(norm));
     return value;
 }
 
-/* Some getrf routines mishandle a subnormal pivot: OpenBLAS leaves its column undivided. */
-CS_INLINE bool cs_is_subnormal(cs_dtype dtype, double magnitude) {
-    return magnitude > 0 && magnitude < (cs_dtype_is_single(dtype) ? 0x1p-126 : 0x1p-1022);
+/* What a column of U raises CS_PIVOT to. Near the ends of the range getrf and getrs go wrong quietly:
+ * OpenBLAS leaves the column of a subnormal pivot undivided, and the reciprocal of a huge complex one comes
+ * out as 0. */
+CS_INLINE double cs_pivot_measure(cs_dtype dtype, double pivot, double peak) {
+    const bool single = cs_dtype_is_single(dtype);
+    if (!(peak < (single ? 0x1p124 : 0x1p1020)) || (pivot > 0 && pivot < (single ? 0x1p-120 : 0x1p-1016)))
+        return INFINITY;
+    return pivot > 0 ? 1 / pivot : 0;
 }
 
 /* A fixed standard normal sequence: Box and Muller's transform of a multiplicative hash of the index. */

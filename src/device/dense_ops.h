@@ -15,7 +15,9 @@ typedef struct cs_queue cs_queue;
 typedef enum {
     CS_NORM,       /* the 1-norm of A; NaN if and only if an entry is not finite */
     CS_RHS_NORM,   /* the same of B */
+    CS_SOLUTION,   /* the same of X */
     CS_PEAK,       /* the largest magnitude in U */
+    CS_PIVOT,      /* the reciprocal of the least nonzero pivot; infinite if U nears an end of the range */
     CS_PROBE,      /* the 1-norm of the solution for the Gaussian test vector */
     CS_ESTIMATE,   /* the largest 1-norm among the solutions for the estimator's test vectors */
     CS_ZERO_PIVOT, /* the pivots from the first zero one to the last, or 0 */
@@ -63,9 +65,8 @@ static inline int64_t cs_narrow_solve_bytes(cs_dtype dtype, int64_t rows, int64_
     return 2 * rows * cols * cs_dtype_size(dtype) + (rows + 2) * (int64_t)sizeof(int32_t);
 }
 
-/* Measures CS_PEAK and CS_ZERO_PIVOT, and forces the pivots into range, whatever a NaN made of them. A
- * subnormal pivot makes CS_ESTIMATE infinite. With `orphan`, A is unknown, so the peak stands in for its
- * norm. */
+/* Measures CS_PEAK, CS_PIVOT and CS_ZERO_PIVOT, and forces the pivots into range, whatever a NaN made of
+ * them. With `orphan`, A is unknown, so the peak stands in for its norm. */
 typedef struct {
     cs_view lu;
     int32_t *pivots;

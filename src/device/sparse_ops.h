@@ -5,12 +5,11 @@
  * Langou, SISC 34(1), 2012). A step is a set of tiles that share no row, drawn from all fronts of a tree
  * level.
  *
- * Every operation covers a stack of `items` matrices with one pattern. Vectors lie end to end, `each` for
- * every item. Offsets and strides count elements. */
+ * Stacks and vectors are as in vector_ops.h. Offsets count elements. */
 #ifndef CS_DEVICE_SPARSE_OPS_H
 #define CS_DEVICE_SPARSE_OPS_H
 
-#include "device/backend.h"
+#include "device/vector_ops.h"
 
 enum {
     CS_PANEL = 32,      /* the most columns of a tile: one for each lane of a warp */
@@ -63,12 +62,6 @@ typedef struct {
     int64_t first, count;
 } cs_run;
 
-/* Numbers that differ from item to item. */
-typedef struct {
-    void *data;
-    int64_t stride;
-} cs_stack;
-
 /* Empties a finished level into R and into the zeroed level above, which also gets its rows of the matrix. */
 typedef struct {
     cs_dtype dtype;
@@ -116,66 +109,11 @@ typedef struct {
     cs_stack local; /* for each vector, a place for every front column; kept from level to level */
 } cs_substitute_args;
 
-/* The rows or the columns of the matrix. */
-typedef struct {
-    int64_t count, entries;
-    const int64_t *start;
-    const int32_t *index;
-    const int64_t *source; /* by entry: its place among the values. NULL where that is its own */
-} cs_lines;
-
-typedef enum {
-    CS_LINE_SUM,      /* out = the sum of magnitudes */
-    CS_LINE_BALANCE,  /* out = 1 / the 2-norm of the entries times `across`; 1 for a line of zeros */
-    CS_LINE_POWER,    /* the same, to the nearest power of two */
-    CS_LINE_SCALE,    /* out = the values times `along` times `across` */
-    CS_LINE_RESIDUAL, /* out = along - the lines times `across`, summed in double precision */
-} cs_line_task;
-
-/* `along` goes by line and `across` by index. For a residual they are vectors of the dtype. Otherwise they
- * are doubles, and no data stands for ones. */
-typedef struct {
-    cs_dtype dtype;
-    int64_t items, each;
-    cs_line_task task;
-    bool conjugate;
-    cs_lines lines;
-    cs_stack values, along, across, out;
-    cs_stack relative; /* doubles: each element of a residual, over the sum of the magnitudes of its terms */
-} cs_line_args;
-
-/* For k below `length`: to[to_index[k]] = from[from_index[k]] * scale[k] / norm, or += that.
- * An absent index is k, and an absent scale or norm is 1. With no `from`, a fixed random number stands in. */
-typedef struct {
-    cs_dtype dtype;
-    int64_t items, each, length;
-    bool add;
-    const int32_t *to_index, *from_index;
-    cs_stack to, from;
-    cs_stack scale;             /* doubles, by item */
-    const struct cs_norm *norm; /* by vector */
-} cs_move_args;
-
-/* NaN where an element is not finite. */
-typedef struct cs_norm {
-    double two, peak;
-} cs_norm;
-
-typedef struct {
-    cs_dtype dtype;
-    int64_t count, length;
-    cs_stack vectors;
-    cs_norm *out;
-} cs_norms_args;
-
 typedef struct cs_sparse_ops {
     cs_status (*assemble)(cs_queue *queue, const cs_assemble_args *args, cs_error *err);
     cs_status (*eliminate)(cs_queue *queue, const cs_eliminate_args *args, cs_error *err);
     cs_status (*reflect)(cs_queue *queue, const cs_reflect_args *args, cs_error *err);
     cs_status (*substitute)(cs_queue *queue, const cs_substitute_args *args, cs_error *err);
-    cs_status (*lines)(cs_queue *queue, const cs_line_args *args, cs_error *err);
-    cs_status (*move)(cs_queue *queue, const cs_move_args *args, cs_error *err);
-    cs_status (*norms)(cs_queue *queue, const cs_norms_args *args, cs_error *err);
 } cs_sparse_ops;
 
 #endif

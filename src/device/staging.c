@@ -11,6 +11,9 @@
 enum { LANES = 16 };
 /* What a build for tuning may lower, or raise as far as those two. */
 #define USED_CHUNK_BYTES (CS_TUNE("CHUNK_KIB", CHUNK_BYTES / CS_KIB) * CS_KIB)
+/* A device with less than this free gets no further lane: the libraries need the room more. */
+#define SPARE_BYTES (256 * CS_MIB)
+#define LEAST_CHUNK_BYTES (32 * CS_KIB)
 #define USED_LANES CS_TUNE("LANES", 12)
 /* A thread moves this much in about the 50 µs that waking it takes. */
 #define BYTES_PER_THREAD (CS_TUNE("PER_THREAD_KIB", 384) * CS_KIB)
@@ -28,7 +31,9 @@ typedef struct {
 
 struct cs_staging {
     lane lanes[LANES];
-    cs_event *ready; /* stands for the work that a download waits for */
+    int lane_count;      /* that are whole */
+    int64_t chunk_bytes; /* of them all */
+    cs_event *ready;     /* stands for the work that a download waits for */
 };
 
 /* One parcel, cut into tiles. */
@@ -49,9 +54,8 @@ typedef struct {
     cs_event *ready;                      /* none if downloads need not wait */
 } shipment;
 
-void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
-    for (int i = 0; staging && backend && i < 2 * LANES; i++) {
-        const chunk *part = &staging->lanes[i / 2].chunks[i % 2];
+static void release_lane(const cs_backend *backend, lane *own) {
+    for (const chunk *part = own->chunks; part < own->chunks + 2; part++) {
         if (part->pinned)
             backend->release(CS_PINNED_MEMORY, part->pinned);
         if (part->bounce)
@@ -59,24 +63,64 @@ void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
         if (part->spent)
             backend->event_destroy(part->spent);
     }
+    *own = (lane){0};
+}
+
+void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
+    for (int i = 0; staging && backend && i < staging->lane_count; i++)
+        release_lane(backend, &staging->lanes[i]);
     if (staging && backend && staging->ready)
         backend->event_destroy(staging->ready);
     cs_free(staging);
 }
 
-static cs_status prepare_lanes(cs_context *context, int lanes, cs_error *err) {
+static cs_status add_lane(const cs_backend *backend, struct cs_staging *staging, cs_error *err) {
+    lane *own = &staging->lanes[staging->lane_count];
+    cs_status status = CS_OK;
+    for (chunk *part = own->chunks; part < own->chunks + 2; part++) {
+        CS_TRY(backend->allocate(CS_DEVICE_MEMORY, staging->chunk_bytes, &part->bounce, err));
+        CS_TRY(backend->allocate(CS_PINNED_MEMORY, staging->chunk_bytes, &part->pinned, err));
+        CS_TRY(backend->event_create(&part->spent, err));
+    }
+    staging->lane_count++;
+done:
+    if (status != CS_OK)
+        release_lane(backend, own);
+    return status;
+}
+
+/* The first lane takes smaller chunks where the device has no room for whole ones. It gets those back, and
+ * more lanes, once there is room again. `*lanes` becomes as many as can be had. */
+static cs_status prepare_lanes(cs_context *context, int *lanes, cs_error *err) {
     const cs_backend *backend = context->backend;
     if (!context->staging)
         CS_CHECK(CS_NEW_ZEROED(context->staging, 1, err));
-    for (int i = 0; i < 2 * lanes; i++) {
-        chunk *part = &context->staging->lanes[i / 2].chunks[i % 2];
-        if (!part->pinned)
-            CS_CHECK(backend->allocate(CS_PINNED_MEMORY, CHUNK_BYTES, &part->pinned, err));
-        if (!part->bounce)
-            CS_CHECK(backend->allocate(CS_DEVICE_MEMORY, CHUNK_BYTES, &part->bounce, err));
-        if (!part->spent)
-            CS_CHECK(backend->event_create(&part->spent, err));
+    struct cs_staging *staging = context->staging;
+    int64_t room = 0;
+    if (*lanes > cs_max(staging->lane_count, 1))
+        CS_CHECK(backend->free_bytes(&room, err));
+    room -= cs_min(SPARE_BYTES, context->device->info.memory / 8);
+    if (staging->lane_count > 0 && staging->chunk_bytes < CHUNK_BYTES && room > 0) {
+        for (int i = 0; i < 2; i++)
+            CS_CHECK(backend->wait(staging->lanes->chunks[i].spent, err));
+        release_lane(backend, staging->lanes);
+        staging->lane_count = 0;
     }
+    for (int64_t bytes = CHUNK_BYTES; staging->lane_count == 0;) {
+        staging->chunk_bytes = bytes;
+        const cs_status status = add_lane(backend, staging, err);
+        if (status != CS_OK && (status != CS_NO_DEVICE_MEMORY || bytes == LEAST_CHUNK_BYTES))
+            return status;
+        bytes /= status == CS_OK || cs_pool_trim(context->device) ? 1 : 8;
+    }
+    for (; staging->lane_count < *lanes && staging->chunk_bytes == CHUNK_BYTES && room >= 2 * CHUNK_BYTES;
+         room -= 2 * CHUNK_BYTES) {
+        const cs_status status = add_lane(backend, staging, err);
+        if (status == CS_NO_DEVICE_MEMORY)
+            break;
+        CS_CHECK(status);
+    }
+    *lanes = (int)cs_min(*lanes, staging->lane_count);
     return CS_OK;
 }
 
@@ -90,12 +134,13 @@ static int threads_for(cs_context *context, int64_t bytes) {
     return wanted > 1 ? (int)cs_min(wanted, cs_workers_count(context->workers)) : 1;
 }
 
-static void plan_tiles(cs_context *context, move *job) {
+static void plan_tiles(cs_context *context, int lanes, move *job) {
     cs_view_sort_axes(&job->host, &job->device);
     const cs_view *host = &job->host;
-    const int64_t bytes = cs_view_bytes(host), threads = threads_for(context, bytes);
+    const int64_t bytes = cs_view_bytes(host), threads = cs_min(threads_for(context, bytes), lanes);
     /* Whole rounds of equal tiles, so that the threads finish together. */
-    const int64_t most = USED_CHUNK_BYTES;
+    const int64_t most =
+        cs_min(USED_CHUNK_BYTES, context->staging ? context->staging->chunk_bytes : INT64_MAX);
     const int64_t share = cs_ceil_div(bytes, threads * cs_ceil_div(bytes, threads * most));
     const int64_t size = cs_dtype_size(host->dtype), elements = cs_ceil_div(share, size), room = most / size;
     job->rows = even_piece(host->rows, elements);
@@ -169,7 +214,7 @@ static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) 
     return status;
 }
 
-/* Copies the parcels that are on the device already, and plans a move for each of the others. */
+/* Copies the parcels that are on the device already, and notes a move for each of the others. */
 static cs_status add_moves(shipment *load, const cs_cargo *cargo, cs_direction direction, cs_error *err) {
     const bool up = direction == CS_TO_DEVICE;
     for (int i = 0; cargo && i < cargo->count; i++) {
@@ -179,7 +224,6 @@ static cs_status add_moves(shipment *load, const cs_cargo *cargo, cs_direction d
         } else if (host->count > 0 && host->rows > 0 && host->cols > 0) {
             move *job = &load->moves[load->count++];
             *job = (move){.direction = direction, .queue = cargo->queue, .host = *host, .device = *device};
-            plan_tiles(load->context, job);
         }
     }
     return CS_OK;
@@ -205,21 +249,23 @@ cs_status cs_ship(cs_context *context, const cs_cargo *up, const cs_cargo *down,
     CS_CHECK(add_moves(&load, down, CS_TO_HOST, err));
     const int downloads = load.count - uploads;
     int64_t tiles = 0, bytes = 0;
-    for (int i = 0; i < load.count; i++) {
-        tiles += load.moves[i].tiles;
+    for (int i = 0; i < load.count; i++)
         bytes = cs_size_add(bytes, cs_view_bytes(&load.moves[i].host));
-    }
     /* The CPU backend computes on the very threads that would be copying. */
     if (aside.run && (uploads == 0 || context->backend->on_host)) {
         CS_CHECK(aside.run(aside.arg, err));
         aside.run = NULL;
     }
 
-    const bool staged = tiles > 0 && !context->backend->on_host;
-    const int threads = threads_for(context, bytes);
-    const int queues = staged && threads > 1 ? (int)cs_min(threads, CS_TRANSFER_QUEUES) : 0;
+    const bool staged = load.count > 0 && !context->backend->on_host;
+    int threads = threads_for(context, bytes);
     if (staged)
-        CS_CHECK(prepare_lanes(context, threads, err));
+        CS_CHECK(prepare_lanes(context, &threads, err));
+    for (int i = 0; i < load.count; i++) {
+        plan_tiles(context, threads, &load.moves[i]);
+        tiles += load.moves[i].tiles;
+    }
+    const int queues = staged && threads > 1 ? (int)cs_min(threads, CS_TRANSFER_QUEUES) : 0;
     if (queues > 0 && downloads > 0)
         CS_CHECK(prepare_download(&load, down->queue, uploads > 0, err));
     for (int i = 0; i < queues; i++) {

@@ -49,7 +49,8 @@ typedef struct cs_vendor {
     cs_status (*set_stream)(cs_handle *dense, uintptr_t stream, cs_error *err);
     cs_status (*set_index_base)(cs_handle *descriptor, int base, cs_error *err);
 
-    /* Waits for the work now in someone else's stream; 0 is the default stream. */
+    /* Waits for the work now in someone else's stream; 0 is the default stream. Where the caller has a
+     * context of its own, as PyCUDA's users do, it first waits for all work in that. */
     cs_status (*await_stream)(uintptr_t stream, cs_error *err);
     cs_status (*locate)(const void *address, cs_location *where, cs_error *err);
 

@@ -86,6 +86,8 @@ int cs_py_add_dlpack(PyObject *module);
 int cs_py_add_dense(PyObject *module);
 int cs_py_add_vendor(PyObject *module);
 int cs_py_add_pattern(PyObject *module);
+int cs_py_add_entries(PyObject *module);
 int cs_py_add_qr(PyObject *module);
+int cs_py_add_solve(PyObject *module);
 
 #endif

@@ -42,10 +42,8 @@ static int check_job(const cs_dense_job *job) {
     const cs_dtype dtype = job->dtype;
     if (!shape->data || count < 1 || steps < 1 || (x->data && x->cols < 1))
         return refuse("it is empty");
-    if (cs_max(m, n) > INT32_MAX) {
-        PyErr_Format(PyExc_MemoryError, "a matrix of %lld by %lld is too large", (long long)m, (long long)n);
-        return -1;
-    }
+    if (cs_max(m, n) > INT32_MAX)
+        return refuse("it is too large");
     if (!fits(&job->a, dtype, true, count, m, n) ||
         !fits(&job->resident.factors, dtype, !job->a.data, count, m, n))
         return refuse("a");
@@ -133,5 +131,7 @@ static PyMethodDef functions[] = {
 };
 
 int cs_py_add_dense(PyObject *module) {
+    if (PyModule_AddIntConstant(module, "most_growth", CS_MOST_GROWTH) < 0)
+        return -1;
     return PyModule_AddFunctions(module, functions);
 }

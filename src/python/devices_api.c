@@ -28,12 +28,37 @@ static PyObject *device_count(PyObject *module, PyObject *pair) {
     return PyLong_FromLong(count);
 }
 
+static PyObject *current_device(PyObject *module, PyObject *pair) {
+    cs_place place;
+    cs_error err;
+    int ordinal;
+    if (!cs_py_to_place(pair, &place))
+        return NULL;
+    if (place.plugin->backend->current_device(&ordinal, &err) == CS_OK)
+        return PyLong_FromLong(ordinal);
+    cs_py_raise(cs_py_state_of(module), &err);
+    return NULL;
+}
+
 static PyObject *describe(PyObject *module, PyObject *pair) {
     cs_place place;
     cs_device_info info = {0};
     if (!cs_py_to_place(pair, &place) || inquire(module, place, NULL, &info) < 0)
         return NULL;
     return Py_BuildValue("s(ii)L", info.name, info.major, info.minor, (long long)info.memory);
+}
+
+static cs_status find_ordinal(cs_context *context, void *ordinal, cs_error *err) {
+    *(int *)ordinal = context->device->ordinal;
+    return CS_OK;
+}
+
+static PyObject *visit(PyObject *module, PyObject *pair) {
+    cs_place place;
+    int ordinal = 0;
+    if (!cs_py_to_place(pair, &place) || cs_py_run(cs_py_state_of(module), place, find_ordinal, &ordinal) < 0)
+        return NULL;
+    return PyLong_FromLong(ordinal);
 }
 
 typedef struct {
@@ -75,7 +100,9 @@ static PyObject *fail_allocation(PyObject *module, PyObject *number) {
 
 static PyMethodDef functions[] = {
     {"device_count", device_count, METH_O, "How many devices a place's plugin has."},
+    {"current_device", current_device, METH_O, "The number of this thread's device."},
     {"describe", describe, METH_O, "A device's name, compute capability and memory."},
+    {"visit", visit, METH_O, "Starts the device that a place now stands for, and gives its number."},
     {"memory_info", memory_info, METH_O, "A device's total and free bytes, and those we use and cache."},
     {"free_memory", free_memory, METH_NOARGS, "Free cached memory and idle contexts."},
     {"live_allocations", live_allocations, METH_NOARGS, "For tests: the host blocks now allocated."},

@@ -1,8 +1,9 @@
 /* _core's entry points to the vendor's own routines. */
-#include "python/core.h"
+#include "python/sparse.h"
 
 #include "dense/vendor_lu.h"
 #include "sparse/csrlsvqr.h"
+#include "sparse/csrlsvqr_method.h"
 
 enum { MOST_OPERANDS = 5 };
 
@@ -106,46 +107,29 @@ static PyObject *vendor_csrlsvqr(PyObject *module, PyObject *args) {
     return done ? PyLong_FromLong(call.singularity) : NULL;
 }
 
-static PyObject *csrlsvqr(PyObject *module, PyObject *args) {
+static PyObject *csrlsvqr_prepare(PyObject *module, PyObject *args) {
     cs_csrlsvqr_job job = {0};
-    cs_vendor_csrlsvqr *matrix = &job.matrix;
     cs_place place;
-    cs_py_arrays arrays = {0};
-    cs_view starts, columns, values;
-    PyObject *given[5], *result = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&OOOOOdi", cs_py_to_place, &place, cs_py_to_dtype, &matrix->dtype,
-                          &given[0], &given[1], &given[2], &given[3], &given[4], &matrix->tol,
-                          &matrix->reorder))
+    PyObject *indptr, *indices, *given;
+    int n;
+    if (!PyArg_ParseTuple(args, "O&iOOO!di", cs_py_to_place, &place, &n, &indptr, &indices, &PyTuple_Type,
+                          &given, &job.tol, &job.reorder))
         return NULL;
-    if (cs_py_borrow_vector(&arrays, given[0], "indptr", false, CS_INT32, &starts) < 0 ||
-        cs_py_borrow_vector(&arrays, given[1], "indices", false, CS_INT32, &columns) < 0 ||
-        cs_py_borrow_vector(&arrays, given[2], "data", false, matrix->dtype, &values) < 0 ||
-        cs_py_borrow(&arrays, given[3], "b", false, &job.b) < 0 ||
-        cs_py_borrow(&arrays, given[4], "x", true, &job.x) < 0)
-        goto done;
-    const int64_t m = starts.rows - 1;
-    if (cs_max(m, values.rows) > INT32_MAX || columns.rows != values.rows || job.b.dtype != matrix->dtype ||
-        job.x.dtype != matrix->dtype || job.b.count != 1 || job.x.count != 1 || job.b.rows != m ||
-        job.x.rows != m || job.x.cols != job.b.cols) {
-        PyErr_SetString(PyExc_ValueError, "the arrays of csrlsvqr do not agree");
-        goto done;
-    }
-    matrix->m = (int)m;
-    matrix->nnz = (int)values.rows;
-    matrix->values = values.data;
-    matrix->row_starts = (int *)starts.data;
-    matrix->columns = (int *)columns.data;
-    if (cs_py_run(cs_py_state_of(module), place, cs_csrlsvqr_from_host, &job) == 0)
-        result = PyLong_FromLong(job.singularity);
-done:
+    cs_py_arrays arrays = {0};
+    if (cs_py_borrow_pattern(&arrays, indptr, indices, n, &job.pattern) == 0 &&
+        cs_py_borrow_values(&arrays, given, &job.pattern, false, &job.given) == 0 &&
+        cs_py_expect(job.pattern.rows == n && job.given.values.count == 1 && job.given.values.rows > 0 &&
+                         job.given.values.rows <= INT32_MAX,
+                     "A") == 0)
+        cs_py_run(cs_py_state_of(module), place, cs_csrlsvqr_prepare, &job);
     cs_py_return_arrays(&arrays);
-    return result;
+    return cs_py_wrap_factors(job.factors, 0, NULL);
 }
 
 static PyMethodDef functions[] = {
     {"vendor_lu", CS_PY_METHOD(vendor_lu), METH_VARARGS | METH_KEYWORDS, "getrf_bufferSize, getrf or getrs."},
     {"vendor_csrlsvqr", vendor_csrlsvqr, METH_VARARGS, "csrlsvqr on device memory."},
-    {"csrlsvqr", csrlsvqr, METH_VARARGS, "csrlsvqr on host arrays."},
+    {"csrlsvqr_prepare", csrlsvqr_prepare, METH_VARARGS, "A host matrix as factors that csrlsvqr applies."},
     {0},
 };
 

@@ -96,11 +96,8 @@ static void number_fronts(cs_analysis *self, const cs_elimination *steps, group 
         own->node = own->merged ? above : --end[self->levels - 1 - own->depth];
         if (own->merged)
             continue;
-        self->nodes[own->node] = (cs_node){.first_pivot = position,
-                                           .pivots = own->pivots,
-                                           .cols = own->cols,
-                                           .first_descendant = position - own->subtree,
-                                           .parent = above};
+        self->nodes[own->node] =
+            (cs_node){.first_pivot = position, .pivots = own->pivots, .cols = own->cols, .parent = above};
         position -= own->pivots;
         if (above >= 0) {
             self->nodes[above].first_child = own->node;

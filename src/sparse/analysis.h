@@ -17,8 +17,7 @@ void cs_two_way_free(cs_two_way *pattern);
 
 typedef struct {
     int32_t first_pivot, pivots, cols;
-    int32_t first_descendant; /* the first position of its subtree */
-    int32_t parent;           /* -1 at a root */
+    int32_t parent; /* -1 at a root */
     int32_t first_child, children;
 } cs_node;
 

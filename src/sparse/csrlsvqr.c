@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "device/staging.h"
 
 static cs_status check_numbers(const cs_vendor_csrlsvqr *args, cs_error *err) {
     CS_CHECK(cs_check_size("m", args->m, err));
@@ -46,8 +45,8 @@ static cs_status check_structure(int m, int nnz, int base, const int32_t *starts
 }
 
 /* The routine allocates by itself, so it may need what our cache holds. */
-static cs_status solve(cs_context *context, cs_handle *handle, const cs_vendor_csrlsvqr *args,
-                       int *singularity, cs_error *err) {
+cs_status cs_csrlsvqr_run(cs_context *context, cs_handle *handle, const cs_vendor_csrlsvqr *args,
+                          int *singularity, cs_error *err) {
     const cs_vendor *vendor = context->device->plugin->vendor;
     const cs_status status = vendor->csrlsvqr(handle, args, singularity, err);
     if (status == CS_NO_DEVICE_MEMORY && cs_pool_trim(context->device))
@@ -93,62 +92,11 @@ cs_status cs_csrlsvqr_on_device(cs_context *context, void *arg, cs_error *err) {
     args.descriptor = call->descriptor->raw;
     status = check_structure(args.m, args.nnz, call->descriptor->index_base, starts, columns, err);
     if (status == CS_OK)
-        status = solve(context, call->handle->raw, &args, &call->singularity, err);
+        status = cs_csrlsvqr_run(context, call->handle->raw, &args, &call->singularity, err);
     pthread_mutex_unlock(&call->descriptor->lock);
     pthread_mutex_unlock(&call->handle->lock);
 done:
     cs_free(starts);
     cs_free(columns);
-    return status;
-}
-
-static cs_status place_array(cs_context *context, cs_queue *queue, const void *host, cs_dtype dtype,
-                             int64_t length, void **device, cs_error *err) {
-    CS_CHECK(cs_context_scratch(context, length * cs_dtype_size(dtype), device, err));
-    return cs_upload(context, queue, cs_view_vector(*device, dtype, length),
-                     cs_view_vector(host, dtype, length), err);
-}
-
-static cs_status solve_columns(cs_context *context, cs_csrlsvqr_job *job, cs_handle *descriptor,
-                               cs_error *err) {
-    const cs_vendor_csrlsvqr *host = &job->matrix;
-    cs_vendor_csrlsvqr args = *host;
-    cs_queue *queue;
-    cs_handle *handle;
-    void *starts, *columns;
-    CS_CHECK(cs_context_queue(context, 0, &queue, err));
-    CS_CHECK(cs_context_sparse_handle(context, &handle, err));
-    CS_CHECK(place_array(context, queue, host->values, host->dtype, host->nnz, &args.values, err));
-    CS_CHECK(place_array(context, queue, host->row_starts, CS_INT32, (int64_t)host->m + 1, &starts, err));
-    CS_CHECK(place_array(context, queue, host->columns, CS_INT32, host->nnz, &columns, err));
-    CS_CHECK(cs_context_scratch(context, host->m * cs_dtype_size(host->dtype), &args.b, err));
-    CS_CHECK(cs_context_scratch(context, host->m * cs_dtype_size(host->dtype), &args.x, err));
-    args.row_starts = starts;
-    args.columns = columns;
-    args.descriptor = descriptor;
-    const cs_view b = cs_view_vector(args.b, args.dtype, args.m),
-                  x = cs_view_vector(args.x, args.dtype, args.m);
-    job->singularity = -1;
-    for (int64_t col = 0; col < job->b.cols && job->singularity < 0; col++) {
-        CS_CHECK(cs_workers_poll(context->workers, err));
-        CS_CHECK(cs_upload(context, queue, b, cs_view_cols(job->b, col, 1), err));
-        CS_CHECK(context->backend->drain(queue, err));
-        CS_CHECK(solve(context, handle, &args, &job->singularity, err));
-        CS_CHECK(cs_download(context, queue, cs_view_cols(job->x, col, 1), x, err));
-    }
-    return CS_OK;
-}
-
-cs_status cs_csrlsvqr_from_host(cs_context *context, void *arg, cs_error *err) {
-    cs_csrlsvqr_job *job = arg;
-    const cs_vendor_csrlsvqr *matrix = &job->matrix;
-    const cs_vendor *vendor;
-    cs_handle *descriptor;
-    CS_CHECK(cs_context_vendor(context, &vendor, err));
-    CS_CHECK(check_numbers(matrix, err));
-    CS_CHECK(check_structure(matrix->m, matrix->nnz, 0, matrix->row_starts, matrix->columns, err));
-    CS_CHECK(vendor->create(CS_MATRIX_DESCRIPTOR, &descriptor, err));
-    const cs_status status = solve_columns(context, job, descriptor, err);
-    vendor->destroy(descriptor);
     return status;
 }

@@ -13,15 +13,11 @@ typedef struct {
     int singularity;
 } cs_csrlsvqr_call;
 
-/* On host memory, counted from 0, with one factorization for each column of `b`. Stops at a singularity. */
-typedef struct {
-    cs_vendor_csrlsvqr matrix; /* its three arrays are on the host; the descriptor, b and x are not read */
-    cs_view b, x;
-    int singularity;
-} cs_csrlsvqr_job;
-
-/* Each is a cs_work. */
+/* A cs_work, for a cs_csrlsvqr_call. */
 cs_status cs_csrlsvqr_on_device(cs_context *context, void *call, cs_error *err);
-cs_status cs_csrlsvqr_from_host(cs_context *context, void *job, cs_error *err);
+
+/* One call of the routine, on arguments that are known to be sound. */
+cs_status cs_csrlsvqr_run(cs_context *context, cs_handle *handle, const cs_vendor_csrlsvqr *args,
+                          int *singularity, cs_error *err);
 
 #endif

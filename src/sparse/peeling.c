@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/integer.h"
-#include "device/sparse_math.h"
+#include "device/sums.h"
 
 /* The rows that are left in a column, and their entries there, each joined by XOR so that the last remains.
  */
@@ -29,12 +29,12 @@ static void measure_rows(const search *self) {
     const cs_dtype dtype = self->values->dtype;
     const char *data = self->values->data;
     for (int32_t row = 0; row < pattern->rows; row++) {
-        cs_tally tally = cs_empty_tally();
+        cs_squares sum = {0};
         for (int64_t entry = pattern->start[row]; entry < pattern->start[row + 1]; entry++) {
             self->size[entry] = cs_magnitude(dtype, cs_load(dtype, data + entry * cs_dtype_size(dtype)));
-            cs_tally_add(&tally, self->size[entry]);
+            cs_squares_add(&sum, self->size[entry]);
         }
-        const double norm = cs_tally_norm(tally).two;
+        const double norm = cs_squares_root(sum);
         for (int64_t entry = pattern->start[row]; entry < pattern->start[row + 1]; entry++)
             self->size[entry] = norm > 0 && isfinite(norm) ? self->size[entry] / norm : 0;
     }

@@ -1,6 +1,6 @@
 /* Puts a plan's tables on a device, in one buffer. A backend on the host reads them where they are. */
 #include "device/staging.h"
-#include "sparse/pass.h"
+#include "sparse/qr.h"
 
 typedef struct {
     cs_context *context; /* NULL while only measuring */
@@ -32,10 +32,10 @@ static cs_lines send_lines(sender *self, const cs_pattern *pattern, const int64_
 }
 
 static void send_plan(sender *self, const cs_plan *plan, cs_resident *out) {
-    out->rows = send_lines(self, &plan->pattern->by_row, NULL);
-    out->columns = send_lines(self, &plan->pattern->by_column, plan->pattern->source);
-    out->position = SEND(plan->analysis->position, out->columns.count);
-    out->pivot_slot = SEND(plan->pivot_slot, out->columns.count);
+    out->lines[CS_BY_ROW] = send_lines(self, &plan->pattern->by_row, NULL);
+    out->lines[CS_BY_COLUMN] = send_lines(self, &plan->pattern->by_column, plan->pattern->source);
+    out->position = SEND(plan->analysis->position, out->lines[CS_BY_COLUMN].count);
+    out->pivot_slot = SEND(plan->pivot_slot, out->lines[CS_BY_COLUMN].count);
     cs_front_tables *tables = &out->tables;
     tables->fronts = SEND(plan->fronts, plan->analysis->node_count);
     tables->tiles = SEND(plan->tiles, plan->tile_count);
@@ -44,9 +44,9 @@ static void send_plan(sender *self, const cs_plan *plan, cs_resident *out) {
     tables->parent_col = SEND(plan->parent_col, plan->front_cols);
     tables->parent_row = SEND(plan->parent_row, plan->front_cols);
     tables->inflow_start = SEND(plan->inflow_start, plan->front_cols + 1);
-    tables->inflow = SEND(plan->inflow, plan->front_cols - out->columns.count);
-    tables->entry_source = SEND(plan->entry_source, out->rows.entries);
-    tables->entry_target = SEND(plan->entry_target, out->rows.entries);
+    tables->inflow = SEND(plan->inflow, plan->front_cols - out->lines[CS_BY_COLUMN].count);
+    tables->entry_source = SEND(plan->entry_source, out->lines[CS_BY_ROW].entries);
+    tables->entry_target = SEND(plan->entry_target, out->lines[CS_BY_ROW].entries);
 }
 
 int64_t cs_resident_bytes(const cs_plan *plan) {

@@ -1,202 +1,109 @@
-/* Solves with the factors, refined against the unscaled matrix (Higham, IMA J. Numer. Anal. 17(4), 1997). */
-#include <math.h>
-
-#include "base/alloc.h"
-#include "device/staging.h"
-#include "sparse/pass.h"
-
-/* Right-hand sides go through in groups that take about this much: on the host, what a large cache holds. */
-#define DEVICE_GROUP_BYTES (512 * CS_MIB)
-#define HOST_GROUP_BYTES (16 * CS_MIB)
-
-/* One correction is always made. More follow while a backward error is above GOOD_ENOUGH eps and halving: the
- * normwise one, or the componentwise one, which alone notices the small equations of a badly scaled system.
- */
-enum { MOST_CORRECTIONS = 8, GOOD_ENOUGH = 4 };
-enum { NORMWISE, COMPONENTWISE, ERRORS };
-
-enum { NORM_A, NORM_B, NORM_X, NORM_R, NORM_RELATIVE, NORMS };
+/* Applying the inverse with Q and R. With M = Q [R; 0], h = R⁻ᴴg and d = Qᴴf, the augmented system has
+ * x = R⁻¹(d₁ - h) and y = Q [h; d₂]. */
+#include "sparse/qr.h"
 
 typedef struct {
-    cs_pass pass;
-    cs_qr_mode mode;
-    cs_lines equations; /* the rows of M, or of Mᴴ */
-    cs_stack b, x, residual;
-    cs_stack y;        /* by row of M */
-    cs_stack relative; /* doubles, by equation: as in cs_line_args */
-    cs_norm *norms, *host_norms;
-    int64_t room; /* the vectors that each kind of norm has room for */
-} solver;
+    const cs_qr *qr;
+    cs_pass *pass;
+    cs_stack h, x;  /* by position */
+    cs_stack local; /* by front column */
+} sweeps;
 
-static void lay_out(solver *self, cs_arena *arena) {
-    const cs_qr *qr = self->pass.qr;
-    const cs_pattern *matrix = &qr->resident.plan->pattern->by_row;
-    const int64_t given = self->mode == CS_QR_LEAST_SQUARES ? matrix->rows : matrix->cols;
-    self->room = qr->items * self->pass.each;
-    self->b = cs_arena_stack(arena, qr->dtype, self->room, given);
-    self->residual = cs_arena_stack(arena, qr->dtype, self->room, given);
-    self->x = cs_arena_stack(arena, qr->dtype, self->room,
-                             self->mode == CS_QR_SHORTEST ? matrix->rows : matrix->cols);
-    self->y = cs_arena_stack(arena, qr->dtype, self->room, matrix->rows);
-    self->relative = cs_arena_stack(arena, CS_FLOAT64, self->room, given);
-    self->norms = cs_arena_take(arena, cs_size_mul(self->room, NORMS * sizeof *self->norms));
-    cs_pass_lay_out(&self->pass, arena);
+static sweeps lay_out(const cs_factors *factors, cs_pass *pass, int64_t vectors, cs_arena *arena) {
+    sweeps self = {(const cs_qr *)factors, pass, .h.data = NULL};
+    self.h = cs_arena_stack(arena, factors->dtype, vectors, factors->lines[CS_BY_COLUMN].count);
+    self.x = cs_arena_stack(arena, factors->dtype, vectors, self.h.stride);
+    self.local = cs_arena_stack(arena, factors->dtype, vectors, self.qr->resident.plan->front_cols);
+    return self;
 }
 
-int64_t cs_qr_solve_bytes(const cs_qr *qr) {
-    solver self = {.pass = {.qr = qr, .each = 1}, .mode = CS_QR_LEAST_SQUARES};
-    cs_arena arena = {0};
-    lay_out(&self, &arena);
-    return arena.used;
+static void reserve(const cs_factors *factors, int64_t vectors, cs_arena *arena) {
+    lay_out(factors, NULL, vectors, arena);
 }
 
-/* Adds to x the solution for the right-hand sides in `b`. */
-static cs_status add_solution(solver *self, cs_stack b) {
-    cs_pass *pass = &self->pass;
-    const cs_qr *qr = pass->qr;
-    const cs_stack x = self->x, y = self->y, z = pass->z;
-    const int32_t *slot = qr->resident.pivot_slot;
-    cs_move_args in = {.length = z.stride, .to = z, .to_index = qr->resident.position, .from = b};
-    cs_move_args out = {
-        .length = z.stride, .add = true, .to = x, .from = z, .from_index = qr->resident.position};
-    switch (self->mode) {
-    case CS_QR_SHORTEST:
-        in.scale = qr->col_scale;
-        CS_CHECK(cs_pass_move(pass, in));
-        CS_CHECK(cs_pass_substitute_live(pass));
-        CS_CHECK(cs_pass_zero(pass, y));
-        CS_CHECK(
-            cs_pass_move(pass, (cs_move_args){.length = z.stride, .to = y, .to_index = slot, .from = z}));
-        CS_CHECK(cs_pass_reflect(pass, y, false));
-        return cs_pass_move(
-            pass,
-            (cs_move_args){.length = y.stride, .add = true, .to = x, .from = y, .scale = qr->row_scale});
-    case CS_QR_LEAST_SQUARES:
-        CS_CHECK(cs_pass_move(
-            pass, (cs_move_args){.length = y.stride, .to = y, .from = b, .scale = qr->row_scale}));
-        CS_CHECK(cs_pass_reflect(pass, y, true));
-        in = (cs_move_args){.length = z.stride, .to = z, .from = y, .from_index = slot};
-        break;
-    default: break;
+/* In place: z = R⁻¹z, or R⁻ᴴz. The latter then zeroes the dead columns, and so solves with the live part. */
+static cs_status substitute(const sweeps *self, cs_stack z, bool adjoint) {
+    const cs_qr *qr = self->qr;
+    cs_pass *pass = self->pass;
+    const cs_plan *plan = qr->resident.plan;
+    cs_substitute_args args = {.dtype = pass->dtype,
+                               .items = pass->items,
+                               .each = pass->each,
+                               .tables = qr->resident.tables,
+                               .adjoint = adjoint,
+                               .r = qr->r,
+                               .vectors = z,
+                               .local = self->local};
+    const int32_t levels = plan->analysis->levels;
+    for (int32_t k = 0; k < levels; k++) {
+        const cs_level *level = &plan->levels[adjoint ? k : levels - 1 - k];
+        args.fronts = level->fronts;
+        args.elements = level->r_entries;
+        args.widest = level->widest;
+        CS_CHECK(pass->context->backend->sparse->substitute(pass->queue, &args, pass->err));
+        CS_CHECK(cs_pass_pace(pass, (double)args.elements));
     }
-    CS_CHECK(cs_pass_move(pass, in));
-    if (self->mode == CS_QR_GRAM)
-        CS_CHECK(cs_pass_substitute_live(pass));
+    if (!adjoint || !qr->live.data)
+        return CS_OK;
+    return cs_pass_move(pass, (cs_move_args){.length = z.stride, .to = z, .from = z, .scale = qr->live});
+}
+
+/* In place: y = Q y, or Qᴴy. */
+static cs_status reflect(const sweeps *self, cs_stack y, bool adjoint) {
+    const cs_qr *qr = self->qr;
+    cs_pass *pass = self->pass;
+    const cs_plan *plan = qr->resident.plan;
+    cs_reflect_args args = {.dtype = pass->dtype,
+                            .items = pass->items,
+                            .each = pass->each,
+                            .tables = qr->resident.tables,
+                            .adjoint = adjoint,
+                            .q = qr->q,
+                            .vectors = y};
+    for (int64_t k = 0; k < plan->step_count; k++) {
+        const cs_step *step = &plan->steps[adjoint ? k : plan->step_count - 1 - k];
+        args.tiles = step->tiles;
+        args.elements = step->elements;
+        CS_CHECK(pass->context->backend->sparse->reflect(pass->queue, &args, pass->err));
+        CS_CHECK(cs_pass_pace(pass, (double)args.elements));
+    }
+    return CS_OK;
+}
+
+static cs_status apply(const cs_factors *factors, cs_pass *pass, const cs_application *what) {
+    const sweeps self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){what->workspace, 0});
+    const cs_stack y = what->half[CS_BY_ROW], g = what->half[CS_BY_COLUMN], h = self.h, x = self.x;
+    const int32_t *position = self.qr->resident.position, *slot = self.qr->resident.pivot_slot;
+    const int64_t n = h.stride;
+    if (what->given[CS_BY_ROW])
+        CS_CHECK(reflect(&self, y, true));
     else
-        out.scale = qr->col_scale;
-    CS_CHECK(cs_pass_substitute(pass, false));
-    return cs_pass_move(pass, out);
-}
-
-static cs_status find_residual(solver *self) {
-    return cs_pass_lines(&self->pass, (cs_line_args){.task = CS_LINE_RESIDUAL,
-                                                     .conjugate = self->mode == CS_QR_SHORTEST,
-                                                     .lines = self->equations,
-                                                     .along = self->b,
-                                                     .across = self->x,
-                                                     .out = self->residual,
-                                                     .relative = self->relative});
-}
-
-static cs_status measure_doubles(solver *self, int64_t count, int kind) {
-    const cs_norms_args args = {CS_FLOAT64, count, self->relative.stride, self->relative,
-                                self->norms + kind * self->room};
-    return self->pass.context->backend->sparse->norms(self->pass.queue, &args, self->pass.err);
-}
-
-/* The sums of the equations borrow the room of `relative`. */
-static cs_status measure_matrix(solver *self) {
-    cs_pass *pass = &self->pass;
-    CS_CHECK(cs_pass_lines(
-        pass, (cs_line_args){.task = CS_LINE_SUM, .lines = self->equations, .out = self->relative}));
-    return measure_doubles(self, pass->qr->items, NORM_A);
-}
-
-/* Fills the job's results for the group that starts at column `first`, and gives the worst backward errors.
- */
-static cs_status judge(solver *self, const cs_qr_solve_job *job, int64_t first, double worst[ERRORS]) {
-    cs_pass *pass = &self->pass;
-    const int64_t room = self->room, doubles = 2 * room * NORMS;
-    CS_CHECK(cs_pass_norms(pass, self->x, self->x.stride, self->norms + NORM_X * room));
-    CS_CHECK(cs_pass_norms(pass, self->residual, job->b.rows, self->norms + NORM_R * room));
-    CS_CHECK(measure_doubles(self, pass->qr->items * pass->each, NORM_RELATIVE));
-    CS_CHECK(cs_download(pass->context, pass->queue, cs_view_vector(self->host_norms, CS_FLOAT64, doubles),
-                         cs_view_vector(self->norms, CS_FLOAT64, doubles), pass->err));
-    worst[NORMWISE] = worst[COMPONENTWISE] = 0;
-    for (int64_t k = 0; k < pass->qr->items * pass->each; k++) {
-        const int64_t item = k / pass->each, at = item * job->b.cols + first + k % pass->each;
-        const cs_norm *own = self->host_norms + k, r = own[NORM_R * room];
-        const double size = self->host_norms[item].peak * own[NORM_X * room].peak + own[NORM_B * room].peak;
-        job->backward_error[at] = r.peak == 0 && !isnan(size) ? 0 : r.peak / size;
-        job->residual_norm[at] = r.two;
-        worst[NORMWISE] = fmax(worst[NORMWISE], job->backward_error[at]);
-        worst[COMPONENTWISE] = fmax(worst[COMPONENTWISE], own[NORM_RELATIVE * room].peak);
+        CS_CHECK(cs_pass_zero(pass, y));
+    if (what->given[CS_BY_COLUMN]) {
+        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = h, .to_index = position, .from = g}));
+        CS_CHECK(substitute(&self, h, true));
     }
-    return CS_OK;
-}
-
-static cs_status refine(solver *self, const cs_qr_solve_job *job, int64_t first) {
-    cs_pass *pass = &self->pass;
-    /* With more equations than unknowns, the residual does not say how good x is. */
-    const int most = self->b.stride > self->x.stride ? 1 : MOST_CORRECTIONS;
-    CS_CHECK(cs_pass_norms(pass, self->b, self->b.stride, self->norms + NORM_B * self->room));
-    CS_CHECK(find_residual(self));
-    double best[ERRORS] = {INFINITY, INFINITY}, worst[ERRORS];
-    bool gaining = true;
-    for (int k = 0; k < most && gaining; k++) {
-        CS_CHECK(add_solution(self, self->residual));
-        CS_CHECK(find_residual(self));
-        CS_CHECK(judge(self, job, first, worst));
-        gaining = false;
-        for (int kind = 0; kind < ERRORS; kind++) {
-            gaining |=
-                worst[kind] > GOOD_ENOUGH * cs_dtype_eps(pass->qr->dtype) && 2 * worst[kind] <= best[kind];
-            best[kind] = fmin(best[kind], worst[kind]);
-        }
+    if (what->wanted[CS_BY_COLUMN]) {
+        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = x, .from = y, .from_index = slot}));
+        if (what->given[CS_BY_COLUMN])
+            CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .subtract = true, .to = x, .from = h}));
+        CS_CHECK(substitute(&self, x, false));
+        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = g, .from = x, .from_index = position}));
     }
-    return CS_OK;
+    if (!what->wanted[CS_BY_ROW])
+        return CS_OK;
+    CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = y, .to_index = slot, .from = h}));
+    return reflect(&self, y, false);
 }
 
-static cs_status solve_group(solver *self, const cs_qr_solve_job *job, int64_t first) {
-    cs_pass *pass = &self->pass;
-    const cs_qr *qr = pass->qr;
-    const cs_view b = cs_view_packed(self->b.data, qr->dtype, qr->items, self->b.stride, pass->each);
-    const cs_view x = cs_view_packed(self->x.data, qr->dtype, qr->items, self->x.stride, pass->each);
-    if (job->b.rows < b.rows)
-        CS_CHECK(cs_pass_zero(pass, self->b));
-    CS_CHECK(cs_upload(pass->context, pass->queue, cs_view_rows(b, 0, job->b.rows),
-                       cs_view_cols(job->b, first, pass->each), pass->err));
-    CS_CHECK(cs_pass_zero(pass, self->x));
-    CS_CHECK(add_solution(self, self->b));
-    if (self->mode <= CS_QR_SHORTEST)
-        CS_CHECK(refine(self, job, first));
-    return cs_download(pass->context, pass->queue, cs_view_cols(job->x, first, pass->each),
-                       cs_view_rows(x, 0, job->x.rows), pass->err);
+static cs_status stretch(const cs_factors *factors, cs_pass *pass, cs_stack z, bool adjoint,
+                         char *workspace) {
+    const sweeps self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){workspace, 0});
+    return substitute(&self, z, adjoint);
 }
 
-cs_status cs_qr_solve(cs_context *context, void *arg, cs_error *err) {
-    const cs_qr_solve_job *job = arg;
-    const cs_qr *qr = job->qr;
-    const int64_t budget = context->backend->on_host ? HOST_GROUP_BYTES : DEVICE_GROUP_BYTES;
-    const int64_t group = cs_clamp(budget / cs_max(cs_qr_solve_bytes(qr), 1), 1, job->b.cols);
-    solver self = {.pass = {.context = context, .qr = qr, .each = group, .err = err},
-                   .mode = job->mode,
-                   .equations = job->mode == CS_QR_LEAST_SQUARES ? qr->resident.rows : qr->resident.columns};
-    cs_arena arena = {0};
-    lay_out(&self, &arena);
-    void *scratch;
-    cs_status status;
-    CS_TRY(cs_context_queue(context, 0, &self.pass.queue, err));
-    CS_TRY(cs_context_scratch(context, arena.used, &scratch, err));
-    lay_out(&self, &(cs_arena){scratch, 0});
-    CS_TRY(CS_NEW(self.host_norms, NORMS * self.room, err));
-    if (job->mode <= CS_QR_SHORTEST)
-        CS_TRY(measure_matrix(&self));
-    for (int64_t first = 0; first < job->b.cols; first += group) {
-        self.pass.each = cs_min(group, job->b.cols - first);
-        CS_TRY(solve_group(&self, job, first));
-    }
-done:
-    cs_free(self.host_norms);
-    return status;
+static void release(cs_factors *factors) {
+    cs_buffer_release(((cs_qr *)factors)->resident.buffer);
 }
+
+const cs_method cs_qr_method = {reserve, apply, stretch, release, .one_at_a_time = false};

@@ -251,5 +251,6 @@ const cs_backend strict_backend = {
     .convert = strict_convert,
     .dense = &strict_dense_ops,
     .blocked = &strict_blocked_ops,
+    .vectors = &strict_vector_ops,
     .sparse = &strict_sparse_ops,
 };

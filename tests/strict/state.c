@@ -91,7 +91,7 @@ cs_status strict_describe(int ordinal, cs_device_info *info, cs_error *err) {
 cs_status strict_enter(int ordinal, cs_visit *visit, cs_error *err) {
     CS_CHECK(start(err));
     strict_lock();
-    *visit = (cs_visit){(void *)entered, (uint64_t)strict.generation};
+    *visit = (cs_visit){(void *)entered, .generation = (uint64_t)strict.generation};
     strict_unlock();
     entered = ordinal + 1;
     return CS_OK;

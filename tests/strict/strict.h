@@ -32,6 +32,7 @@ extern strict_state strict;
 extern const cs_backend strict_backend;
 extern const cs_dense_ops strict_dense_ops;
 extern const cs_blocked_ops strict_blocked_ops;
+extern const cs_vector_ops strict_vector_ops;
 extern const cs_sparse_ops strict_sparse_ops;
 extern const cs_vendor strict_vendor;
 
@@ -65,6 +66,9 @@ void *strict_reach(const void *address, int64_t bytes);
 cs_view strict_reach_view(cs_view view);
 /* The same, for elements of `size` bytes, to whose addresses `least` to `most` may be added. */
 cs_view strict_reach_span(cs_view view, int64_t size, int64_t least, int64_t most);
+static inline void reach_stack(cs_stack *stack, cs_dtype dtype, int64_t count) {
+    stack->data = strict_reach(stack->data, count * stack->stride * cs_dtype_size(dtype));
+}
 static inline bool strict_sound(void) {
     return !strict.breach[0];
 }

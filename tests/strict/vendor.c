@@ -1,5 +1,5 @@
-/* vendor.h for the strict backend. It checks addresses, records calls and returns statuses. It never
- * computes. */
+/* vendor.h for the strict backend. It checks addresses, records calls and returns statuses. Only
+ * csrlsvqr computes, densely, so that the judge has answers to weigh. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -122,6 +122,29 @@ static void note_integers(const char *name, const int *address, int count) {
         note("%s%d", i ? "," : "", values[i]);
 }
 
+static cs_status solve_densely(const cs_vendor_csrlsvqr *args, cs_error *err) {
+    const int64_t n = args->m, size = cs_dtype_size(args->dtype), base = args->descriptor->base;
+    const int *starts = strict_reach(args->row_starts, 0), *columns = strict_reach(args->columns, 0);
+    const char *values = strict_reach(args->values, 0);
+    char *memory = calloc((size_t)(n * (n * size + 4)), 1);
+    int32_t *pivots = (int32_t *)(memory + n * n * size);
+    const cs_view a = cs_view_packed(memory, args->dtype, 1, n, n);
+    const cs_view x = cs_view_vector(strict_reach(args->x, 0), args->dtype, n);
+    for (int64_t row = 0; row < n; row++)
+        for (int64_t k = starts[row] - base; k < starts[row + 1] - base; k++)
+            memcpy(cs_view_at(&a, 0, row, columns[k] - base), values + k * size, (size_t)size);
+    memcpy(x.data, strict_reach(args->b, 0), (size_t)(n * size));
+    cs_queue *cpu = NULL;
+    cs_status status;
+    CS_TRY(strict.cpu->queue_create(&(cs_queue_options){0}, &cpu, err));
+    CS_TRY(strict.cpu->dense->getrf(cpu, &(cs_getrf_args){a, pivots, .batched = false}, err));
+    status = strict.cpu->dense->getrs(cpu, &(cs_getrs_args){a, x, pivots, .trans = CS_NO_TRANSPOSE}, err);
+done:
+    strict.cpu->queue_destroy(cpu);
+    free(memory);
+    return status;
+}
+
 static cs_status csrlsvqr(cs_handle *sparse, const cs_vendor_csrlsvqr *args, int *singularity,
                           cs_error *err) {
     CS_CHECK(begin("csrlsvqr", sparse, CS_SOLVER_SP, err));
@@ -135,8 +158,9 @@ static cs_status csrlsvqr(cs_handle *sparse, const cs_vendor_csrlsvqr *args, int
     note_integers("colind", args->columns, args->nnz);
     note("\n");
     *singularity = (int)strict.singularity;
+    const cs_status status = strict_sound() ? solve_densely(args, err) : CS_OK;
     strict_unlock();
-    return CS_OK;
+    return status;
 }
 
 const cs_vendor strict_vendor = {

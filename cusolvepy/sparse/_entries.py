@@ -1,0 +1,86 @@
+"""One matrix on the host, in double precision, for the hard cases: its matching, and its other scales."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from cusolvepy import _core
+from cusolvepy._arrays import Array, widened
+from cusolvepy._device_array import on_host
+from cusolvepy._scaling import scaled
+from cusolvepy.sparse._factors import Exponents
+
+
+class Scaling(IntEnum):
+    """cs_equilibration."""
+
+    COLUMNS = 0
+    ROWS = 1
+    UNITS = 2
+    SQUARE = 3
+
+
+class Entries(NamedTuple):
+    """Canonical CSR, with its stored zeros."""
+
+    cols: int
+    indptr: Array
+    indices: Array
+    values: Array
+
+    @classmethod
+    def of(cls, cols: int, indptr: Array, indices: Array, values: Array) -> Entries:
+        own = np.ascontiguousarray(on_host(values), widened(values.dtype))
+        return cls(cols, indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False), own)
+
+    @classmethod
+    def of_sparse(cls, matrix: Any) -> Entries:
+        by_rows = matrix.tocsr()
+        by_rows.sort_indices()
+        return cls.of(matrix.shape[1], by_rows.indptr, by_rows.indices, by_rows.data)
+
+    @property
+    def rows(self) -> int:
+        return self.indptr.size - 1
+
+    def sparse(self) -> Any:
+        return sp.csr_array((self.values, self.indices, self.indptr), shape=(self.rows, self.cols))
+
+    def over(self, diagonal: Array) -> Entries:
+        """With a diagonal matrix beneath."""
+        places = np.arange(self.cols)
+        indptr = np.concatenate([self.indptr, self.indptr[-1] + 1 + places])
+        return Entries.of(self.cols, indptr, np.r_[self.indices, places], np.r_[self.values, diagonal])
+
+    def _logs(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(np.log2(np.minimum(abs(self.values), np.finfo(float).max)))
+
+    def unmatched_columns(self) -> Array:
+        """Those that a largest matching of the nonzeros leaves out. The others make the structural rank."""
+        rows = np.empty(self.cols, np.int32)
+        _core.match(self.indptr, self.indices, self._logs(), rows)
+        return np.flatnonzero(rows < 0)
+
+    def exponents(self, scaling: Scaling) -> Exponents:
+        found = Exponents(np.empty(self.rows, np.int32), np.empty(self.cols, np.int32))
+        _core.equilibrate(self.indptr, self.indices, self._logs(), scaling, *found)
+        used = np.bincount(self.indices[self.values != 0], minlength=self.cols) > 0
+        if used.any():  # an empty column should not widen the spread of the scales
+            found.columns[~used] = found.columns[used].max()
+        return found
+
+    def scaled(self, exponents: Exponents) -> Entries:
+        shifts = np.repeat(exponents.rows, np.diff(self.indptr)) + exponents.columns[self.indices]
+        return self._replace(values=scaled(self.values, shifts))
+
+
+def column_norms(a: Array) -> Array:
+    """The 2-norms along the second last axis, free of overflow."""
+    sizes = np.abs(a).astype(np.float64, copy=False)
+    peak = sizes.max(axis=-2, keepdims=True, initial=np.finfo(np.float64).tiny)
+    return peak[..., 0, :] * np.linalg.norm(sizes / peak, axis=-2)

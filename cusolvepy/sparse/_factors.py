@@ -1,0 +1,91 @@
+"""Any native factorization of a stack of matrices M, as `src/sparse/factors.h` describes it."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cusolvepy import _core
+from cusolvepy._arrays import Array, DType
+from cusolvepy._device_array import home_of
+
+# In units of eps: bounds on the least singular value of a scaled matrix.
+SINGULAR, ILL_CONDITIONED = 4, 100
+DOUBLE_EPS = float(np.finfo(np.float64).eps)
+# A relative error, and in units of eps a componentwise backward error.
+TOLERATED_ERROR, TOLERATED_BACKWARD_ERROR = _core.tolerated_errors
+
+# cs_verdict in src/sparse/refine.h.
+_VERDICT = np.dtype([("backward_error", "f8"), ("error", "f8"), ("residual_norm", "f8")])
+
+
+class Mode(IntEnum):
+    """cs_solve_mode."""
+
+    LEAST_SQUARES = 0
+    SHORTEST = 1
+    GRAM = 2
+
+
+class Exponents(NamedTuple):
+    """Of the powers of two by which one matrix has been scaled. Its damping rows follow the others."""
+
+    rows: Array
+    columns: Array
+
+
+class Solution(NamedTuple):
+    """`x` is (..., rows, columns), and the judge has a verdict on each column."""
+
+    x: Array
+    verdicts: Array
+
+    @classmethod
+    def missing(cls, rows: int, b: Array) -> Solution:
+        """Room for what nothing has solved for yet."""
+        shape = b.shape[:-2]
+        verdicts = np.full((*shape, b.shape[-1]), np.array((np.inf, np.inf, 0), _VERDICT))
+        return cls(np.zeros((*shape, rows, b.shape[-1]), b.dtype, like=home_of(b)), verdicts)
+
+    def is_poor(self, eps: float) -> Array:
+        stable = self.verdicts["backward_error"] <= TOLERATED_BACKWARD_ERROR * eps
+        return np.asarray(~(stable & (self.verdicts["error"] <= TOLERATED_ERROR)))
+
+
+def describe_values(
+    values: Array, damp: Array | None, exponents: Exponents | None, scales_rows: bool, critical: float
+) -> tuple[Any, ...]:
+    """cs_values, for `values` of shape (items, entries). With `exponents` they are scaled already."""
+    diagonal = None
+    if damp is not None:
+        diagonal = np.broadcast_to(damp.astype(values.dtype)[:, None], (len(values), damp.size, 1))
+    return values[..., None], diagonal, *(exponents or (None, None)), scales_rows, critical
+
+
+class Factors:
+    """`smallest` estimates each item's least singular value, after scaling and without dead columns.
+
+    `shape` gives the lengths of the solutions: a caller may see only the first of the unknowns.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], dtype: DType, handle: object, nbytes: int, smallest: bytearray
+    ) -> None:
+        self.shape, self.dtype, self.handle, self.nbytes = shape, dtype, handle, nbytes
+        self.smallest = np.frombuffer(smallest)
+
+    def apply(
+        self, mode: Mode, b: Array, *, scaled: bool = False, rounded: bool = False, norms: bool = False
+    ) -> Solution:
+        """`b` is (items, rows, columns), or for one item (rows, columns), of the factors' dtype.
+
+        The options are those of cs_solve_job.
+        """
+        items, columns = b.shape[:-2], b.shape[-1]
+        rows = self.shape[mode != Mode.SHORTEST]
+        x = np.empty((*items, columns, rows), self.dtype, like=home_of(b)).swapaxes(-1, -2)
+        verdicts = np.empty((*items, columns), _VERDICT)
+        _core.solve(self.handle, mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
+        return Solution(x, verdicts)

@@ -1,0 +1,190 @@
+"""Taking the null space out of a vector, orthogonally in the caller's units.
+
+There are two ways. Damping filters it out with one more factorization, however large it is, but only if the
+units are alike. A basis serves any units, and costs what it holds.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cusolvepy._arrays import Array
+from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._entries import Entries, column_norms
+from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Factors, Mode
+from cusolvepy.sparse._split import Split, gaussian
+
+_FEW_DEAD = 8  # their basis costs less than a factorization
+_LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
+
+
+class NullSpace:
+    """`dead` marks the columns that a solution is to leave out before it is projected.
+
+    The null space is `exact` if it is that of a matrix whose entries are each within rounding of M's, and
+    `sure` if it is exact or the units cannot magnify its errors.
+    """
+
+    factors: Factors
+    dead: Array
+    exact: bool
+    sure: bool
+
+    def __init__(self, split: Split) -> None:
+        self.split = split
+        columns = split.scaled.exponents.columns
+        with np.errstate(over="ignore"):
+            self._units = np.ldexp(1.0, columns - (columns.max() + columns.min()) // 2)
+            self._spread = float(self._units.max() / self._units.min())
+
+    def project(self, vectors: Array) -> Array:
+        raise NotImplementedError
+
+
+class _Filter(NullSpace):
+    """λ²(MᴴM + λ²)⁻¹ keeps the null space and shrinks the rest, if λ lies between their singular values."""
+
+    def __init__(self, split: Split) -> None:
+        super().__init__(split)
+        dropped = column_norms(split.left_out(split.dead)).max() / np.sqrt(np.count_nonzero(split.dead))
+        self._overlap = 4 * max(dropped, DOUBLE_EPS) * self._spread / split.smallest
+        self.dead, self.exact, self.sure = split.dead, False, self._overlap <= split.scaled.matrix.eps**0.5
+
+    def prepare(self) -> NullSpace:
+        scaled = self.split.scaled
+        self._damp = self._units * (self.split.smallest * self._overlap**0.5 / self._units.max())
+        self.factors = scaled.factor(np.zeros_like(self.dead), np.hypot(scaled.damp, self._damp))
+        return self
+
+    def _keep(self, vectors: Array) -> Array:
+        damp = self._damp[:, None]
+        return np.asarray(-damp * self.factors.apply(Mode.GRAM, damp * vectors, scaled=True).x)
+
+    def project(self, vectors: Array) -> Array:
+        for _ in range(2):  # each repetition, here and within, squares an error
+            vectors = vectors - self._keep(self._keep(vectors))
+        return vectors
+
+
+def _without_noise(basis: Any, own: Array, least: Array) -> Any:
+    """Drops the entries of each vector that are within its `least`, but for its `own`."""
+    vector = np.repeat(np.arange(own.size), np.diff(basis.indptr))
+    basis.data[(abs(basis.data) <= least[vector]) & (basis.indices != own[vector])] = 0
+    basis.eliminate_zeros()
+    return basis
+
+
+def _peaks(basis: Any, sizes: Array) -> Array:
+    """For each vector, the entry with the largest size."""
+    vector = np.repeat(np.arange(basis.shape[1]), np.diff(basis.indptr))
+    entries = np.flatnonzero(sizes == np.maximum.reduceat(sizes, basis.indptr[:-1])[vector])
+    return np.asarray(entries[np.unique(vector[entries], return_index=True)[1]])
+
+
+class _Basis(NullSpace):
+    """One sparse vector for each dead column, with a QR of their own.
+
+    An entry that should be zero comes out as rounding error, which a light column's units could blow up. So
+    such entries are dropped, and the lightest columns are made the dead ones (as in Hough and Vavasis, SIMAX
+    18(2), 1997). The vectors are then far from parallel in the caller's units too.
+    """
+
+    def __init__(self, split: Split) -> None:
+        super().__init__(split)
+        self._noise = 0.0
+        self._basis, self._own = self._find()
+        self.is_long = bool(
+            abs(self._basis.data).max() > _LONG_VECTOR or split.smallest * _LONG_VECTOR**2 < 1
+        )
+
+    def _noise_in(self, vectors: Array) -> Array:
+        """What counts as zero in each. Data in single precision may still be exactly dependent."""
+        scaled, peak = self.split.scaled, abs(vectors).max(axis=0)
+        missed = np.clip(64 * abs(scaled.sparse @ vectors).max(axis=0) / peak, DOUBLE_EPS, scaled.matrix.eps)
+        noise = np.minimum(8 * missed / min(self.split.smallest, 1), scaled.matrix.eps**0.5)
+        self._noise = max(self._noise, float(noise.max()))
+        return np.asarray(noise * peak)
+
+    def _share_a_solve(self, group: Array) -> tuple[Any, Array]:
+        """The vectors of those dead columns that have an island to themselves, and the columns."""
+        scaled, size = self.split.scaled, self.split.dead.size
+        weights = np.zeros((size, 1))
+        weights[group] = 1 + abs(gaussian(group.size, 1)) % 1
+        vector = self.split.completed(weights)
+        support = np.flatnonzero((abs(vector) > self._noise_in(vector)) | (weights > 0))
+        labels = scaled.islands(support)
+        homes = labels[np.searchsorted(support, group)]
+        alone = np.bincount(homes)[homes] == 1
+        owner = np.full(labels.max() + 1, -1)
+        owner[homes[alone]] = np.arange(np.count_nonzero(alone))
+        rows, vectors, own = support[owner[labels] >= 0], owner[labels][owner[labels] >= 0], group[alone]
+        values = vector[rows, 0] / weights[own[vectors], 0]
+        return sp.csc_array((values, (rows, vectors)), shape=(size, own.size)), own
+
+    def _find(self) -> tuple[Any, Array]:
+        """Vectors that lie apart share a solve. Those that met another try again in smaller groups."""
+        order = self.split.scaled.matrix.tree.for_damping().order
+        pending, groups, found = order[self.split.dead[order]], 1, []
+        while pending.size > _FEW_DEAD * groups:
+            found += [self._share_a_solve(pending[k::groups]) for k in range(groups)]
+            pending = pending[~np.isin(pending, np.concatenate([own for _, own in found]))]
+            groups *= 4
+        done = 0
+        for vectors in self.split.null_blocks(pending):
+            own = pending[done : (done := done + vectors.shape[1])]
+            found.append((_without_noise(sp.csc_array(vectors), own, self._noise_in(vectors)), own))
+        return sp.hstack([part for part, _ in found], format="csc"), np.concatenate([own for _, own in found])
+
+    def _exchange(self) -> bool:
+        """Gives vectors a lighter dead column, at once where they do not meet. False if none needs one."""
+        basis, own = self._basis, self._own
+        sizes = abs(basis.data) * self._units[basis.indices]
+        peaks = _peaks(basis, sizes)
+        chosen = np.flatnonzero(sizes[peaks] > _LONG_VECTOR * self._units[own])
+        if not chosen.size:
+            return False
+        chosen = chosen[np.argsort(-sizes[peaks[chosen]], kind="stable")]
+        _, first = np.unique(basis.indices[peaks[chosen]], return_index=True)
+        chosen, by_rows = chosen[np.sort(first)], basis.tocsr()
+        meetings = by_rows[basis.indices[peaks[chosen]]][:, chosen].tocoo()
+        chosen = np.delete(chosen, np.maximum(meetings.row, meetings.col)[meetings.row != meetings.col])
+
+        own[chosen] = basis.indices[peaks[chosen]]
+        others = sp.diags_array(1.0 - np.isin(np.arange(own.size), chosen))
+        pivots = basis[:, chosen] @ sp.diags_array(1 / basis.data[peaks[chosen]])
+        shares = sp.eye_array(own.size, format="csr")[chosen] - by_rows[own[chosen]] @ others
+        terms = sp.csc_array(abs(basis) @ others + abs(pivots) @ abs(shares))
+        least = self._noise * np.maximum.reduceat(terms.data, terms.indptr[:-1])
+        self._basis = _without_noise(sp.csc_array(basis @ others + pivots @ shares), own, least)
+        return True
+
+    def prepare(self) -> NullSpace:
+        while self._exchange():
+            pass
+        scaled, basis = self.split.scaled, self._basis
+        allowed = scaled.matrix.eps ** (2 / 3) * (abs(scaled.sparse) @ abs(basis))
+        self.exact = not ((abs(scaled.sparse @ basis) - allowed).data > 0).any()
+        # Data that are dependent only to single precision may keep a third of their digits.
+        self.sure = self.exact or self._noise * self._spread <= max(TOLERATED_ERROR, self._noise ** (1 / 3))
+        self.dead = np.isin(np.arange(basis.shape[0]), self._own)
+        self._basis = sp.diags_array(self._units) @ basis
+        entries = Entries.of_sparse(self._basis)
+        tree = Tree(entries.cols, entries.indptr, entries.indices, "auto")
+        self.factors = QRFactors(tree, scaled.matrix.place, entries.values[None])
+        return self
+
+    def project(self, vectors: Array) -> Array:
+        return np.asarray(vectors - self._basis @ self.factors.apply(Mode.LEAST_SQUARES, vectors).x)
+
+
+def null_space_of(split: Split) -> NullSpace:
+    """For a split with both live and dead columns."""
+    if np.count_nonzero(split.dead) > _FEW_DEAD and (damping := _Filter(split)).sure:
+        return damping.prepare()
+    basis = _Basis(split)
+    if basis.is_long and (better := split.rechosen()) is not split:
+        basis = _Basis(better)
+    return basis.prepare()

@@ -1,0 +1,176 @@
+/* Two kinds of evidence clear an answer.
+ *
+ * The forward bound: a solve or a correction d errs by eps κ ‖d‖, and in least squares by eps κ² times d's
+ * residual besides (Björck, BIT 7, 1967). Residuals are exact enough to add nothing (Demmel, Hida, Riedy and
+ * Li, TOMS 35(4), 2009), so each correction replaces the bound by its own.
+ *
+ * The componentwise backward error (Oettli and Prager, Numer. Math. 6, 1964), which alone notices unknowns
+ * far below the largest. Correcting every equation stirs up new rounding errors at the size of the largest.
+ * So once the bound is met, only the unmet equations are corrected, and each round reaches 1 / (eps κ)
+ * deeper. */
+#include "sparse/judge.h"
+
+#include "device/vector_math.h"
+
+/* In units of eps. */
+#define GOOD_BACKWARD_ERROR (2 * CS_MET)
+#define GOOD_LEAST_SQUARES_ERROR 16
+/* With eps κ above this, corrections need not converge and the bound says nothing. */
+#define MOST_CONTRACTION 0.25
+/* Unknowns this many bits below the largest still get all their digits. One correction reaches about as far.
+ */
+enum { SINGLE_DEPTH = 18, DOUBLE_DEPTH = 26 };
+/* Enough to cross the range of a double at 8 digits a round. */
+enum { MOST_CORRECTIONS = 40, MOST_SETBACKS = 2 };
+
+static int spread_of(const cs_item *item, cs_half half) {
+    return item->most[half] - item->least[half];
+}
+
+static bool is_least_squares(const cs_trial *trial) {
+    return !trial->square && trial->answer == CS_BY_COLUMN;
+}
+
+/* An unknown may be neglected only if it is small in the scaled units, the caller's, and any between. The
+ * shortest solution is not scaled, but the weights of the rows are its units all the same. */
+static int units_of(const cs_trial *trial, const cs_item *item) {
+    return spread_of(item, trial->answer) + (trial->answer == CS_BY_ROW ? item->weights : 0);
+}
+
+/* A bound below this share of the answer earns no correction. For a square matrix that turns on κ alone, so
+ * all its solves are treated alike and stay linear, as shift-invert needs. */
+static double good_error(const cs_trial *trial) {
+    const double root = cbrt(cs_dtype_eps(trial->dtype));
+    return root * root;
+}
+
+void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges) {
+    *out = (cs_case){.item = item, .next = CS_CORRECT_ALL, .previous = INFINITY, .first_step = NAN};
+    const int depth = units_of(trial, &item) + spread_of(&item, !trial->answer);
+    const double floor = ldexp(1, -depth - (cs_dtype_is_single(trial->dtype) ? SINGLE_DEPTH : DOUBLE_DEPTH));
+    *gauges = (cs_gauges){.floor = {floor, trial->square ? floor : floor * fmin(item.smallest, 1)}};
+}
+
+void cs_judge_reopen(cs_case *self) {
+    self->next = CS_CORRECT_ALL;
+    self->previous = INFINITY;
+    self->setbacks = 0;
+}
+
+/* The error that a solve with relative errors of 1 would leave in the answer. */
+typedef struct {
+    double step;  /* from the last solve, which a correction removes */
+    double limit; /* what stays until the trial turns joint */
+} growth;
+
+static growth growth_of(const cs_trial *trial, const cs_gauges *gauges, double kappa) {
+    const double *step = gauges->step;
+    growth found = {kappa * step[trial->answer], 0};
+    if (is_least_squares(trial) && trial->joint)
+        found.step += kappa * (kappa * step[CS_BY_ROW]);
+    else if (is_least_squares(trial))
+        found.limit = kappa * (kappa * gauges->residual[CS_BY_ROW]);
+    else if (trial->joint)
+        found.step += step[CS_BY_COLUMN];
+    else if (!trial->square)
+        found.limit = kappa * gauges->size[CS_BY_ROW];
+    return found;
+}
+
+static void measure(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
+    const int largest = (int)gauges->answer_exponent - CS_EXPONENT_BIAS;
+    const double negligible = CS_NEGLIGIBLE_ANSWER * gauges->b;
+    self->size = cs_worse(gauges->answer, negligible);
+    self->size_unscaled = cs_worse(ldexp(1, largest - self->item.most[trial->answer]),
+                                   ldexp(negligible, -spread_of(&self->item, trial->answer)));
+    self->backward_error = gauges->backward_error;
+    const bool overflows =
+        largest + cs_centre(gauges, trial->dtype) >= (cs_dtype_is_single(trial->dtype) ? 128 : 1024);
+    self->error = overflows || !isfinite(self->size) ? NAN : 0;
+}
+
+/* Phrased so that NaN gains nothing. */
+static bool gains(cs_case *self, double now) {
+    const bool gaining = now < self->previous / 2;
+    self->previous = fmin(self->previous, now);
+    return gaining;
+}
+
+/* After a correction of every equation, or the first solve. */
+static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
+    const double eps = cs_dtype_eps(trial->dtype), good = good_error(trial);
+    const double kappa = 1 / fmax(fmin(self->item.smallest, 1), eps * eps);
+    const growth found = growth_of(trial, gauges, kappa);
+    if (isnan(self->first_step))
+        self->first_step = found.step + found.limit;
+    self->bound = eps * (found.step + found.limit);
+
+    const bool plain_fit = is_least_squares(trial) && !trial->joint;
+    const double good_bound = good * self->size_unscaled;
+    const double good_everywhere =
+        good * ldexp(self->size, -units_of(trial, &self->item) - cs_depth_of_b(gauges));
+    const bool met = self->backward_error <= GOOD_BACKWARD_ERROR * eps;
+    const bool gaining = gains(self, found.step);
+    /* A fit that meets its equations is exact for nearby data. A solution that does need not be the shortest.
+     */
+    self->wants_joint = eps * found.limit > (plain_fit && met ? good_bound : good_everywhere / 2);
+    if (self->wants_joint)
+        return CS_CORRECT_ALL;
+    const bool rough = plain_fit && found.step > fmax(GOOD_LEAST_SQUARES_ERROR * self->size, found.limit);
+    if (gaining && (rough || eps * found.step > good_bound))
+        return CS_CORRECT_ALL;
+    if (is_least_squares(trial) && self->bound <= good_everywhere && eps * kappa <= MOST_CONTRACTION) {
+        self->backward_error = met ? self->backward_error : 0;
+        return CS_CORRECT_NONE;
+    }
+    if (met)
+        return CS_CORRECT_NONE;
+    if (self->corrections == 0)
+        return CS_CORRECT_ALL;
+    self->wants_joint = plain_fit;
+    self->previous = INFINITY;
+    return CS_CORRECT_UNMET;
+}
+
+static cs_correcting after_unmet(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
+    self->bound += gauges->step[trial->answer];
+    if (self->backward_error <= GOOD_BACKWARD_ERROR * cs_dtype_eps(trial->dtype))
+        return CS_CORRECT_NONE;
+    self->setbacks += !gains(self, gauges->residual[CS_BY_ROW] + gauges->residual[CS_BY_COLUMN]);
+    return self->setbacks > MOST_SETBACKS ? CS_CORRECT_NONE : CS_CORRECT_UNMET;
+}
+
+static double relative_bound(const cs_trial *trial, const cs_case *self) {
+    const double eps = cs_dtype_eps(trial->dtype);
+    const double bound = trial->rounded ? cs_worse(self->bound, eps * self->first_step) : self->bound;
+    if (bound == 0)
+        return 0;
+    return eps <= MOST_CONTRACTION * self->item.smallest && bound == bound ? bound / self->size_unscaled
+                                                                           : INFINITY;
+}
+
+void cs_judge_weigh(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
+    measure(trial, gauges, self);
+    self->next = (self->next == CS_CORRECT_ALL ? after_all : after_unmet)(trial, gauges, self);
+    if (!isfinite(self->size) || ++self->corrections > MOST_CORRECTIONS) {
+        self->next = CS_CORRECT_NONE;
+        self->wants_joint = false;
+    }
+    self->error += relative_bound(trial, self);
+}
+
+static bool is_backward_stable(const cs_trial *trial, const cs_case *self) {
+    return self->backward_error <= CS_TOLERATED_BACKWARD_ERROR * cs_dtype_eps(trial->dtype);
+}
+
+bool cs_judge_wants_probe(const cs_trial *trial, const cs_case *self) {
+    return self->error > CS_TOLERATED_ERROR && is_backward_stable(trial, self);
+}
+
+void cs_judge_hear_probe(const cs_trial *trial, const cs_case *probe, cs_case *self) {
+    if (!cs_judge_wants_probe(trial, self) || !is_backward_stable(trial, probe))
+        return;
+    const double rounding = fmax(self->backward_error, GOOD_BACKWARD_ERROR * cs_dtype_eps(trial->dtype));
+    const double effect = cs_worse(probe->size / self->size, probe->size_unscaled / self->size_unscaled);
+    self->error = fmin(self->error, rounding * effect);
+}
