@@ -73,7 +73,9 @@ class Build(build_ext):
                 ",".join([*HOST_FLAGS, "-fno-exceptions", "-fno-threadsafe-statics"]),
             ]
             nvcc_command += [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in archs]
-            nvcc_command += [f"-gencode=arch=compute_{archs[-1]},code=compute_{archs[-1]}"]
+            nvcc_command += [
+                f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in sorted({archs[0], archs[-1]})
+            ]
             nvcc_command += ["-Xfatbin=-compress-all", *(["-Werror=all-warnings"] if WERROR else [])]
             nvcc_command += setting("NVCCFLAGS")
             # No run path: cusolvepy._libraries loads one consistent set before this module.

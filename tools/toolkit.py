@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-# The nvcc wheel does not pin its own parts, so the meta-package must. Cubins from 13.0 run on every driver
-# that serves CUDA 13.
-BUILD_WHEELS = ["cuda-toolkit[nvcc,cudart,crt,nvvm,cccl,cublas,cusolver,cusparse,nvjitlink]==13.0.*"]
+# The nvcc wheel does not pin its own parts, so the meta-package must. The headers of 13.2 are the first that
+# agree with glibc 2.42's about rsqrt. Its cubins run on every driver that serves CUDA 13.
+BUILD_WHEELS = ["cuda-toolkit[nvcc,cudart,crt,nvvm,cccl,cublas,cusolver,cusparse,nvjitlink]==13.2.*"]
 SUPPORTED_MAJORS = (12, 13)
-# A cubin also runs on later GPUs of its own major version. Newer ones compile the PTX of the last.
+# A cubin also runs on later GPUs of its own major version. Any other compiles the first or last PTX.
 ARCHITECTURES = (80, 90, 100, 120)
 LIBRARIES = ("cusolver", "cublas", "cusparse")
 
@@ -25,6 +27,20 @@ class Toolkit:
     includes: list[Path]
     libraries: list[Path]  # to link, the static runtime last
     version: int  # as CUDART_VERSION gives it
+
+    def complaint(self) -> str:
+        """Why it cannot compile with this machine's C library and compiler, or nothing if it can."""
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "trial.cu")
+            source.write_text("#include <cmath>\n__global__ void root(double *x) { *x = sqrt(*x); }\n")
+            flags = [
+                word for name in ("CPPFLAGS", "NVCCFLAGS") for word in shlex.split(os.environ.get(name, ""))
+            ]
+            flags += [word for include in self.includes for word in ("-isystem", str(include))]
+            flags += ["-std=c++17", "-arch=sm_80", "-o", f"{source}.o"]
+            trial = subprocess.run([self.nvcc, *flags, "-c", source], capture_output=True, text=True)
+        lines = trial.stderr.splitlines() or ["nvcc failed"]
+        return next((line for line in lines if "error" in line), lines[0]) if trial.returncode else ""
 
     def architectures(self) -> list[int]:
         known = [int(number) for number in re.findall(r"sm_(\d+)", _output(self.nvcc, "--list-gpu-code"))]
@@ -79,7 +95,11 @@ def installed() -> Toolkit | None:
     if nvcc := shutil.which("nvcc"):
         roots += [Path(nvcc).resolve().parents[1], Path(nvcc).parents[1]]
     roots += [Path("/usr/local/cuda"), Path("/opt/cuda")]
-    return next(filter(None, map(_inspect, roots)), None)
+    for toolkit in filter(None, map(_inspect, dict.fromkeys(root.resolve() for root in roots))):
+        if not (complaint := toolkit.complaint()):
+            return toolkit
+        print(f"Passing over {toolkit.nvcc}, which cannot compile here: {complaint}", file=sys.stderr)
+    return None
 
 
 def from_wheels() -> Toolkit:
@@ -87,6 +107,7 @@ def from_wheels() -> Toolkit:
     if toolkit := next(filter(None, map(_inspect, roots)), None):
         return toolkit
     raise SystemExit(
-        "No CUDA 12 or 13 toolkit was found, and NVIDIA's wheels are not in the build environment. Set "
-        f"CUDA_HOME, or run `pip install '{BUILD_WHEELS[0]}'`, or set CUSOLVEPY_CUDA=0 to build for the CPU."
+        "No working CUDA 12 or 13 toolkit was found, and NVIDIA's wheels are not in the build environment. "
+        f"Set CUDA_HOME, or run `pip install '{BUILD_WHEELS[0]}'`, or set CUSOLVEPY_CUDA=0 to build for the "
+        "CPU."
     )
