@@ -94,6 +94,7 @@ def strict(strict_backend, request):
     yield strict_backend
     vars(_devices._known).update(known)
     strict_backend.countdown = strict_backend.vendor_status = 0
+    strict_backend.current = strict_backend.old = strict_backend.busy = 0
     strict_backend.singularity = -1
     strict_backend.capacity = CAPACITY
     strict_backend.check()

@@ -197,6 +197,37 @@ def test_dense_mistake_is_named_and_the_next_call_works(gpu, name, argument, mak
     call(**good)
 
 
+def test_scikit_cudas_spellings(strict):
+    class Allocation:
+        def __init__(self, buffer):
+            self.buffer = buffer
+
+        def __int__(self):
+            return self.buffer.ptr
+
+    class Pooled(Allocation):
+        __index__ = Allocation.__int__
+
+        def __len__(self):
+            return self.buffer.nbytes
+
+    given = getrs_arguments(getrf_arguments(np.eye(3)), np.ones((3, 2)))
+    given.update(a=Allocation(given["a"]), B=Pooled(given.pop("b")))
+    cusolver.cusolverDnDgetrs(**given)
+    assert strict.calls()[-1] == "getrs float64 trans=0 n=3 nrhs=2 lda=3 ldb=3"
+    with pytest.raises(TypeError, match="either b or B"):
+        cusolver.cusolverDnDgetrs(**given, b=given["B"])
+
+
+def test_check_status_raises_the_class_of_each_number():
+    assert cusolver.cusolverCheckStatus(0) is None
+    assert cusolver.CUSOLVER_EXCEPTIONS[3] is cusolver.CUSOLVER_STATUS_INVALID_VALUE
+    assert cusolver.CUSOLVER_EXCEPTIONS[11] is cusolver.CUSOLVER_STATUS_INVALID_LICENSE
+    for status, kind in [*cusolver.CUSOLVER_EXCEPTIONS.items(), (99, cusolver.CUSOLVER_ERROR)]:
+        with pytest.raises(kind, match=f"status {status}"):
+            cusolver.cusolverCheckStatus(status)
+
+
 def test_bare_address_is_checked_against_its_allocation(gpu):
     good = getrf_arguments(np.eye(4))
     with pytest.raises(ValueError, match="a is too small"):

@@ -77,6 +77,16 @@ def test_auto_chooses_by_the_problem(strict, monkeypatch):
         cs.det(np.eye(2))
 
 
+@pytest.mark.parametrize(("fault", "cause"), [("old", "compute capability 7.5"), ("busy", "is busy")])
+def test_auto_tries_the_gpu_that_it_would_use(strict, fault, cause):
+    setattr(strict, fault, 0b01)
+    with pytest.warns(cs.CPUFallbackWarning, match=cause):
+        assert cs.lu_factor(np.eye(600)).device == "cpu"
+    assert cs.lu_factor(np.eye(600)).device == "cpu"
+    strict.current = 1
+    assert cs.lu_factor(np.eye(600)).device == "cuda:1"
+
+
 def test_device_that_does_not_exist(gpu):
     with pytest.raises(cs.CUDAUnavailableError, match="no cuda:99"):
         cs.det(np.eye(2), device="cuda:99")

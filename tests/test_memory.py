@@ -41,6 +41,17 @@ def test_nearly_full_device(strict, rng):
     assert_solves(a, cs.solve(a, b, device="cuda"), b)
 
 
+@pytest.mark.parametrize("spare", [MIB // 4, 3 * MIB, 20 * MIB])
+def test_transfer_buffers_shrink_to_what_is_left_and_grow_again(strict, rng, spare):
+    a, b = random(rng, (700, 700)), random(rng, 700)
+    with only_free(strict, a.nbytes * 9 // 8 + spare):
+        x = cs.solve(a, b, device="cuda")
+        assert_solves(a, x, b)
+        cramped = strict.bytes
+    assert np.array_equal(cs.solve(a, b, device="cuda"), x)
+    assert strict.bytes > cramped
+
+
 def test_cache_gives_way_before_a_failure(strict, monkeypatch):
     monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "1")
     with only_free(strict, 30 * MIB):

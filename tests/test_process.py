@@ -11,9 +11,9 @@ from backends import ROOT, build_strict
 pytestmark = pytest.mark.process
 
 
-def run_scenario(script, backend, name):
+def run_scenario(script, backend, name, **settings):
     command = [sys.executable, ROOT / "tests/scenarios" / script, backend, name]
-    environment = {**os.environ, "STRICT_FOLDER": build_strict()}
+    environment = {**os.environ, "STRICT_FOLDER": build_strict(), **settings}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     print(done.stdout)
     assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["finished"]), done.stderr
@@ -41,6 +41,10 @@ def test_forks_and_resets(gpu, backend, name):
     assert run_scenario("guest.py", backend, name) == ""
 
 
+def test_a_fork_while_another_thread_holds_a_lock():
+    assert run_scenario("guest.py", "cpu", "fork_while_locked") == ""
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="isolated subinterpreters came with Python 3.12")
 def test_subinterpreters(gpu, backend):
     run_scenario("interpreters.py", backend, "two_interpreters")
@@ -55,6 +59,8 @@ def test_subinterpreters(gpu, backend):
         ("fatal_error", ["cupy"]),
         ("waiting_is_idle", ["cupy"]),
         ("private_context", []),
+        ("arrays_that_name_no_stream", ["cupy"]),
+        ("another_threads_graph_capture", ["torch"]),
         ("metis_leaves_the_process_alone", []),
     ],
 )
@@ -63,6 +69,22 @@ def test_beside_other_users_of_cuda(cuda, need_gpu_machine, name, needs):
         if not importlib.util.find_spec(package):
             need_gpu_machine(f"{package} is not installed")
     run_scenario("real_gpu.py", cuda, name)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"NVIDIA_TF32_OVERRIDE": "1"},
+        {
+            "CUBLAS_EMULATE_SINGLE_PRECISION": "1",
+            "CUBLAS_EMULATE_DOUBLE_PRECISION": "1",
+            "CUBLAS_EMULATION_STRATEGY": "eager",
+        },
+    ],
+    ids=["tf32", "emulation"],
+)
+def test_variables_that_trade_digits_for_speed_are_not_heeded(cuda, settings):
+    run_scenario("real_gpu.py", cuda, "every_route_keeps_its_digits", **settings)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from cusolvepy import _core
+from cusolvepy.sparse import spsolve
 from cusolvepy.sparse._input import canonical
 
 FORMATS = ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]
@@ -193,6 +194,7 @@ def list_of_lists(rows, data):
         (lambda: list_of_lists([0, 1], [1.0]), "matching lengths"),
         (lambda: list_of_lists([2], [1.0]), "column index 2 .* out of range"),
         (lambda: sp.coo_array((1, 2**31)), "too large"),
+        (lambda: sp.coo_array((2**30, 2**30)), "too large"),
         (lambda: sp.coo_array(np.ones(3)), "two-dimensional"),
         (lambda: np.ones((2, 2, 2)), "two-dimensional"),
     ],
@@ -290,3 +292,12 @@ def test_the_extension_rechecks_the_arrays_it_is_given():
     indptr, indices, spare = np.array([0, 2]), np.array([0, 1], np.int32), np.empty(2, np.int64)
     with pytest.raises(ValueError, match="indices must have room for 2"):
         _core.canonical_pattern(0, (1, 2), indptr, indices, spare, indices[:1].copy(), spare, spare)
+
+
+def test_arrays_of_the_sparse_package_are_taken(device):
+    class Lender:
+        def to_scipy_sparse(self):
+            return sp.coo_array([[2.0, 0], [2, 4]])
+
+    assert spsolve(Lender(), [2, 10], device=device).tolist() == [1, 2]
+    assert spsolve(Lender(), Lender(), device=device).toarray() == pytest.approx(np.eye(2))

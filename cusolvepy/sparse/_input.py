@@ -21,7 +21,7 @@ from cusolvepy._arguments import as_array
 from cusolvepy._arrays import working_dtype
 from cusolvepy._device_array import DeviceArray
 
-_MAX_SIDE = 2**31 - 2
+_MOST_LINES = 2**31 - 2  # rows and columns together, since damping and ordering number them as one
 _CSR, _CSC, _COO = range(3)
 
 
@@ -265,8 +265,8 @@ def canonical(A: Any, dtype: DTypeLike | None = None, *, most_entries: float = m
     if len(matrix.shape) != 2:
         raise ValueError(f"expected a two-dimensional matrix, not one of shape {matrix.shape}")
     shape = int(matrix.shape[0]), int(matrix.shape[1])
-    if max(shape) > _MAX_SIDE:
-        raise ValueError(f"the shape {shape} is too large: neither side may exceed {_MAX_SIDE}")
+    if sum(shape) > _MOST_LINES:
+        raise ValueError(f"the shape {shape} is too large: its sides may sum to at most {_MOST_LINES}")
     entries = _READERS[kind](matrix)
     if entries.data.size > most_entries:
         raise ValueError(

@@ -120,6 +120,27 @@ def fork_after_use():
     check_solve(solver=on_gpu.solve)
 
 
+def fork_while_locked():
+    a = system(50)[0]
+    dense, qr = cs.lu_factor(a, device="cpu"), cs.sparse.qr_factor(a, device="cpu")
+    held, forked = threading.Event(), threading.Event()
+
+    def hold():
+        with dense._lock, qr._lock:
+            held.set()
+            forked.wait()
+
+    def child():
+        check_solve(solver=lambda b: cs.lu_solve(tuple(dense), b, device="cpu"))
+        qr.refactor(a)
+        check_solve(solver=qr.solve)
+
+    threading.Thread(target=hold, daemon=True).start()
+    held.wait()
+    in_child(child)
+    forked.set()
+
+
 def exit_with_live_objects():
     KEPT.extend([cs.lu_factor(system(50)[0], device=DEVICE), KEPT])
     if DEVICE == "cuda":

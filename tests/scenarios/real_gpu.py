@@ -5,6 +5,8 @@ import os
 import resource
 import signal
 import time
+import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,19 +77,74 @@ def reset_by_another_runtime():
 
 
 def private_context():
-    """PyCUDA's autoinit makes a context of its own, and hands out bare addresses in it."""
+    """PyCUDA's autoinit makes a context of its own, and hands out bare addresses that it is still writing."""
     from test_cusolver import getrf_arguments
 
-    cuda, context, address = driver(), ctypes.c_void_p(), ctypes.c_uint64()
+    cuda, context, size = driver(), ctypes.c_void_p(), ctypes.c_size_t
     a = np.array([[4.0, 2], [1, 3]], order="F")
+    host, staged, matrix, slow = ctypes.c_void_p(a.ctypes.data), *(ctypes.c_uint64() for _ in range(3))
     assert cuda.cuInit(0) == cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
-    assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(32)) == 0
-    assert cuda.cuMemcpyHtoD_v2(address, ctypes.c_void_p(a.ctypes.data), ctypes.c_size_t(32)) == 0
-    assert cuda.cuCtxSynchronize() == 0
-    cs.cusolver.cusolverDnDgetrf(**{**getrf_arguments(a), "a": address.value})
-    assert current_context() == context.value
-    assert cuda.cuMemcpyDtoH_v2(ctypes.c_void_p(a.ctypes.data), address, ctypes.c_size_t(32)) == 0
-    assert a.tolist() == [[4, 2], [0.25, 2.5]]
+    for address, length in ((staged, 32), (matrix, 32), (slow, 1024 * MIB)):
+        assert cuda.cuMemAlloc_v2(ctypes.byref(address), size(length)) == 0
+    assert cuda.cuMemcpyHtoD_v2(staged, host, size(32)) == 0
+    arguments = {**getrf_arguments(a), "a": matrix.value}
+    for delay in (0, 400):
+        for _ in range(delay):
+            assert cuda.cuMemsetD8Async(slow, 0, size(1024 * MIB), None) == 0
+        assert cuda.cuMemcpyDtoDAsync_v2(matrix, staged, size(32), None) == 0
+        cs.cusolver.cusolverDnDgetrf(**arguments)
+        assert current_context() == context.value
+        assert cuda.cuMemcpyDtoH_v2(host, matrix, size(32)) == 0
+        assert a.tolist() == [[4, 2], [0.25, 2.5]]
+
+
+def keep_busy(milliseconds):
+    """In CuPy's current stream."""
+    import cupy
+
+    code = 'extern "C" __global__ void f(int n) { while (n--) __nanosleep(1000000); }'
+    cupy.RawKernel(code, "f")((1,), (1,), (np.int32(milliseconds),))
+
+
+def arrays_that_name_no_stream():
+    """PyCUDA's and Numba's streams are blocking ones."""
+    import cupy
+
+    a = cupy.eye(3)
+    silent = types.SimpleNamespace(__cuda_array_interface__={**a.__cuda_array_interface__, "stream": None})
+    streams = (cupy.cuda.Stream.null, cupy.cuda.Stream.null, cupy.cuda.Stream(), cupy.cuda.Stream.ptds)
+    for turn, stream in enumerate(streams, 1):
+        with stream:
+            keep_busy(200)
+            a *= 2
+        assert cs.lu_factor(silent).solve(np.ones(3)).tolist() == [2.0**-turn] * 3, stream
+
+
+def another_threads_graph_capture():
+    import torch
+
+    graph, total = torch.cuda.CUDAGraph(), torch.ones(1, device="cuda")
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        total *= 3
+        pool.submit(use_us).result()  # which starts our side of CUDA too
+        pool.submit(
+            check_solve, 40, solver=lambda b: cs.sparse.spsolve(system(40)[0], b, device="cuda")
+        ).result()
+    graph.replay()
+    assert total.item() == 3
+
+
+def every_route_keeps_its_digits():
+    from checks import assert_solves, random
+
+    rng = np.random.default_rng(0)
+    for kind in "fFd":
+        for shape in ((1500, 1500), (90, 90), (40, 300, 300), (500, 20, 20)):
+            a, b = random(rng, shape, kind), random(rng, (shape[-1], 300), kind)
+            for algorithm in ("auto", "cusolver"):
+                print(kind, shape, algorithm)
+                with warnings.catch_warnings(action="ignore"):  # some of a random stack are ill-conditioned
+                    assert_solves(a, cs.solve(a, b, algorithm=algorithm, device="cuda"), b)
 
 
 def fatal_error():
@@ -125,13 +182,8 @@ def metis_leaves_the_process_alone():
 
 
 def waiting_is_idle():
-    import cupy
-
-    delay = cupy.RawKernel(
-        'extern "C" __global__ void f() { for (int i = 0; i < 1000; i++) __nanosleep(1000000); }', "f"
-    )
     buffer = DeviceBuffer.from_host(np.ones(1))
-    delay((1,), (1,), ())
+    keep_busy(1000)
     wall, busy = time.monotonic(), time.process_time()
     buffer.copy_to(np.ones(1))
     wall, busy = time.monotonic() - wall, time.process_time() - busy

@@ -74,7 +74,7 @@ cs_status strict_device_count(int *count, cs_error *err) {
 }
 
 cs_status strict_current_device(int *ordinal, cs_error *err) {
-    *ordinal = 0;
+    *ordinal = (int)strict.current;
     CS_CHECK(start(err));
     return count_down("current_device", err);
 }
@@ -83,13 +83,16 @@ cs_status strict_describe(int ordinal, cs_device_info *info, cs_error *err) {
     CS_CHECK(start(err));
     if (ordinal >= STRICT_DEVICES)
         return CS_FAIL(err, CS_UNAVAILABLE, "there is no cuda:%d", ordinal);
-    *info = (cs_device_info){"strict", 9, 0, 132, strict.capacity};
+    const bool old = strict.old >> ordinal & 1;
+    *info = (cs_device_info){"strict", old ? 7 : 9, old ? 5 : 0, 132, strict.capacity};
     return count_down("describe", err);
 }
 
 /* Entering is not made to fail: that would rightly abandon whatever was about to be freed. */
 cs_status strict_enter(int ordinal, cs_visit *visit, cs_error *err) {
     CS_CHECK(start(err));
+    if (strict.busy >> ordinal & 1)
+        return CS_FAIL(err, CS_UNAVAILABLE, "cuda:%d is busy", ordinal);
     strict_lock();
     *visit = (cs_visit){(void *)entered, .generation = (uint64_t)strict.generation};
     strict_unlock();

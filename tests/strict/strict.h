@@ -20,6 +20,8 @@ typedef struct {
     int64_t generation; /* a reset raises it */
     int64_t blocks, queues, events, handles;
     int64_t bytes, peak_bytes, uploaded, downloaded, factored;
+    int64_t current;       /* the device that threads start on */
+    int64_t old, busy;     /* bits for the devices of capability 7.5, and those that refuse to be entered */
     int64_t singularity;   /* what csrlsvqr reports */
     int64_t vendor_status; /* if not 0, the next vendor routine fails with it */
     /* Another library's copy between host addresses, which is made when its stream is waited for. */
