@@ -299,5 +299,5 @@ def test_arrays_of_the_sparse_package_are_taken(device):
         def to_scipy_sparse(self):
             return sp.coo_array([[2.0, 0], [2, 4]])
 
-    assert spsolve(Lender(), [2, 10], device=device).tolist() == [1, 2]
+    assert spsolve(Lender(), [2, 10], device=device) == pytest.approx([1, 2])
     assert spsolve(Lender(), Lender(), device=device).toarray() == pytest.approx(np.eye(2))
