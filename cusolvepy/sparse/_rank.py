@@ -80,7 +80,9 @@ class _Shortest:
             x, verdicts = self.live.solve(mode, basic, rounded=True)
             fits = self._fits(mode, b, x, basic) | (matrix.damp is not None)
             if corrects and np.isfinite(x).all():
-                x += self.live.solve(mode, project(b - matrix.product(mode, x))).x
+                # The residual lies mostly in the null space, which M removes more cleanly than a projection.
+                image = matrix.product(Mode.LEAST_SQUARES, b - matrix.product(mode, x))
+                x += self.live.solve(mode, project(self.live.solve(Mode.LEAST_SQUARES, image).x)).x
         else:
             basic, verdicts = self.live.solve(mode, b, rounded=rounded)
             x = project(basic)
@@ -98,16 +100,14 @@ class Revealed:
     def __init__(self, matrix: Matrix, tol: Tolerance) -> None:
         self.matrix, self._tol = matrix, tol
         self._plain = best = split_columns(
-            Scaled(matrix, matrix.stacked().exponents(Scaling.COLUMNS)), tol.value
+            Scaled(matrix, matrix.stacked.exponents(Scaling.COLUMNS)), tol.value
         )
         for exponents in self._other_scales() if self._is_short_of(best, matrix.entries.cols) else ():
             if self._could_gain(exponents):
                 other = split_columns(Scaled(matrix, exponents), tol.value)
                 if (other.rank, not self._in_doubt(other)) > (best.rank, not self._in_doubt(best)):
                     best = other
-                    if not self._is_short_of(
-                        best, best.dead.size - matrix.stacked().unmatched_columns().size
-                    ):
+                    if not self._is_short_of(best, best.dead.size - matrix.stacked.unmatched_columns().size):
                         break
         self._split, self._live = best, _live_columns(best, best.dead)
         self._shortest: dict[Split, _Shortest] = {}
@@ -121,10 +121,10 @@ class Revealed:
         return split.rank < rank or self._in_doubt(split)
 
     def _other_scales(self) -> Iterator[Exponents]:
-        sizes = abs(self._plain.scaled.sparse.data[self.matrix.stacked().values != 0])
+        sizes = abs(self._plain.scaled.sparse.data[self.matrix.stacked.values != 0])
         if not self._tol.sees_weights and sizes.size and sizes.max() > _EVEN_RANGE * sizes.min():
             for scaling in (Scaling.UNITS, Scaling.ROWS):
-                yield self.matrix.stacked().exponents(scaling)
+                yield self.matrix.stacked.exponents(scaling)
 
     def _could_gain(self, other: Exponents) -> bool:
         """Dependencies that hold as well under other scales make it needless to factor under those."""

@@ -41,7 +41,7 @@ class Scaled:
 
     def __init__(self, matrix: Matrix, exponents: Exponents) -> None:
         self.matrix, self.exponents = matrix, exponents
-        stacked = matrix.stacked().scaled(exponents)
+        stacked = matrix.stacked.scaled(exponents)
         self.sparse = stacked.sparse()
         self.values, damp = np.split(stacked.values, [matrix.entries.values.size])
         self.damp = damp.real

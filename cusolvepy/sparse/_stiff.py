@@ -7,8 +7,9 @@ square, so its rows may be scaled too, which takes the weights out (Arioli, Duff
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +25,8 @@ from cusolvepy.sparse._ladder import Ladder
 _LONG, _PIECE = 32, 16
 
 
-class Matrix(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Matrix:
     """M, with diag(`damp`) beneath it if that is given. `eps` is that of the caller's data."""
 
     tree: Tree
@@ -33,6 +35,7 @@ class Matrix(NamedTuple):
     damp: Array | None
     eps: float
 
+    @cached_property
     def stacked(self) -> Entries:
         return self.entries.over(np.zeros(self.entries.cols) if self.damp is None else self.damp)
 
@@ -47,7 +50,7 @@ class Matrix(NamedTuple):
             return self
         part = Entries.of_sparse(self.entries.sparse()[:, np.flatnonzero(live)])
         tree = Tree(part.cols, part.indptr, part.indices, "auto", line=self.tree.line, long_row=0)
-        return self._replace(tree=tree, entries=part, damp=None if self.damp is None else self.damp[live])
+        return replace(self, tree=tree, entries=part, damp=None if self.damp is None else self.damp[live])
 
 
 def _stretched(line: Array, index: Array, value: Array, size: int) -> tuple[Any, ...]:
@@ -69,7 +72,7 @@ def _stretched(line: Array, index: Array, value: Array, size: int) -> tuple[Any,
 
 def _augmented(matrix: Matrix) -> Entries:
     """Its equations start with the rows of M, and its unknowns with x. So it serves either mode as M does."""
-    whole = (matrix.entries if matrix.damp is None else matrix.stacked()).sparse().tocoo()
+    whole = (matrix.entries if matrix.damp is None else matrix.stacked).sparse().tocoo()
     (m, n), nonzero = whole.shape, whole.data != 0
     row, col, value = (
         whole.row[nonzero].astype(np.int64),

@@ -89,5 +89,5 @@ PyObject *cs_py_wrap_factors(cs_factors *factors, int64_t shared_bytes, PyObject
     for (int64_t item = 0; smallest && item < factors->items; item++)
         memcpy(PyByteArray_AS_STRING(smallest) + item * sizeof(double), &factors->known[item].smallest,
                sizeof(double));
-    return Py_BuildValue("NLN", capsule, (long long)(factors->buffer->bytes + shared_bytes), smallest);
+    return Py_BuildValue("NLN", capsule, (long long)factors->buffer->bytes + shared_bytes, smallest);
 }

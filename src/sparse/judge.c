@@ -44,6 +44,12 @@ static double good_error(const cs_trial *trial) {
     return root * root;
 }
 
+/* In the caller's units, the bound lays the whole error on the unknown with the largest scale. That is seldom
+ * so, and is not worth a second correction while it stays within this factor of a good error. */
+static double slack_of(const cs_trial *trial, const cs_case *self) {
+    return self->corrections == 0 ? 1 : cs_dtype_is_single(trial->dtype) ? 2 : 16;
+}
+
 void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges) {
     *out = (cs_case){.item = item, .next = CS_CORRECT_ALL, .previous = INFINITY, .first_step = NAN};
     const int depth = units_of(trial, &item) + spread_of(&item, !trial->answer);
@@ -106,7 +112,7 @@ static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, c
     self->bound = eps * (found.step + found.limit);
 
     const bool plain_fit = is_least_squares(trial) && !trial->joint;
-    const double good_bound = good * self->size_unscaled;
+    const double good_bound = good * fmin(self->size, slack_of(trial, self) * self->size_unscaled);
     const double good_everywhere =
         good * ldexp(self->size, -units_of(trial, &self->item) - cs_depth_of_b(gauges));
     const bool met = self->backward_error <= GOOD_BACKWARD_ERROR * eps;

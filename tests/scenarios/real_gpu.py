@@ -126,7 +126,7 @@ def another_threads_graph_capture():
     graph, total = torch.cuda.CUDAGraph(), torch.ones(1, device="cuda")
     with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
         total *= 3
-        pool.submit(use_us).result()  # which starts our side of CUDA too
+        pool.submit(check_solve, 700).result()  # which starts our side of CUDA too
         pool.submit(
             check_solve, 40, solver=lambda b: cs.sparse.spsolve(system(40)[0], b, device="cuda")
         ).result()

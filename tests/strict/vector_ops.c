@@ -20,13 +20,15 @@ static void reach_scale(cs_scale_args *args) {
 
 static void reach_residual(cs_residual_args *args) {
     const cs_dtype wide = cs_dtype_widened(args->dtype);
-    cs_stack *const vectors[] = {&args->b, &args->own, &args->across, &args->out};
-    for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
-        reach_stack(vectors[i], wide, args->items * args->each);
+    const int64_t vectors = args->items * args->each;
+    reach_stack(&args->b, wide, vectors);
+    reach_stack(&args->own, wide, vectors);
+    reach_stack(&args->across, wide, vectors);
+    reach_stack(&args->out, wide, vectors);
     reach_lines(&args->lines);
     reach_stack(&args->values, wide, args->items);
     reach_stack(&args->live, CS_FLOAT64, args->items);
-    REACH_ARRAY(args->gauges, args->items * args->each);
+    REACH_ARRAY(args->gauges, vectors);
 }
 
 static void reach_stage(cs_stage_args *args) {
