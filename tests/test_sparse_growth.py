@@ -24,6 +24,11 @@ def copies_in_other_units(n):
     return sp.hstack([band(n), 2.0**40 * band(n)]), n
 
 
+def sums_of_neighbours_in_other_units(n):
+    units = sp.diags_array(2.0 ** (np.arange(n - 1) * 7 % 21 - 10))
+    return sp.hstack([band(n), (band(n)[:, 1:] + band(n)[:, :-1]) @ units]), n
+
+
 def blocks_that_hide_a_null_vector(n):
     block = sp.diags_array([1.0, -8], offsets=[0, 1], shape=(26, 25)) @ sp.eye_array(25)
     return sp.kron(sp.eye_array(n // 25), block), n // 25 * 24
@@ -40,6 +45,7 @@ def grid_with_repeated_columns(n):
         each_column_twice,
         one_column_many_times,
         copies_in_other_units,
+        sums_of_neighbours_in_other_units,
         blocks_that_hide_a_null_vector,
         grid_with_repeated_columns,
     ],

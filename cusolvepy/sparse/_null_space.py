@@ -18,6 +18,7 @@ from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Factors, Mode
 from cusolvepy.sparse._split import Split, gaussian
 
 _FEW_DEAD = 8  # their basis costs less than a factorization
+_LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time
 _LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
 
 
@@ -51,7 +52,9 @@ class _Filter(NullSpace):
         super().__init__(split)
         dropped = column_norms(split.left_out(split.dead)).max() / np.sqrt(np.count_nonzero(split.dead))
         self._overlap = 4 * max(dropped, DOUBLE_EPS) * self._spread / split.smallest
-        self.dead, self.exact, self.sure = split.dead, False, self._overlap <= split.scaled.matrix.eps**0.5
+        self.is_sharp = self._overlap <= split.scaled.matrix.eps**0.5
+        self.dead, self.exact = split.dead, False
+        self.sure = self.is_sharp or self._overlap <= TOLERATED_ERROR
 
     def prepare(self) -> NullSpace:
         scaled = self.split.scaled
@@ -180,10 +183,19 @@ class _Basis(NullSpace):
         return np.asarray(vectors - self._basis @ self.factors.apply(Mode.LEAST_SQUARES, vectors).x)
 
 
+def _basis_is_large(split: Split) -> bool:
+    """Going by a sample of its vectors."""
+    dead = np.flatnonzero(split.dead)
+    sizes = abs(next(split.null_blocks(dead[:: dead.size // _FEW_DEAD])))
+    return bool((sizes > DOUBLE_EPS**0.5).sum(axis=0).mean() * dead.size > _LARGE_BASIS * sizes.shape[0])
+
+
 def null_space_of(split: Split) -> NullSpace:
     """For a split with both live and dead columns."""
-    if np.count_nonzero(split.dead) > _FEW_DEAD and (damping := _Filter(split)).sure:
-        return damping.prepare()
+    if np.count_nonzero(split.dead) > _FEW_DEAD:
+        damping = _Filter(split)
+        if damping.is_sharp or (damping.sure and _basis_is_large(split)):
+            return damping.prepare()
     basis = _Basis(split)
     if basis.is_long and (better := split.rechosen()) is not split:
         basis = _Basis(better)

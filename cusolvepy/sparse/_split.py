@@ -154,12 +154,16 @@ class Split:
         """
         limit = self._tol / DOUBT
         suspects = self._removed | (self.dead & (self._left > limit))
-        self.clear = (
-            np.count_nonzero(suspects) > _FEW and bool((column_norms(self.left_out(suspects)) <= limit).all())
-        ) or all(
-            (column_norms(self.scaled.sparse @ self.completed(np.linalg.qr(vectors)[0])) <= limit).all()
-            for vectors in self.null_blocks(np.flatnonzero(suspects))
-        )
+
+        def missed(vectors: Array) -> float:
+            return float(column_norms(self.scaled.sparse @ self.completed(np.linalg.qr(vectors)[0])).max())
+
+        if np.count_nonzero(suspects) > _FEW:  # two random combinations settle most cases, either way
+            mixed = self.completed(suspects[:, None] * gaussian(suspects.size, 2))
+            self.clear = bool(column_norms(self.scaled.sparse @ mixed).max() <= limit)
+            if self.clear or missed(mixed) > self._tol:
+                return self
+        self.clear = all(missed(vectors) <= limit for vectors in self.null_blocks(np.flatnonzero(suspects)))
         return self
 
     def rechosen(self) -> Split:
