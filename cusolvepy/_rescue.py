@@ -50,12 +50,11 @@ def uneven(a: Array, records: Array, band: Band | None) -> Array:
     """Those of the records whose matrices may have rows or columns in different units, from a sample."""
     if not len(records):
         return records
-    n, items = a.shape[-1], records["item"][:, None, None]
-    lines = np.arange(n)[:, None]
-    others = np.c_[lines, np.tile(np.linspace(0, n - 1, 0 if band else min(n, _SAMPLES), dtype=int), (n, 1))]
-    sizes = np.concatenate(
-        [abs(on_host(a[items, *places])).max(axis=2) for places in ((lines, others), (others, lines))], axis=1
-    )
+    n, items = a.shape[-1], records["item"]
+    diagonal = abs(on_host(a[items[:, None], np.arange(n), np.arange(n)]))
+    # Neighbours, which share a cache line. Entries outside a band are not to be read.
+    edges = [] if band else [on_host(own[..., :_SAMPLES][items]) for own in (a, a.swapaxes(1, 2))]
+    sizes = np.hstack([np.maximum(diagonal, abs(edge).max(axis=2)) for edge in edges] or [diagonal])
     largest = np.maximum(sizes.max(axis=1), records["norm"] / n)
     return np.asarray(records[sizes.min(axis=1) < largest / LEAST_GAIN])
 

@@ -52,13 +52,14 @@ class Entries(NamedTuple):
 
     def over(self, diagonal: Array) -> Entries:
         """With a diagonal matrix beneath."""
-        places = np.arange(self.cols)
-        indptr = np.concatenate([self.indptr, self.indptr[-1] + 1 + places])
+        places = np.arange(self.cols, dtype=np.int32)
+        indptr = np.concatenate([self.indptr, self.indptr[-1] + np.arange(1, self.cols + 1)])
         return Entries.of(self.cols, indptr, np.r_[self.indices, places], np.r_[self.values, diagonal])
 
     def _logs(self) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(np.log2(np.minimum(abs(self.values), np.finfo(float).max)))
+            sizes = abs(self.values)
+            return np.asarray(np.log2(np.minimum(sizes, np.finfo(float).max, out=sizes), out=sizes))
 
     def unmatched_columns(self) -> Array:
         """Those that a largest matching of the nonzeros leaves out. The others make the structural rank."""
@@ -69,7 +70,8 @@ class Entries(NamedTuple):
     def exponents(self, scaling: Scaling) -> Exponents:
         found = Exponents(np.empty(self.rows, np.int32), np.empty(self.cols, np.int32))
         _core.equilibrate(self.indptr, self.indices, self._logs(), scaling, *found)
-        used = np.bincount(self.indices[self.values != 0], minlength=self.cols) > 0
+        used = np.zeros(self.cols, bool)
+        used[self.indices[self.values != 0]] = True
         if used.any():  # an empty column should not widen the spread of the scales
             found.columns[~used] = found.columns[used].max()
         return found

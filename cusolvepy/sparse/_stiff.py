@@ -39,16 +39,20 @@ class Matrix:
     def stacked(self) -> Entries:
         return self.entries.over(np.zeros(self.entries.cols) if self.damp is None else self.damp)
 
+    @cached_property
+    def sparse(self) -> Any:
+        return self.entries.sparse()
+
     def product(self, mode: Mode, x: Array) -> Array:
         """M x, or Mᴴx in the mode SHORTEST, without the damping."""
-        matrix = self.entries.sparse()
+        matrix = self.sparse
         result: Array = (matrix.T @ x.conj()).conj() if mode == Mode.SHORTEST else matrix @ x
         return result
 
     def columns(self, live: Array) -> Matrix:
         if live.all():
             return self
-        part = Entries.of_sparse(self.entries.sparse()[:, np.flatnonzero(live)])
+        part = Entries.of_sparse(self.sparse[:, np.flatnonzero(live)])
         tree = Tree(part.cols, part.indptr, part.indices, "auto", line=self.tree.line, long_row=0)
         return replace(self, tree=tree, entries=part, damp=None if self.damp is None else self.damp[live])
 
