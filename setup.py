@@ -43,7 +43,7 @@ def sources(*patterns: str) -> list[str]:
 
 
 CUDA_SOURCES = sources("cuda/*.c", "cuda/*.cu", "python/cuda_module.c")
-CORE = Extension("cusolvepy._core", [path for path in sources("*/*.c") if path not in CUDA_SOURCES])
+CORE = Extension("cusolvepy._core", [path for path in sources("**/*.c") if path not in CUDA_SOURCES])
 PLUGIN = Extension("cusolvepy._cuda", [*CUDA_SOURCES, "src/base/status.c"])
 
 

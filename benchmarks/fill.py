@@ -37,7 +37,7 @@ GRIDS = {
 
 
 class Elimination(NamedTuple):
-    """The fields of src/sparse/elimination.h."""
+    """The fields of src/frontal/elimination.h."""
 
     method: str
     order: NDArray[np.int32]

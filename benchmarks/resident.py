@@ -14,8 +14,10 @@ import numpy as np
 from peers import Array
 
 import cusolvepy as cs
-from cusolvepy import _core, _devices, _jobs
+from cusolvepy import _core
 from cusolvepy._arrays import CODES
+from cusolvepy._dense.options import SKIP, method_of
+from cusolvepy._runtime import devices
 from dense import MOST_BACKWARD_ERROR, checker, median_ms, uniform
 
 FACTOR_TARGET, SOLVE_TARGET = 1.4, 2.0
@@ -23,10 +25,10 @@ FACTOR_TARGET, SOLVE_TARGET = 1.4, 2.0
 
 def measure(a: Array, b: Array, algorithm: str, repeats: int) -> tuple[float, float, Array]:
     """The milliseconds to factor and to solve, and the solution. No public call factors in place."""
-    place, code, n, x = _devices.gpu(), CODES[a.dtype], len(a), np.empty_like(b)
+    place, code, n, x = devices.gpu(), CODES[a.dtype], len(a), np.empty_like(b)
     memory = _core.Memory(place, _core.lu_bytes(code, 1, n, n))
     resident = (memory, code, 1, n, n, 0, 1)
-    run = partial(_core.dense, place, code, _jobs.SKIP, resident=resident, method=_jobs.method_of(algorithm))
+    run = partial(_core.dense, place, code, SKIP, resident=resident, method=method_of(algorithm))
     times = []
     for _ in range(repeats + 1):
         memory.upload(a)

@@ -10,7 +10,7 @@ import os
 
 __version__ = "0.1.0"
 
-from ._errors import CPUFallbackWarning, CUDAError, CUDAUnavailableError
+from cusolvepy._errors import CPUFallbackWarning, CUDAError, CUDAUnavailableError
 
 try:
     importlib.import_module("cusolvepy._core")
@@ -27,25 +27,25 @@ except ModuleNotFoundError as error:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from . import cusolver, sparse
-    from ._dense import det, inv, lu, lu_factor, lu_solve, slogdet, solve
-    from ._devices import Device, MemoryInfo, devices, free_memory, memory_info
-    from ._diagnosis import show_config
-    from ._findings import SingularMatrixError
-    from ._jobs import SlogdetResult
-    from ._lu import LU
+    from cusolvepy import cusolver, sparse
+    from cusolvepy._dense.determinants import SlogdetResult
+    from cusolvepy._dense.functions import det, inv, lu, lu_factor, lu_solve, slogdet, solve
+    from cusolvepy._dense.lu import LU
+    from cusolvepy._runtime.devices import Device, MemoryInfo, devices, free_memory, memory_info
+    from cusolvepy._runtime.diagnosis import show_config
+    from cusolvepy._trouble import SingularMatrixError
 
 _HOMES = {
-    **dict.fromkeys(("det", "inv", "lu", "lu_factor", "lu_solve", "slogdet", "solve"), "_dense"),
-    **dict.fromkeys(("Device", "MemoryInfo", "devices", "free_memory", "memory_info"), "_devices"),
-    "show_config": "_diagnosis",
-    "SingularMatrixError": "_findings",
-    "SlogdetResult": "_jobs",
-    "LU": "_lu",
+    **dict.fromkeys(("det", "inv", "lu", "lu_factor", "lu_solve", "slogdet", "solve"), "_dense.functions"),
+    **dict.fromkeys(("Device", "MemoryInfo", "devices", "free_memory", "memory_info"), "_runtime.devices"),
+    "show_config": "_runtime.diagnosis",
+    "SingularMatrixError": "_trouble",
+    "SlogdetResult": "_dense.determinants",
+    "LU": "_dense.lu",
     "cusolver": "cusolver",
     "sparse": "sparse",
 }
-_NEED_NUMPY = ("_dense", "_findings", "_jobs", "_lu", "sparse")
+_NEED_NUMPY = ("_dense", "_trouble", "sparse")
 
 __all__ = [
     "LU",
@@ -76,7 +76,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'cusolvepy' has no attribute {name!r}")
-        if _HOMES[name] in _NEED_NUMPY:
+        if _HOMES[name].startswith(_NEED_NUMPY):
             importlib.import_module("cusolvepy._numpy_guard")
         home = importlib.import_module(f"cusolvepy.{_HOMES[name]}")
         value = globals()[name] = home if _HOMES[name] == name else getattr(home, name)

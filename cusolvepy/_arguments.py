@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
-from ._device_array import DeviceArray, Home
-from ._devices import Place, choose, name_of
-from ._exchange import borrow, is_on_gpu
+from cusolvepy._arrays import Array
+from cusolvepy._gpu.array import DeviceArray, Home
+from cusolvepy._gpu.exchange import borrow, is_on_gpu
+from cusolvepy._runtime.devices import Place, choose, name_of
 
 _MOST_AXES = 64  # NumPy's
 

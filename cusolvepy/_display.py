@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ._arrays import Array
+from cusolvepy._arrays import Array
 
 _PICTURE_PIXELS = 128
 

@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 
-from ._pickling import VersionedError
+from cusolvepy._pickling import VersionedError
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 

@@ -8,9 +8,9 @@ import weakref
 from abc import ABC, abstractmethod
 from typing import Self
 
-from ._arrays import DType
-from ._devices import Place, name_of
-from ._display import shape_text
+from cusolvepy._arrays import DType
+from cusolvepy._display import shape_text
+from cusolvepy._runtime.devices import Place, name_of
 
 
 class Lock:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from scipy.sparse.linalg import LinearOperator
 
-from ._arrays import Array
+from cusolvepy._arrays import Array, DType
 
-if TYPE_CHECKING:
-    from ._lu import LU
-    from .sparse import QR
+
+class Solvable(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> DType: ...
+    def solve(self, b: Any, trans: str = ...) -> Array: ...
 
 
 class Inverse(LinearOperator):
-    def __init__(self, factors: LU | QR) -> None:
+    def __init__(self, factors: Solvable) -> None:
         if len(factors.shape) != 2:
             raise ValueError(f"an operator needs one matrix, but these factors have shape {factors.shape}")
         super().__init__(factors.dtype, factors.shape[::-1])  # type: ignore[call-arg]

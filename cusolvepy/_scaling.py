@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._arrays import Array
+from cusolvepy._arrays import Array
 
 # One sweep cannot undo column units of 1e±12 in a sparse pattern, and ten do not; a hundred do.
 _MOST_SWEEPS = 200

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
-from . import _core, _devices, _operands
-from ._errors import (
+from cusolvepy import _core
+from cusolvepy._errors import (
     CUSOLVER_ERROR,
     CUSOLVER_STATUS_ALLOC_FAILED,
     CUSOLVER_STATUS_ARCH_MISMATCH,
@@ -25,7 +25,9 @@ from ._errors import (
     CUSOLVER_STATUS_NOT_SUPPORTED,
     CUSOLVER_STATUS_ZERO_PIVOT,
 )
-from ._operands import DeviceBuffer
+from cusolvepy._gpu import operands
+from cusolvepy._gpu.operands import DeviceBuffer
+from cusolvepy._runtime import devices
 
 __all__ = [
     "CUSOLVER_ERROR",
@@ -97,7 +99,7 @@ class _Handle:
     _MAKER: ClassVar[str]
 
     def __init__(self, *, device: str | None = None) -> None:
-        self._native = _core.Handle(_devices.choose_gpu(device or "cuda", self._MAKER), self._KIND)
+        self._native = _core.Handle(devices.choose_gpu(device or "cuda", self._MAKER), self._KIND)
 
     @classmethod
     def _of(cls, value: object, name: str) -> Self:
@@ -148,7 +150,7 @@ class CusparseMatDescr(_Handle):
 
 def cusolverCheckStatus(status: int) -> None:
     """Raises the exception for a status that a routine called by other means returned, unless that is 0."""
-    if code := _operands.integer(status, "status"):
+    if code := operands.integer(status, "status"):
         kind = CUSOLVER_EXCEPTIONS.get(code, CUSOLVER_ERROR)
         raise kind(f"cuSOLVER returned status {code}", code, kind.__name__)
 
@@ -167,7 +169,7 @@ def cusolverDnSetStream(handle: CusolverDnHandle, stream: Any) -> None:
 
     The handle keeps a stream object alive. A bare address must stay valid for as long as it is set.
     """
-    address = _operands.stream_address(stream)
+    address = operands.stream_address(stream)
     CusolverDnHandle._of(handle, "handle")._native.set_stream(address)
     handle._stream = (address, stream)
 
@@ -206,7 +208,7 @@ def cusparseDestroyMatDescr(descr: CusparseMatDescr) -> None:
 
 def cusparseSetMatIndexBase(descr: CusparseMatDescr, base: int) -> None:
     """Says whether indices count from 0 or from 1."""
-    CusparseMatDescr._of(descr, "descr")._native.set_index_base(_operands.integer(base, "base"))
+    CusparseMatDescr._of(descr, "descr")._native.set_index_base(operands.integer(base, "base"))
 
 
 def _named(name: str) -> Callable[[_Routine], _Routine]:
@@ -219,11 +221,11 @@ def _named(name: str) -> Callable[[_Routine], _Routine]:
 
 def _dense(routine: int, letter: str, handle: object, m: Any, n: Any, a: Any, lda: Any, **rest: Any) -> int:
     native = CusolverDnHandle._of(handle, "handle")._native
-    columns = _operands.integer(n, "n")
-    sizes = (_operands.integer(m, "m"), columns)
-    matrix = _operands.operand(a, "a", written=routine == _GETRF)
+    columns = operands.integer(n, "n")
+    sizes = (operands.integer(m, "m"), columns)
+    matrix = operands.operand(a, "a", written=routine == _GETRF)
     return _core.vendor_lu(
-        routine, native, _LETTERS.index(letter), *sizes, matrix, _operands.integer(lda, "lda"), **rest
+        routine, native, _LETTERS.index(letter), *sizes, matrix, operands.integer(lda, "lda"), **rest
     )
 
 
@@ -254,9 +256,9 @@ def _getrf(letter: str) -> Callable[..., None]:
             n,
             a,
             lda,
-            workspace=_operands.operand(workspace, "workspace", written=True),
-            pivots=_operands.operand(devIpiv, "devIpiv", written=True),
-            info=_operands.operand(devInfo, "devInfo", written=True),
+            workspace=operands.operand(workspace, "workspace", written=True),
+            pivots=operands.operand(devIpiv, "devIpiv", written=True),
+            info=operands.operand(devInfo, "devInfo", written=True),
         )
 
     return routine
@@ -293,12 +295,12 @@ def _getrs(letter: str) -> Callable[..., None]:
             n,
             a,
             lda,
-            trans=_operands.operation(trans),
-            nrhs=_operands.integer(nrhs, "nrhs"),
-            pivots=_operands.operand(devIpiv, "devIpiv"),
-            b=_operands.operand(B if b is _ABSENT else b, "b", written=True),
-            ldb=_operands.integer(ldb, "ldb"),
-            info=_operands.operand(devInfo, "devInfo", written=True),
+            trans=operands.operation(trans),
+            nrhs=operands.integer(nrhs, "nrhs"),
+            pivots=operands.operand(devIpiv, "devIpiv"),
+            b=operands.operand(B if b is _ABSENT else b, "b", written=True),
+            ldb=operands.integer(ldb, "ldb"),
+            info=operands.operand(devInfo, "devInfo", written=True),
         )
 
     return routine
@@ -327,16 +329,16 @@ def _csrlsvqr(letter: str) -> Callable[..., int]:
         return _core.vendor_csrlsvqr(
             CusolverSpHandle._of(handle, "handle")._native,
             _LETTERS.index(letter),
-            _operands.integer(m, "m"),
-            _operands.integer(nnz, "nnz"),
+            operands.integer(m, "m"),
+            operands.integer(nnz, "nnz"),
             CusparseMatDescr._of(descr, "descr")._native,
-            _operands.operand(val, "val"),
-            _operands.operand(rowptr, "rowptr"),
-            _operands.operand(colind, "colind"),
-            _operands.operand(b, "b"),
-            _operands.real(tol, "tol"),
-            _operands.integer(reorder, "reorder"),
-            _operands.operand(x, "x", written=True),
+            operands.operand(val, "val"),
+            operands.operand(rowptr, "rowptr"),
+            operands.operand(colind, "colind"),
+            operands.operand(b, "b"),
+            operands.real(tol, "tol"),
+            operands.integer(reorder, "reorder"),
+            operands.operand(x, "x", written=True),
         )
 
     return routine

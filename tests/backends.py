@@ -7,7 +7,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from cusolvepy import _core, _devices
+from cusolvepy import _core
+from cusolvepy._runtime import devices
 
 ROOT = Path(__file__).resolve().parents[1]
 CAPACITY = 2**31
@@ -25,7 +26,7 @@ def build_strict():
     """The folder of the _strict module, which is compiled if its sources or flags have changed."""
     sources = [*sorted((ROOT / "tests/strict").glob("*.c")), ROOT / "src/base/status.c"]
     headers = sorted(
-        [*ROOT.glob("tests/strict/*.h"), *ROOT.glob("src/device/*.h"), *ROOT.glob("src/base/*.h")]
+        [*ROOT.glob("tests/strict/*.h"), *ROOT.glob("src/backend/*.h"), *ROOT.glob("src/base/*.h")]
     )
     digest = hashlib.sha256((sys.version + os.environ.get("CFLAGS", "")).encode())
     for path in sources + headers:
@@ -68,8 +69,8 @@ class Strict:
 
     def install(self):
         """Makes device="cuda" mean this backend."""
-        _devices._known.plugin = self.plugin
-        _devices._known.forget_verdict()
+        devices._known.plugin = self.plugin
+        devices._known.forget_verdict()
 
     def calls(self):
         """The vendor's calls since the last look."""

@@ -20,7 +20,8 @@ from gpu_arrays import ON_CUDA, ON_STRICT
 from hypothesis import HealthCheck, settings
 
 import cusolvepy as cs
-from cusolvepy import _core, _devices
+from cusolvepy import _core
+from cusolvepy._runtime import devices
 
 pytest_plugins = ["figures"]
 
@@ -59,7 +60,7 @@ def pytest_collection_modifyitems(items):
 @functools.cache
 def why_no_cuda():
     try:
-        _devices._list_devices()
+        devices._list_devices()
     except cs.CUDAError as error:
         return str(error)
     return None
@@ -80,19 +81,19 @@ def cuda(need_gpu_machine):
 
 @pytest.fixture(scope="session")
 def strict_backend():
-    _devices.cpu()  # it borrows the CPU backend's LAPACK
+    devices.cpu()  # it borrows the CPU backend's LAPACK
     return Strict(build_strict())
 
 
 @pytest.fixture
 def strict(strict_backend, request):
     why_no_cuda()
-    known = dict(vars(_devices._known))
+    known = dict(vars(devices._known))
     strict_backend.install()
     strict_backend.seed = zlib.crc32(request.node.nodeid.encode())
     strict_backend.calls()
     yield strict_backend
-    vars(_devices._known).update(known)
+    vars(devices._known).update(known)
     strict_backend.countdown = strict_backend.vendor_status = 0
     strict_backend.current = strict_backend.old = strict_backend.busy = 0
     strict_backend.singularity = -1

@@ -11,7 +11,8 @@ import os
 
 import numpy as np
 
-from cusolvepy import _core, _devices
+from cusolvepy import _core
+from cusolvepy._runtime import devices
 
 TAG = 1 << 54  # what tests/strict/memory.c adds to a host address
 HOST, GPU = 1, 2  # DLPack's device types
@@ -61,7 +62,7 @@ class StrictArray:
         """A view keeps its strides."""
         host = np.asarray(host)
         low, high = np.lib.array_utils.byte_bounds(host) if host.size else (host.ctypes.data,) * 2
-        memory = _core.Memory(_devices.gpu(ordinal), high - low)
+        memory = _core.Memory(devices.gpu(ordinal), high - low)
         ctypes.memmove(memory.address & ~TAG, low, high - low)
         start = memory.address + host.ctypes.data - low
         return cls(seen_from_host({**host.__array_interface__, "data": (start, False)}, memory), ordinal)

@@ -19,7 +19,7 @@ from faults import sweep
 from figures import assert_at_most
 
 import cusolvepy as cs
-from cusolvepy import _jobs
+from cusolvepy._dense import options
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 @pytest.fixture
 def force_tile(monkeypatch):
     """A slab is then three tiles."""
-    return lambda width: monkeypatch.setitem(_jobs._METHODS, "auto", width)
+    return lambda width: monkeypatch.setitem(options._METHODS, "auto", width)
 
 
 def assert_solves_as_well_as_lapack(a, x, b):

@@ -14,9 +14,9 @@ from backends import compile_c
 from conftest import why_no_cuda
 
 import cusolvepy as cs
-from cusolvepy import _devices, _libraries
+from cusolvepy._runtime import devices, libraries
 
-needs_cuda_build = pytest.mark.skipif(not _libraries.MAJOR, reason="built with CUSOLVEPY_CUDA=0")
+needs_cuda_build = pytest.mark.skipif(not libraries.MAJOR, reason="built with CUSOLVEPY_CUDA=0")
 SOLVE_ON_CUDA = "import cusolvepy as cs; cs.solve([[1.0]], [1.0], device='cuda')"
 
 
@@ -93,12 +93,12 @@ def test_device_that_does_not_exist(gpu):
 
 
 def test_auto_warns_once_and_cuda_never_falls_back(monkeypatch):
-    monkeypatch.setattr(_devices, "_known", _devices._Known())
-    monkeypatch.setattr(_libraries, "DRIVER", "libno-such-driver.so.1")
+    monkeypatch.setattr(devices, "_known", devices._Known())
+    monkeypatch.setattr(libraries, "DRIVER", "libno-such-driver.so.1")
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert [cs.lu_factor(np.eye(600)).device for _ in range(2)] == ["cpu", "cpu"]
     assert [(warning.category, warning.filename) for warning in caught] == [(cs.CPUFallbackWarning, __file__)]
-    cause = "no NVIDIA driver was found" if _libraries.MAJOR else "built without CUDA"
+    cause = "no NVIDIA driver was found" if libraries.MAJOR else "built without CUDA"
     assert cause in str(caught[0].message)
     with pytest.raises(cs.CUDAUnavailableError, match=cause):
         cs.det(np.eye(2), device="cuda")
@@ -106,7 +106,7 @@ def test_auto_warns_once_and_cuda_never_falls_back(monkeypatch):
 
 
 def test_lapack_with_wide_integers_is_refused(monkeypatch):
-    monkeypatch.setattr(_devices, "_known", _devices._Known())
+    monkeypatch.setattr(devices, "_known", devices._Known())
     monkeypatch.setattr("scipy.linalg.cython_lapack._blas_int_size", lambda: 8, raising=False)
     with pytest.raises(ImportError, match="64-bit integers"):
         cs.det(np.eye(2), device="cpu")
@@ -136,7 +136,7 @@ def test_old_driver_and_stub_are_explained(tmp_path):
     text = explanation(LD_LIBRARY_PATH=tmp_path)
     assert all(
         part in text
-        for part in ("too old", "CUDA 11.8", f"built with CUDA {_libraries.MAJOR}.", "Install driver 5")
+        for part in ("too old", "CUDA 11.8", f"built with CUDA {libraries.MAJOR}.", "Install driver 5")
     )
     fake_driver(tmp_path, 0, 34)
     assert f"{tmp_path}/libcuda.so.1 is only a stub" in explanation(LD_LIBRARY_PATH=tmp_path)
@@ -148,8 +148,8 @@ def test_missing_and_mismatched_libraries_are_explained(tmp_path):
     fake_driver(tmp_path, 99000)
     settings = {"LD_LIBRARY_PATH": tmp_path, "CUSOLVEPY_CUDA_LIBRARIES": tmp_path}
     text = explanation(**settings)
-    assert all(part in text for part in ("is missing", _libraries.SONAMES["cusolver"], "pip install"))
-    for name in _libraries.SONAMES.values():
+    assert all(part in text for part in ("is missing", libraries.SONAMES["cusolver"], "pip install"))
+    for name in libraries.SONAMES.values():
         fake_library(tmp_path, name)
     text = explanation(**settings)
     assert all(part in text for part in ("undefined symbol", "mixed or old", f"{tmp_path}/libcusparse.so.12"))
@@ -166,4 +166,4 @@ def test_diagnosis_lists_the_libraries_and_tests_itself():
     assert status == (1 if why_no_cuda() else 0), output
     assert "cpu dense: ok" in output
     assert (why_no_cuda() or "cuda:0 csrlsvqr: ok") in output
-    assert not _libraries.MAJOR or all(f"  {name} " in output for name in _libraries.SONAMES)
+    assert not libraries.MAJOR or all(f"  {name} " in output for name in libraries.SONAMES)

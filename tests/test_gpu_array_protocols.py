@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cusolvepy as cs
-from cusolvepy._layout import Layout
+from cusolvepy._gpu.layout import Layout
 
 up, down = DLPackArray.up, DLPackArray.down
 

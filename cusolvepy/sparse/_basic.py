@@ -15,15 +15,17 @@ from numpy.typing import ArrayLike
 
 from cusolvepy import _core
 from cusolvepy._arrays import working_dtype
-from cusolvepy._device_array import home_of, is_finite
-from cusolvepy._exchange import deliver
+from cusolvepy._gpu.array import home_of, is_finite
+from cusolvepy._gpu.exchange import deliver
+from cusolvepy.sparse._arguments import read_sides, require_finite
 from cusolvepy.sparse._engine import LONG_ROW
 from cusolvepy.sparse._factors import ILL_CONDITIONED
 from cusolvepy.sparse._input import Canonical
-from cusolvepy.sparse._problem import Problem, Structure, read_sides, require_finite
+from cusolvepy.sparse._problem import Problem
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
 from cusolvepy.sparse._rank import Tolerance
 from cusolvepy.sparse._split import DOUBT
+from cusolvepy.sparse._structure import Structure
 
 # Of the rows. A smaller T saves less than the substitution costs.
 _LEAST_SHARE = 1 / 8

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cusolvepy import _core, _devices
+from cusolvepy import _core
 from cusolvepy._arguments import place_for
 from cusolvepy._arrays import Array, working_dtype
-from cusolvepy._device_array import home_of
-from cusolvepy._exchange import deliver
+from cusolvepy._gpu.array import home_of
+from cusolvepy._gpu.exchange import deliver
+from cusolvepy._runtime import devices
+from cusolvepy.sparse._arguments import read_sides, require_finite
 from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._entries import Entries
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, describe_values
 from cusolvepy.sparse._input import Canonical, canonical
-from cusolvepy.sparse._problem import read_sides, require_finite
 from cusolvepy.sparse._split import find_dependent
 from cusolvepy.sparse._square import Method, SquareSolver, require_no_empty_line
 from cusolvepy.sparse._stiff import Matrix
@@ -26,7 +27,7 @@ from cusolvepy.sparse._stiff import Matrix
 _MOST_ENTRIES = 2**31 - 2
 
 
-def _vendor_method(matrix: Canonical, place: _devices.Place, tol: float, reorder: int, eps: float) -> Method:
+def _vendor_method(matrix: Canonical, place: devices.Place, tol: float, reorder: int, eps: float) -> Method:
     n, pattern = matrix.shape[0], (matrix.indptr, matrix.indices)
 
     def factor(values: Array, exponents: Exponents | None, critical: float) -> Factors:
@@ -84,7 +85,7 @@ def csrlsvqr(
         raise ValueError(f"tol must be finite and not negative, but is {tol!r}")
     require_finite(copy.data, "A")
     given = require_finite(given.astype(dtype, copy=False), "b")
-    place = place_for(home, device, True) if home else _devices.choose_gpu(device, "csrlsvqr")
+    place = place_for(home, device, True) if home else devices.choose_gpu(device, "csrlsvqr")
     if not given.size:
         return deliver(np.empty(given.shape, dtype, like=home))
     require_no_empty_line(copy.shape, copy.indptr, copy.indices, copy.data)

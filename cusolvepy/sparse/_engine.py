@@ -1,4 +1,4 @@
-"""The native analysis and QR of a matrix M, as `src/sparse/qr.h` describes them."""
+"""The native analysis and QR of a matrix M, as `src/sparse/qr/qr.h` describes them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array
-from cusolvepy._devices import Place
+from cusolvepy._runtime.devices import Place
 from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
 _METHODS = ("auto", "amd", "nd", "natural")

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array, widened
-from cusolvepy._device_array import on_host
+from cusolvepy._gpu.array import on_host
 from cusolvepy._scaling import scaled
 from cusolvepy.sparse._factors import Exponents
 

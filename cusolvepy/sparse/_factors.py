@@ -9,7 +9,7 @@ import numpy as np
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array, DType
-from cusolvepy._device_array import home_of
+from cusolvepy._gpu.array import home_of
 
 # In units of eps: bounds on the least singular value of a scaled matrix.
 SINGULAR, ILL_CONDITIONED = 4, 100

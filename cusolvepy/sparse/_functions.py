@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import real_dtype, working_dtype
-from cusolvepy._device_array import home_of
+from cusolvepy._gpu.array import home_of
+from cusolvepy.sparse._arguments import read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._basic import basic_solution
 from cusolvepy.sparse._engine import is_free
 from cusolvepy.sparse._input import Canonical, as_scipy, canonical
-from cusolvepy.sparse._problem import Structure, read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
 from cusolvepy.sparse._square import require_no_empty_line
+from cusolvepy.sparse._structure import Structure
 
 _BLOCK_ELEMENTS = 1 << 23  # of a sparse b that are made dense at once
 

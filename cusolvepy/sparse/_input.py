@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from cusolvepy import _core
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import working_dtype
-from cusolvepy._device_array import DeviceArray
+from cusolvepy._gpu.array import DeviceArray
 
 _MOST_LINES = 2**31 - 2  # rows and columns together, since damping and ordering number them as one
 _CSR, _CSC, _COO = range(3)

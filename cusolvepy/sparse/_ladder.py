@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cusolvepy._arrays import Array, widened
-from cusolvepy._device_array import on_host
-from cusolvepy._findings import Indices, warn_ill_conditioned
+from cusolvepy._gpu.array import on_host
+from cusolvepy._trouble import Indices, warn_ill_conditioned
 from cusolvepy.sparse._factors import TOLERATED_ERROR, Factors, Mode, Solution
 
 _MOST_NAMED = 5

@@ -1,164 +1,21 @@
-"""The caller's matrix A in terms of the matrix M that is factored, which is Aᴴ where A is wide."""
+"""One set of values, and solves with them in the caller's shapes and dtypes."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
-from numpy.typing import ArrayLike
 
 from cusolvepy import _core
-from cusolvepy._arguments import as_array, require_reachable
+from cusolvepy._arguments import require_reachable
 from cusolvepy._arrays import Array, working_dtype
-from cusolvepy._device_array import home_of, is_finite, on_host
-from cusolvepy._devices import Place
-from cusolvepy.sparse._engine import LONG_ROW, Tree
+from cusolvepy._gpu.array import home_of
+from cusolvepy._runtime.devices import Place
+from cusolvepy.sparse._arguments import read_sides, require_finite
+from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._factors import Mode
-from cusolvepy.sparse._input import Canonical, as_scipy, canonical
 from cusolvepy.sparse._solver import Solver
-
-# Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
-_MOST_DAMP_SPREAD = 1e3
-
-
-def require_finite(values: Array, name: str) -> Array:
-    if not is_finite(values):
-        raise ValueError(f"{name} must not contain infs or NaNs")
-    return values
-
-
-def read_columns(b: Any) -> Any:
-    """A sparse right-hand side as checked CSC."""
-    given = canonical(b.reshape(-1, 1) if b.ndim == 1 else b)
-    return sp.csr_array((given.data, given.indices, given.indptr), shape=given.shape).tocsc()
-
-
-def _dense(b: Any) -> Array:
-    return np.reshape(read_columns(b).toarray(), b.shape)
-
-
-def read_sides(b: Any) -> Array:
-    """b as a dense array."""
-    b = as_scipy(b)
-    array: Array = _dense(b) if sp.issparse(b) else as_array(b, "b")
-    return array
-
-
-def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
-    """One value for each column, or None where there is no damping."""
-    if damp is None:
-        return None
-    array: Array = on_host(as_array(damp, "damp"))
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"damp must be real, not {array.dtype}")
-    if array.shape not in ((), (count,)):
-        raise ValueError(f"damp must be a scalar or have shape ({count},), not {array.shape}")
-    if (require_finite(array, "damp") < 0).any():
-        raise ValueError("damp must not be negative")
-    return np.broadcast_to(array, count).astype(np.float64) if array.any() else None
-
-
-def read_tol(tol: float | None) -> float | None:
-    if tol is None:
-        return None
-    if not 0 <= float(tol) < 1:
-        raise ValueError(f"tol is relative to each column's norm and must be in [0, 1), not {tol!r}")
-    return float(tol)
-
-
-class Form(NamedTuple):
-    """M is A, or else diag(`weights`) Aᴴ with entries from A's `source`. `damp` goes beneath M."""
-
-    tree: Tree
-    damp: Array | None
-    source: Array | None = None
-    weights: Array | None = None
-
-
-class Structure:
-    """A pattern and its tree. Plain arrays of values follow `first`, if the pattern has grown from that."""
-
-    def __init__(
-        self,
-        pattern: Canonical,
-        ordering: str | ArrayLike,
-        *,
-        dense: bool,
-        first: Canonical | None = None,
-        steps: Array | None = None,
-        long_row: int = LONG_ROW,
-    ) -> None:
-        self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
-        self.dense, self.first = dense, first
-        self.ordering = ordering if isinstance(ordering, str) else np.array(ordering)
-        rows, cols = pattern.shape
-        self._source: Array | None = None
-        self._by_columns: Tree | None = None
-        if rows >= cols:
-            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps, long_row=long_row)
-        else:
-            places = np.arange(pattern.indices.size)
-            by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
-            self._source = by_column.data
-            self.tree = Tree(
-                rows,
-                by_column.indptr,
-                by_column.indices,
-                ordering,
-                line="column",
-                steps=steps,
-                long_row=long_row,
-            )
-
-    def _column_tree(self) -> Tree:
-        """For a wide matrix that must be factored as it stands."""
-        if self._by_columns is None:
-            pattern, ordering = self.pattern, self.ordering if isinstance(self.ordering, str) else "auto"
-            self._by_columns = Tree(pattern.shape[1], pattern.indptr, pattern.indices, ordering, long_row=0)
-        return self._by_columns
-
-    def form(self, damp: Array | None) -> Form:
-        if damp is None:
-            return Form(self.tree, None, self._source)
-        if self._source is None:
-            return Form(self.tree.for_damping(), damp)
-        most = damp.max()
-        if damp.min() * _MOST_DAMP_SPREAD < most:
-            return Form(self._column_tree(), damp)
-        # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
-        return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), self._source, most / damp)
-
-    def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
-        """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
-        values = as_scipy(values)
-        if not sp.issparse(values):
-            values = as_array(values, "values")
-            if not self.dense or values.shape != self.pattern.shape:
-                return self, require_finite(self._arrange(values), "values")
-        structure, data = self._embed(canonical(on_host(values)), reanalyze)
-        return structure, np.asarray(data, like=home_of(values))
-
-    def _embed(self, other: Canonical, reanalyze: bool) -> tuple[Structure, Array]:
-        require_finite(other.data, "values")
-        data = self.pattern.embed(other)
-        if data is not None:
-            return self, data
-        if not reanalyze:
-            raise ValueError("values has entries outside the pattern that was analysed")
-        union = self.pattern.union(other)
-        return Structure(union, self.ordering, dense=self.dense, first=self.first or self.pattern), union.data
-
-    def _arrange(self, values: Array) -> Array:
-        data = (self.first or self.pattern).arrange(values)
-        if data.ndim > 2:
-            raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {values.shape}")
-        if self.first is None:
-            return data
-        spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype, like=home_of(data))
-        spread.T[self.pattern.holds(self.first)] = data.T
-        return spread
+from cusolvepy.sparse._structure import Structure
 
 
 class Answer(NamedTuple):

@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from cusolvepy import _core
 from cusolvepy._arguments import place_for, require_reachable
 from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
-from cusolvepy._device_array import Home, home_of, on_host
-from cusolvepy._devices import Place, choose
 from cusolvepy._display import card, shape_text, size_text
-from cusolvepy._exchange import deliver
 from cusolvepy._factor_object import FactorObject, Lock
+from cusolvepy._gpu.array import Home, home_of, on_host
+from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
+from cusolvepy._runtime.devices import Place, choose
+from cusolvepy.sparse._arguments import read_damp, read_tol, require_finite
 from cusolvepy.sparse._engine import Tree
-from cusolvepy.sparse._problem import Form, Problem, Structure, read_damp, read_tol, require_finite
+from cusolvepy.sparse._problem import Problem
 from cusolvepy.sparse._stored import fields_of, structure_from
+from cusolvepy.sparse._structure import Form, Structure
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator

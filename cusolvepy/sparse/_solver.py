@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from cusolvepy._arrays import Array
-from cusolvepy._devices import Place
-from cusolvepy._findings import SingularMatrixError, warn_ill_conditioned
+from cusolvepy._runtime.devices import Place
+from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._engine import QRFactors, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Solution

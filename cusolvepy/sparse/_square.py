@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cusolvepy._arrays import Array
-from cusolvepy._findings import SingularMatrixError, warn_ill_conditioned
+from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._entries import Entries, Scaling, column_norms
 from cusolvepy.sparse._factors import ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import Ladder, locate, settle, warn_if_poor, wide_copy

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
-from cusolvepy._devices import Place
+from cusolvepy._runtime.devices import Place
 from cusolvepy.sparse._engine import QRFactors, Tree
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Factors, Mode, Solution

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cusolvepy.sparse._input import from_pattern
-from cusolvepy.sparse._problem import Structure
+from cusolvepy.sparse._structure import Structure
 
 
 def fields_of(structure: Structure) -> dict[str, Any]:

@@ -6,9 +6,9 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "backend/convert.h"
 #include "base/alloc.h"
 #include "cpu/cpu.h"
-#include "device/convert.h"
 
 struct cs_event {
     char unused;

@@ -2,8 +2,8 @@
 #ifndef CS_CPU_CPU_H
 #define CS_CPU_CPU_H
 
+#include "backend/backend.h"
 #include "base/workers.h"
-#include "device/backend.h"
 
 struct cs_queue {
     cs_workers *workers;

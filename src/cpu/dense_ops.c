@@ -1,7 +1,7 @@
 /* The dense operations on the CPU, each a loop over the items of a stack. */
+#include "backend/dense_math.h"
 #include "cpu/cpu.h"
 #include "cpu/lapack.h"
-#include "device/dense_math.h"
 
 /* OpenBLAS starts threads of its own from 10,000 elements. Below that, ours share out the items. */
 enum { SERIAL_BLAS_ELEMENTS = 10000 };

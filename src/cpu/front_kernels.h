@@ -2,7 +2,7 @@
 #ifndef CS_CPU_FRONT_KERNELS_H
 #define CS_CPU_FRONT_KERNELS_H
 
-#include "device/sparse_ops.h"
+#include "backend/sparse_ops.h"
 
 typedef struct {
     void (*hand_on)(const cs_assemble_args *args, int64_t item, const cs_front *child, int32_t band);

@@ -2,10 +2,10 @@
  * and KERNELS. */
 #include <string.h>
 
+#include "backend/sparse_math.h"
 #include "cpu/front_kernels.h"
 #include "cpu/lapack.h"
 #include "cpu/share.h"
-#include "device/sparse_math.h"
 
 /* C's complex product tests for infinities, which stops vectorization. */
 #if IS_COMPLEX

@@ -1,8 +1,8 @@
 /* The sparse operations on the CPU: each shares its tasks out among the workers. */
+#include "backend/sparse_math.h"
 #include "cpu/cpu.h"
 #include "cpu/front_kernels.h"
 #include "cpu/share.h"
-#include "device/sparse_math.h"
 
 static const cs_front_kernels *const kernels[CS_FLOATING_DTYPES] = {
     &cs_front_float32, &cs_front_float64, &cs_front_complex64, &cs_front_complex128};

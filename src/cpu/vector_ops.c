@@ -1,7 +1,7 @@
-/* The operations of device/vector_ops.h on the CPU. Each loop is compiled for a constant dtype and task, on a
- * copy of its record that no store can alias. */
+/* The operations of backend/vector_ops.h on the CPU. Each loop is compiled for a constant dtype and task, on
+ * a copy of its record that no store can alias. */
+#include "backend/vector_math.h"
 #include "cpu/share.h"
-#include "device/vector_math.h"
 
 #define WITH_DTYPE(loop, dtype, ...)                           \
     switch (dtype) {                                           \

@@ -9,8 +9,8 @@
 #include <cusolverDn.h>
 #include <cusparse.h>
 
-#include "device/backend.h"
-#include "device/vendor.h"
+#include "backend/backend.h"
+#include "backend/vendor.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,6 +1,6 @@
 /* The kernel behind convert.h. Neighbouring threads take neighbouring rows. */
+#include "backend/convert.h"
 #include "cuda/launch.cuh"
-#include "device/convert.h"
 
 namespace {
 

@@ -3,9 +3,9 @@
  * Most give each column to a group of lanes, a power of two up to a warp, so that one kernel serves a million
  * tiny matrices and one huge one. Sums have a fixed order and maxima have none, so results repeat bit for
  * bit. */
+#include "backend/dense_math.h"
 #include "cuda/dense_kernels.h"
 #include "cuda/launch.cuh"
-#include "device/dense_math.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 /* getrf and getrs for stacks, on cuBLAS's batched routines or on cuSOLVER item by item. */
+#include "backend/convert.h"
 #include "cuda/dense_kernels.h"
-#include "device/convert.h"
 
 /* The batched routines put items, and right-hand sides, on grid axes that end here. */
 enum { MOST_PER_CALL = 65535 };

@@ -2,8 +2,8 @@
 #ifndef CS_CUDA_FRONT_SCALAR_CUH
 #define CS_CUDA_FRONT_SCALAR_CUH
 
+#include "backend/sparse_math.h"
 #include "cuda/sparse_kernels.h"
-#include "device/sparse_math.h"
 
 namespace {
 

@@ -2,7 +2,7 @@
 #ifndef CS_CUDA_PLUGIN_H
 #define CS_CUDA_PLUGIN_H
 
-#include "device/backend.h"
+#include "backend/backend.h"
 
 extern const cs_plugin cs_cuda_plugin;
 

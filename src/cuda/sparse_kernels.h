@@ -1,10 +1,10 @@
-/* Launchers for the kernels behind the operations of device/sparse_ops.h. */
+/* Launchers for the kernels behind the operations of backend/sparse_ops.h. */
 #ifndef CS_CUDA_SPARSE_KERNELS_H
 #define CS_CUDA_SPARSE_KERNELS_H
 
 #include <cuda_runtime_api.h>
 
-#include "device/sparse_ops.h"
+#include "backend/sparse_ops.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,4 +1,4 @@
-/* The operations of device/vector_ops.h in CUDA. Sums have a fixed order and maxima have none, so results
+/* The operations of backend/vector_ops.h in CUDA. Sums have a fixed order and maxima have none, so results
  * repeat bit for bit. */
 #include "cuda/common.h"
 #include "cuda/front_scalar.cuh"

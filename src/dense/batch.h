@@ -2,8 +2,8 @@
 #ifndef CS_DENSE_BATCH_H
 #define CS_DENSE_BATCH_H
 
-#include "dense/blocked.h"
 #include "dense/dense.h"
+#include "dense/lu/blocked.h"
 #include "device/staging.h"
 
 typedef struct {

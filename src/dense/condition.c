@@ -6,9 +6,9 @@
  * TOMS 14(4), 1988), with a fixed two rounds, so that it needs no word from the host and an item's estimate
  * does not depend on its neighbours. Only a summary of the batch crosses the link unless something is wrong.
  */
+#include "backend/dense_math.h"
 #include "base/alloc.h"
 #include "dense/batch.h"
-#include "device/dense_math.h"
 #include "device/staging.h"
 
 /* The probe must fall short of 1 / eps by this factor, since it may be nearly orthogonal to a null vector.

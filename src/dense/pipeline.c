@@ -262,7 +262,8 @@ static cs_status run_steps(pipeline *line, cs_error *err) {
 
 static cs_status make_plan(cs_context *context, cs_dense_job *job, pipeline *line, cs_error *err) {
     cs_blocking blocking = {0};
-    if (job->a.data && !job->given_pivots.data && job->method != CS_VENDOR_METHOD)
+    const bool batched = job->method <= 0 && cs_prefers_batched(job->a.count, job->a.rows, job->a.cols);
+    if (job->a.data && !job->given_pivots.data && job->method != CS_VENDOR_METHOD && !batched)
         CS_CHECK(cs_choose_blocking(context, job->dtype, &job->a, job->method, &blocking, err));
     *line = plan(context, job, blocking);
     return CS_OK;

@@ -1,9 +1,8 @@
 /* The resources of a context, each made on first use. */
 #include "device/context.h"
 
+#include "backend/vendor.h"
 #include "base/alloc.h"
-#include "device/staging.h"
-#include "device/vendor.h"
 
 cs_status cs_context_create(cs_device *device, cs_context **out, cs_error *err) {
     cs_context *context;
@@ -38,7 +37,8 @@ static void free_device_resources(cs_context *context) {
 void cs_context_destroy(cs_context *context, bool reachable) {
     if (reachable)
         free_device_resources(context);
-    cs_staging_destroy(context->staging, reachable ? context->backend : NULL);
+    if (context->staging)
+        context->destroy_staging(context->staging, reachable ? context->backend : NULL);
     cs_workers_destroy(context->workers);
     cs_free(context);
 }

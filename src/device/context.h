@@ -5,8 +5,8 @@
 #ifndef CS_DEVICE_CONTEXT_H
 #define CS_DEVICE_CONTEXT_H
 
+#include "backend/backend.h"
 #include "base/workers.h"
-#include "device/backend.h"
 #include "device/pool.h"
 
 /* Few enough that each gets one of the GPU's eight hardware channels and none waits behind another. */
@@ -32,7 +32,9 @@ typedef struct cs_context {
     cs_event *link;
     void *mailbox;
     cs_block *scratch;
+    /* staging.c makes both. With no backend, the second frees only the host's records. */
     struct cs_staging *staging;
+    void (*destroy_staging)(struct cs_staging *staging, const cs_backend *backend);
     struct cs_handle *sparse_handle;
 } cs_context;
 
@@ -62,7 +64,7 @@ cs_status cs_context_sparse_handle(cs_context *context, struct cs_handle **out, 
 /* For runtime.c: settles, and forgets which queues the call used. */
 cs_status cs_context_end_call(cs_context *context, cs_error *err);
 
-/* For device.c. What a context holds on a device that is not `reachable` is abandoned. */
+/* For idle.c. What a context holds on a device that is not `reachable` is abandoned. */
 cs_status cs_context_create(cs_device *device, cs_context **out, cs_error *err);
 void cs_context_destroy(cs_context *context, bool reachable);
 

@@ -1,12 +1,10 @@
-/* The life of a device, and the lending of its contexts. */
+/* The life of a device. */
 #include "device/device.h"
 
 #include "base/alloc.h"
-#include "base/process.h"
-#include "device/context.h"
 
-cs_status cs_device_create(const cs_plugin *plugin, int ordinal, cs_gate *gate, cs_device **out,
-                           cs_error *err) {
+cs_status cs_device_create(const cs_plugin *plugin, int ordinal, cs_gate *gate, void (*empty)(cs_device *),
+                           cs_device **out, cs_error *err) {
     cs_device_info info;
     cs_device *device;
     CS_CHECK(plugin->backend->describe(ordinal, &info, err));
@@ -14,6 +12,7 @@ cs_status cs_device_create(const cs_plugin *plugin, int ordinal, cs_gate *gate, 
     device->plugin = plugin;
     device->ordinal = ordinal;
     device->info = info;
+    device->empty = empty;
     device->gate = cs_gate_retain(gate);
     atomic_init(&device->references, 1);
     *out = device;
@@ -28,7 +27,7 @@ cs_device *cs_device_retain(cs_device *device) {
 void cs_device_release(cs_device *device) {
     if (!device || atomic_fetch_sub(&device->references, 1) != 1)
         return;
-    cs_device_trim(device);
+    device->empty(device);
     cs_gate_release(device->gate);
     cs_free(device);
 }
@@ -60,49 +59,4 @@ cs_status cs_device_enter(cs_device *device, cs_visit *visit, cs_error *err) {
 void cs_device_leave(cs_device *device, const cs_visit *visit) {
     device->plugin->backend->leave(visit);
     cs_gate_leave(device->gate);
-}
-
-/* Locks the idle list. A forked child abandons it: the threads of those contexts stayed in the parent. */
-static void lock_idle(cs_device *device) {
-    cs_lock();
-    if (device->idle_forks != cs_fork_count()) {
-        device->idle_forks = cs_fork_count();
-        device->idle = NULL;
-    }
-}
-
-void cs_device_trim(cs_device *device) {
-    lock_idle(device);
-    cs_context *idle = device->idle;
-    device->idle = NULL;
-    cs_unlock();
-    if (idle) {
-        cs_visit visit;
-        cs_error ignored;
-        const bool reachable = cs_device_enter(device, &visit, &ignored) == CS_OK;
-        while (idle) {
-            cs_context *next = idle->next_idle;
-            cs_context_destroy(idle, reachable);
-            idle = next;
-        }
-        if (reachable)
-            cs_device_leave(device, &visit);
-    }
-    cs_pool_trim(device);
-}
-
-cs_status cs_device_lend(cs_device *device, cs_context **out, cs_error *err) {
-    lock_idle(device);
-    *out = device->idle;
-    if (*out)
-        device->idle = (*out)->next_idle;
-    cs_unlock();
-    return *out ? CS_OK : cs_context_create(device, out, err);
-}
-
-void cs_device_take_back(cs_device *device, cs_context *context) {
-    lock_idle(device);
-    context->next_idle = device->idle;
-    device->idle = context;
-    cs_unlock();
 }

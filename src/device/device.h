@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "device/backend.h"
+#include "backend/backend.h"
 #include "device/gate.h"
 
 typedef struct cs_block {
@@ -28,6 +28,7 @@ typedef struct cs_device {
 
     /* The rest is private to this folder. cs_lock guards what is not atomic. */
     cs_gate *gate;
+    void (*empty)(struct cs_device *device);
     atomic_int references;
     atomic_bool lost;
     atomic_uint_fast64_t generation; /* 0 until the first visit */
@@ -36,20 +37,14 @@ typedef struct cs_device {
     unsigned idle_forks;
 } cs_device;
 
-cs_status cs_device_create(const cs_plugin *plugin, int ordinal, cs_gate *gate, cs_device **out,
-                           cs_error *err);
+/* `empty` is called with the last release, to free the pool and the idle contexts. */
+cs_status cs_device_create(const cs_plugin *plugin, int ordinal, cs_gate *gate, void (*empty)(cs_device *),
+                           cs_device **out, cs_error *err);
 cs_device *cs_device_retain(cs_device *device);
 void cs_device_release(cs_device *device);
 
 /* Makes the device current for this thread. Fails if it is lost, in a forked child, and at exit. */
 cs_status cs_device_enter(cs_device *device, cs_visit *visit, cs_error *err);
 void cs_device_leave(cs_device *device, const cs_visit *visit);
-
-/* Frees the idle contexts and the cached memory. */
-void cs_device_trim(cs_device *device);
-
-/* Lends a context to a thread that has entered the device, and takes it back. */
-cs_status cs_device_lend(cs_device *device, struct cs_context **out, cs_error *err);
-void cs_device_take_back(cs_device *device, struct cs_context *context);
 
 #endif

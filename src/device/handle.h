@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
+#include "backend/vendor.h"
 #include "device/context.h"
-#include "device/vendor.h"
 
 typedef struct {
     cs_device *device;

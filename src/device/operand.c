@@ -6,9 +6,9 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "backend/vendor.h"
 #include "base/alloc.h"
 #include "device/staging.h"
-#include "device/vendor.h"
 
 /* The null, legacy and per-thread streams are 0, 1 and 2. Any other is a pointer into the driver's heap. */
 enum { LAST_NAMED_STREAM = 2 };

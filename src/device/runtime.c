@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/process.h"
+#include "device/idle.h"
 
 /* Seats are only ever added, so a thread may walk the list between locks. */
 typedef struct seat {
@@ -83,7 +84,7 @@ static cs_status find_device(cs_runtime *runtime, const cs_plugin *plugin, int o
     cs_status status;
     cs_device *fresh = NULL;
     seat *spare = NULL;
-    CS_TRY(cs_device_create(plugin, ordinal, runtime->gate, &fresh, err));
+    CS_TRY(cs_device_create(plugin, ordinal, runtime->gate, cs_device_trim, &fresh, err));
     CS_TRY(CS_NEW(spare, 1, err));
     cs_lock();
     seat *found = find_seat(runtime, plugin, ordinal);

@@ -66,10 +66,10 @@ static void release_lane(const cs_backend *backend, lane *own) {
     *own = (lane){0};
 }
 
-void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend) {
-    for (int i = 0; staging && backend && i < staging->lane_count; i++)
+static void destroy_staging(struct cs_staging *staging, const cs_backend *backend) {
+    for (int i = 0; backend && i < staging->lane_count; i++)
         release_lane(backend, &staging->lanes[i]);
-    if (staging && backend && staging->ready)
+    if (backend && staging->ready)
         backend->event_destroy(staging->ready);
     cs_free(staging);
 }
@@ -95,6 +95,7 @@ static cs_status prepare_lanes(cs_context *context, int *lanes, cs_error *err) {
     const cs_backend *backend = context->backend;
     if (!context->staging)
         CS_CHECK(CS_NEW_ZEROED(context->staging, 1, err));
+    context->destroy_staging = destroy_staging;
     struct cs_staging *staging = context->staging;
     int64_t room = 0;
     if (*lanes > cs_max(staging->lane_count, 1))
@@ -111,7 +112,8 @@ static cs_status prepare_lanes(cs_context *context, int *lanes, cs_error *err) {
         const cs_status status = add_lane(backend, staging, err);
         if (status != CS_OK && (status != CS_NO_DEVICE_MEMORY || bytes == LEAST_CHUNK_BYTES))
             return status;
-        bytes /= status == CS_OK || cs_pool_trim(context->device) ? 1 : 8;
+        if (status != CS_OK && !cs_pool_trim(context->device))
+            bytes /= 8;
     }
     for (; staging->lane_count < *lanes && staging->chunk_bytes == CHUNK_BYTES && room >= 2 * CHUNK_BYTES;
          room -= 2 * CHUNK_BYTES) {

@@ -36,7 +36,4 @@ cs_status cs_upload(cs_context *context, cs_queue *queue, cs_view device, cs_vie
 /* Waits for the work in `queue`. The host view has been written when this returns. */
 cs_status cs_download(cs_context *context, cs_queue *queue, cs_view host, cs_view device, cs_error *err);
 
-/* For context.c. Accepts NULL. With no backend, frees only the host's records. */
-void cs_staging_destroy(struct cs_staging *staging, const cs_backend *backend);
-
 #endif

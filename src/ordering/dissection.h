@@ -2,7 +2,7 @@
 #ifndef CS_ORDERING_DISSECTION_H
 #define CS_ORDERING_DISSECTION_H
 
-#include "ordering/pattern.h"
+#include "pattern/pattern.h"
 
 /* Fills `order` with the columns in an order that keeps the Cholesky factor of AᵀA sparse. It is the same for
  * any number of threads. Where dense rows hold most of the columns there are no separators, and it is that of

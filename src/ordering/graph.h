@@ -2,9 +2,9 @@
 #ifndef CS_ORDERING_GRAPH_H
 #define CS_ORDERING_GRAPH_H
 
-#include "ordering/crew.h"
-#include "ordering/pattern.h"
-#include "ordering/ranges.h"
+#include "base/crew.h"
+#include "base/ranges.h"
+#include "pattern/pattern.h"
 
 /* The lists of neighbours may lie anywhere in `adjacent`, so threads can write them without first agreeing on
  * their lengths. A graph owns nothing. */

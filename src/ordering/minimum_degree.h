@@ -2,8 +2,8 @@
 #ifndef CS_ORDERING_MINIMUM_DEGREE_H
 #define CS_ORDERING_MINIMUM_DEGREE_H
 
-#include "ordering/pattern.h"
-#include "ordering/scratch.h"
+#include "base/scratch.h"
+#include "pattern/pattern.h"
 
 /* Fills `order` with columns 0 to `count` - 1 in an order that keeps the Cholesky factor of AᵀA sparse. The
  * other columns are a border: they count in every degree and are taken to be eliminated later. Serial, so a

@@ -5,7 +5,7 @@
 #ifndef CS_PATTERN_MATCHING_H
 #define CS_PATTERN_MATCHING_H
 
-#include "ordering/pattern.h"
+#include "pattern/pattern.h"
 
 /* A largest matching, whose size is the structural rank, in O(entries · √rows) time. */
 cs_status cs_match(const cs_pattern *pattern, const double *logs, cs_workers *workers, int32_t *row_of_column,

@@ -1,7 +1,7 @@
 /* What DeviceArray needs of _core: checking another library's memory, and converting between device views. */
 #include "python/core.h"
 
-#include "device/convert.h"
+#include "backend/convert.h"
 #include "device/operand.h"
 #include "device/staging.h"
 

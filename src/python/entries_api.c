@@ -2,8 +2,8 @@
 #include "python/sparse.h"
 
 #include "pattern/matching.h"
+#include "pattern/peeling.h"
 #include "sparse/equilibration.h"
-#include "sparse/peeling.h"
 
 typedef struct {
     cs_pattern pattern;

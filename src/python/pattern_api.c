@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "sparse/canonical.h"
-#include "sparse/elimination.h"
+#include "frontal/elimination.h"
+#include "pattern/canonical.h"
 
 static int borrow_indices(cs_py_arrays *arrays, PyObject *object, const char *name, cs_index_array *out) {
     cs_view view;

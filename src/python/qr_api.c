@@ -2,8 +2,8 @@
 #include "python/sparse.h"
 
 #include "base/alloc.h"
-#include "sparse/picture.h"
-#include "sparse/qr.h"
+#include "frontal/picture.h"
+#include "sparse/qr/qr.h"
 
 typedef struct {
     cs_pattern pattern;

@@ -1,7 +1,7 @@
 #include "python/sparse.h"
 
 #include "base/alloc.h"
-#include "sparse/qr.h"
+#include "sparse/qr/qr.h"
 
 static void destroy(const char *name, void *pointer) {
     PyThreadState *thread = PyEval_SaveThread(); /* freeing device memory may wait */

@@ -7,7 +7,7 @@
 
 #include "python/core.h"
 
-#include "ordering/pattern.h"
+#include "pattern/pattern.h"
 #include "sparse/factors.h"
 
 #define CS_PY_ANALYSIS "cusolvepy.sparse.analysis"

@@ -1,9 +1,9 @@
 /* _core's entry points to the vendor's own routines. */
 #include "python/sparse.h"
 
-#include "dense/vendor_lu.h"
-#include "sparse/csrlsvqr.h"
 #include "sparse/csrlsvqr_method.h"
+#include "vendor/csrlsvqr.h"
+#include "vendor/lu.h"
 
 enum { MOST_OPERANDS = 5 };
 

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "device/staging.h"
-#include "sparse/analysis.h"
-#include "sparse/csrlsvqr.h"
+#include "pattern/two_way.h"
+#include "vendor/csrlsvqr.h"
 
 typedef struct {
     cs_factors base;

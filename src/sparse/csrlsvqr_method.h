@@ -2,7 +2,7 @@
 #ifndef CS_SPARSE_CSRLSVQR_METHOD_H
 #define CS_SPARSE_CSRLSVQR_METHOD_H
 
-#include "ordering/pattern.h"
+#include "pattern/pattern.h"
 #include "sparse/factors.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef CS_SPARSE_EQUILIBRATION_H
 #define CS_SPARSE_EQUILIBRATION_H
 
-#include "ordering/pattern.h"
+#include "pattern/pattern.h"
 
 /* Each leaves the columns with unit norm, to the nearest power of two. */
 typedef enum {

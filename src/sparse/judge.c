@@ -10,7 +10,7 @@
  * deeper. */
 #include "sparse/judge.h"
 
-#include "device/vector_math.h"
+#include "backend/vector_math.h"
 
 /* In units of eps. */
 #define GOOD_BACKWARD_ERROR (2 * CS_MET)

@@ -2,9 +2,9 @@
 #ifndef CS_SPARSE_PASS_H
 #define CS_SPARSE_PASS_H
 
+#include "backend/vector_ops.h"
 #include "base/arena.h"
 #include "device/context.h"
-#include "device/vector_ops.h"
 
 typedef struct {
     cs_context *context;

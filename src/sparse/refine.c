@@ -2,9 +2,9 @@
  * judge. The unknowns and residuals are wide and scaled; only the inverse works in the factors' dtype. */
 #include "sparse/refine.h"
 
+#include "backend/vector_math.h"
 #include "base/alloc.h"
 #include "device/staging.h"
-#include "device/vector_math.h"
 #include "sparse/judge.h"
 
 /* Right-hand sides go through in groups that take about this much: on the host, what a large cache holds. */

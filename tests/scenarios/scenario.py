@@ -16,9 +16,9 @@ def prepare():
         return None
     from backends import Strict
 
-    from cusolvepy import _devices
+    from cusolvepy._runtime import devices
 
-    _devices.cpu()
+    devices.cpu()
     strict = Strict(os.environ["STRICT_FOLDER"])
     strict.install()
     return strict

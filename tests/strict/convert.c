@@ -1,5 +1,5 @@
 /* The conversion, deferred. */
-#include "device/convert.h"
+#include "backend/convert.h"
 
 #include "strict.h"
 

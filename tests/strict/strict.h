@@ -6,9 +6,9 @@
 #ifndef STRICT_H
 #define STRICT_H
 
+#include "backend/sparse_ops.h"
+#include "backend/vendor.h"
 #include "base/workers.h"
-#include "device/sparse_ops.h"
-#include "device/vendor.h"
 
 enum { STRICT_DEVICES = 2, STRICT_LOG_BYTES = 1 << 16 };
 

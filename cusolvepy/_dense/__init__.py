@@ -1,0 +1,1 @@
+"""Dense solves, by LU."""

@@ -1,0 +1,332 @@
+"""LU factors that stay on their device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cusolvepy import _core
+from cusolvepy._arguments import as_array, require_reachable
+from cusolvepy._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
+from cusolvepy._dense import factor_rescue, rescue
+from cusolvepy._dense.determinants import SlogdetResult, room_for_determinants, split_slogdet
+from cusolvepy._dense.findings import Findings
+from cusolvepy._dense.options import ESTIMATE, SCREEN, SKIP, check_on_singular, method_of
+from cusolvepy._dense.pairs import checked_pivots, room_for_pair
+from cusolvepy._dense.system import System, fill_nan, flat
+from cusolvepy._display import card, size_text
+from cusolvepy._factor_object import FactorObject, Lock
+from cusolvepy._gpu.array import Home, home_of, on_host
+from cusolvepy._gpu.exchange import deliver
+from cusolvepy._pickling import opened, sealed
+from cusolvepy._runtime.devices import Place, choose
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+
+@Sequence.register
+class LU(FactorObject):
+    """The LU factors of a matrix or a stack, held on the device that made them. `lu_factor` makes one.
+
+    It is a context manager that threads may share, and a sequence of two, SciPy's `(lu, piv)`.
+    """
+
+    __module__ = "cusolvepy"
+
+    _home: Home | None  # of the array that was factored
+    _memory: _core.Memory
+    _span: tuple[int, int]  # the items that the memory holds, and the first of ours
+    _method: int
+    _findings: Findings
+    _lock: Lock
+    _pair: tuple[Array, Array] | None
+    _stable: rescue.StableSolver | None  # for the items whose factors grew
+    _verdict: factor_rescue.FactorVerdict | None
+
+    def __init__(self) -> None:
+        raise TypeError("an LU comes from cusolvepy.lu_factor")
+
+    @classmethod
+    def _make(
+        cls,
+        place: Place,
+        home: Home | None,
+        memory: _core.Memory,
+        shape: tuple[int, ...],
+        dtype: DType,
+        method: int,
+    ) -> Self:
+        self = object.__new__(cls)
+        self._place, self._home, self._memory = (place[0], memory.ordinal), home, memory
+        self._shape, self._dtype, self._method = shape, dtype, method
+        self._span = (math.prod(shape[:-2]), 0)
+        self._lock = Lock()
+        self._pair = self._verdict = self._stable = None
+        return self
+
+    @classmethod
+    def _factor(cls, place: Place, a: Array, dtype: DType, method: int, **given: Array) -> Self:
+        """With `pivots` and `norms` given, `a` holds factors."""
+        size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
+        self = cls._make(place, home_of(a), _core.Memory(place, size), a.shape, dtype, method)
+        check = SCREEN if a.shape[-1] == a.shape[-2] else SKIP
+        try:
+            self._findings = Findings(self._run(dtype, check, a=flat(a), **given), dtype, a.shape[:-2])
+            if len(self._findings.extreme) and not given:
+                self._mend(a.reshape(-1, *a.shape[-2:]))
+        except BaseException:
+            self.close()  # a traceback kept by a notebook must not keep the memory
+            raise
+        return self
+
+    def _mend(self, a: Array) -> None:
+        """Replaces the factors that near an end of the range. Their solves go on being treated with care."""
+        again = factor_rescue.Refactored.of(self._place, a, self._findings)
+        factors, findings = again.factors()
+        extreme = self._findings.extreme
+        norms = np.minimum(extreme["norm"], np.finfo(float).max).reshape(-1, 1, 1, 1)
+        for item, lu, pivots, norm in zip(again.items.tolist(), factors, again.pivots, norms, strict=True):
+            with self._sharing(self._shape[-2:], item, findings) as one:
+                one._run(self._dtype, a=lu, pivots=pivots, norms=norm)
+        records = findings.among(extreme)
+        records["extreme"] = (records["rcond"] > 0) & np.isfinite(records["growth"])
+        self._findings = findings.revised(records=records)
+
+    def _keep_originals(self, a: Array) -> None:
+        """Solves by QR the matrices whose factors grew, as a whole or in rows that bad units made light."""
+        findings, n = self._findings, a.shape[-1]
+        if not len(findings.records) or a.shape[-2] != n:
+            return
+        a, items = a.reshape(-1, n, n), findings.grown["item"]
+        suspects = findings.suspect[findings.suspect["rcond"] >= np.finfo(self._dtype).eps]
+        if len(suspects := rescue.uneven(a, suspects, None)["item"]):
+            matrices = rescue.matrices_of(a, suspects, None, self._dtype)
+            factors, pivots = self._pair_of(suspects)
+            items = np.union1d(items, suspects[factor_rescue.rows_grew(matrices, factors, pivots)])
+        items = np.setdiff1d(items, findings.singular["item"])
+        if items.size:
+            self._stable = rescue.StableSolver(
+                self._place, items, rescue.matrices_of(a, items, None, self._dtype)
+            )
+
+    def _pair_of(self, items: Array) -> tuple[Array, Array]:
+        """The factors of some square items on the host, with pivots as columns counted from 1."""
+        n, (factors, pivots) = self._shape[-1], self._download(self._home)
+        return on_host(factors.reshape(-1, n, n)[items]), pivots.reshape(-1, n, 1)[items] + 1
+
+    def _run(self, dtype: DType, check: int = SKIP, **stages: Any) -> bytes:
+        self._require_open()
+        if 0 in self._shape:
+            return b""
+        total, first = self._span
+        resident = (
+            self._memory,
+            CODES[self._dtype],
+            total,
+            *self._shape[-2:],
+            first,
+            math.prod(self._shape[:-2]),
+        )
+        return _core.dense(self._place, CODES[dtype], check, resident=resident, method=self._method, **stages)
+
+    def _require_open(self) -> None:
+        if self._memory.closed:
+            raise ValueError("the LU factorization has been closed")
+
+    def _require_square(self, what: str) -> None:
+        self._require_open()
+        if self._shape[-1] != self._shape[-2]:
+            raise ValueError(f"{what} needs a square matrix, but these factors have shape {self._shape}")
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the factors take on their device; 0 once closed."""
+        if self._memory.closed:
+            return 0
+        return _core.lu_bytes(CODES[self._dtype], math.prod(self._shape[:-2]), *self._shape[-2:])
+
+    @property
+    def info(self) -> Any:
+        """LAPACK's code for each matrix: 0, or the first pivot that is exactly zero, counted from 1."""
+        self._require_open()
+        codes = self._findings.spread(self._findings.singular, "info", 0, np.int32)
+        return codes if codes.ndim else int(codes)
+
+    def solve(
+        self,
+        b: ArrayLike,
+        trans: int | str = "N",
+        *,
+        vector: bool = False,
+        check_finite: bool = True,
+        on_singular: str = "raise",
+    ) -> Array:
+        """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. See `solve` for the rest."""
+        self._require_square("a solve")
+        sides = as_array(b, "b")
+        require_reachable(sides, "b", self._place)
+        system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
+        return deliver(self._solve(system, parse_trans(trans), check_finite, on_singular))
+
+    def inv(self, *, on_singular: str = "raise") -> Array:
+        """The inverse of each matrix."""
+        self._require_square("an inverse")
+        system = System(self._shape, self._shape[:-2], self._dtype, None, False, self._home)
+        return deliver(self._solve(system, 0, False, on_singular))
+
+    def _solve(self, system: System, trans: int, check_finite: bool, on_singular: str) -> Array:
+        with_nan = check_on_singular(on_singular)
+        if not system.x.size:
+            return system.result
+        known = self._findings
+        if not with_nan:
+            known.require_pivots()
+        records = self._run(system.dtype, b=system.b, x=system.x, trans=trans)
+        if not records and not len(known.records):
+            return system.finish()
+        findings = known.with_solve(Findings(records, self._dtype, known.distinct))
+        if check_finite and not with_nan:
+            findings.require_finite("lu")
+        stable = self._stable
+        again = findings.out_of_range()
+        if len(again := again[~np.isin(again["item"], stable.items)] if stable else again):
+            again = factor_rescue.solve_in_range(
+                self._place, again, *self._pair_of(again["item"]), system, trans
+            )
+            findings = findings.revised(records=again)
+        if stable:
+            findings = stable.solve(system, findings, trans)
+        if not with_nan:
+            return system.finish_or_raise(findings, check_finite, "lu")
+        verdict = self._judge()
+        looked_again = findings.mask(known.extreme, known.grown if stable else known.grown[:0])
+        hopeless = np.where(
+            looked_again, findings.mask(findings.ill_conditioned, findings.singular), verdict.hopeless
+        )
+        findings.warn_of_growth(hopeless)
+        verdict.warn_if_swamped(system, trans)
+        return system.finish_with_nan(findings, hopeless)
+
+    def _judge(self) -> factor_rescue.FactorVerdict:
+        with self._lock:
+            if self._verdict is None:
+                n, needed = self._shape[-1], len(self._findings.ill_conditioned)
+                factors, pivots = self._download(self._home) if needed else (np.empty(0), np.empty(0))
+                pair = (factors.reshape(-1, n, n), pivots.reshape(-1, n))
+                self._verdict = factor_rescue.FactorVerdict(self._place, *pair, self._findings)
+            return self._verdict
+
+    def slogdet(self) -> SlogdetResult:
+        """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them."""
+        self._require_square("a determinant")
+        out = room_for_determinants(self._shape, self._dtype, True, self._home)
+        self._run(self._dtype, determinants_out=flat(out))
+        fill_nan(out, self._findings.mask(self._findings.nonfinite))
+        return split_slogdet(out, self._dtype)
+
+    def rcond(self) -> Any:
+        """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each matrix. It is seldom over three times too large."""
+        self._require_square("a condition number")
+        found = Findings(self._run(self._dtype, ESTIMATE), self._dtype, self._shape[:-2])
+        values = found.spread(found.records, "rcond", 1, real_dtype(self._dtype))
+        values[self._findings.mask(self._findings.singular)] = 0
+        values[self._findings.mask(self._findings.nonfinite)] = math.nan
+        return values[()]
+
+    def item(self, index: int | tuple[int, ...]) -> LU:
+        """The `LU` of one matrix of a stack, by flat position or by a tuple.
+
+        It shares the stack's memory, which is freed when all that share it are closed.
+        """
+        self._require_open()
+        stack = self._shape[:-2]
+        lengths, indices = (stack, index) if isinstance(index, tuple) else ((math.prod(stack),), (index,))
+        if len(indices) != len(lengths) or not all(
+            -n <= operator.index(i) < n for i, n in zip(indices, lengths, strict=True)
+        ):
+            raise IndexError(f"index {index} is out of range for a stack of shape {stack}")
+        position = 0
+        for i, length in zip(indices, lengths, strict=True):
+            position = position * length + operator.index(i) % length
+        part = self._sharing(self._shape[-2:], position, self._findings.of_item(position))
+        part._stable = self._stable.of_item(position) if self._stable else None
+        return part
+
+    def _sharing(self, shape: tuple[int, ...], first: int, findings: Findings) -> Self:
+        part = self._make(self._place, self._home, self._memory.share(), shape, self._dtype, self._method)
+        part._span, part._findings = (self._span[0], self._span[1] + first), findings
+        return part
+
+    def aslinearoperator(self) -> LinearOperator[Any]:
+        """The inverse as a SciPy operator, for `M` in `gmres` or `OPinv` in `eigs`."""
+        from cusolvepy._operator import Inverse
+
+        self._require_square("an inverse")
+        return Inverse(self)
+
+    def _download(self, home: Home | None) -> tuple[Array, Array]:
+        factors, pivots = room_for_pair(self._shape, self._dtype, home)
+        self._run(self._dtype, factors_out=flat(factors), pivots_out=flat(pivots))
+        fill_nan(factors, self._findings.mask(self._findings.nonfinite))
+        pivots -= 1
+        return factors, pivots[..., 0]
+
+    def _as_pair(self) -> tuple[Array, Array]:
+        with self._lock:
+            self._require_open()
+            pair = self._pair
+            if pair is None:
+                factors, pivots = self._download(self._home)
+                pair = self._pair = deliver(factors), deliver(np.asarray(pivots, like=self._home))
+        return pair
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, index: int) -> Array:
+        return self._as_pair()[index]
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._as_pair())
+
+    def close(self) -> None:
+        """Frees the factors, once any solve that is using them has ended. It may be called again."""
+        self._memory.close()
+        self._pair = self._stable = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        factors, pivots = self._download(None)
+        norms = np.zeros(self._shape[:-2])
+        self._run(self._dtype, norms_out=norms.reshape(-1, 1, 1))
+        algorithm = "auto" if self._method >= 0 else "cusolver"
+        return sealed(lu=factors, piv=pivots, norm=norms, algorithm=algorithm, on_gpu=self.device != "cpu")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = opened(state, self)
+        factors, method = fields["lu"], method_of(fields["algorithm"])
+        dtype, pivots = working_dtype(factors.dtype), checked_pivots(fields["piv"], factors.shape)
+        given = {"pivots": flat(pivots), "norms": np.asarray(fields["norm"], float).reshape(-1, 1, 1)}
+        place = choose(None, fields["on_gpu"])
+        vars(self).update(vars(self._factor(place, readable(factors, dtype), dtype, method, **given)))
+
+    def __copy__(self) -> Self:
+        """Factors never change, so a copy shares their memory, as an `item` does."""
+        self._require_open()
+        twin = self._sharing(self._shape, 0, self._findings)
+        twin._stable = self._stable
+        return twin
+
+    def _state_text(self) -> str:
+        return "closed" if self._memory.closed else size_text(self.nbytes)
+
+    def _repr_html_(self) -> str:
+        facts = self._facts()
+        if self._shape[-1] == self._shape[-2]:  # pivots say nothing sure of a rectangular matrix
+            facts["Rank"] = self._findings.summary()
+        return card("LU", facts)

@@ -1,0 +1,1 @@
+"""Arrays on a GPU, and their exchange with other libraries."""

@@ -1,0 +1,206 @@
+"""Borrowing other libraries' GPU arrays and giving results back, by DLPack or `__cuda_array_interface__`."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from cusolvepy import _core
+from cusolvepy._arrays import CODES, Array, DType
+from cusolvepy._gpu.array import DeviceArray, Home
+from cusolvepy._gpu.conversion import BFLOAT16, FORMATS
+from cusolvepy._gpu.layout import Layout, Shape
+from cusolvepy._gpu.operands import DLPACK_GPUS, LEGACY_STREAM
+from cusolvepy._runtime.devices import CURRENT, Place, gpu, name_of
+
+# DLPack describes an element by a type code, its bits and its lanes.
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in FORMATS}
+_BFLOAT16 = (4, 16, 1)
+
+
+class _Library(NamedTuple):
+    """`copy` makes one of its arrays from a DLPack exporter. `on` makes a GPU current for it."""
+
+    copy: Callable[[Any], Any]
+    on: Callable[[int], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+
+
+def _library_of(value: Any) -> _Library | None:
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if cupy and isinstance(value, cupy.ndarray):
+        return _Library(lambda lent: cupy.from_dlpack(lent).copy(), cupy.cuda.Device)
+    if torch and isinstance(value, torch.Tensor):
+        return _Library(lambda lent: torch.from_dlpack(lent).clone(), torch.cuda.device)
+    if hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__"):  # JAX's, among others
+        names = value.__array_namespace__()
+        return _Library(lambda lent: names.asarray(names.from_dlpack(lent), copy=True))
+    return None
+
+
+class _Loan(NamedTuple):
+    """`stream` may still be writing the array. A `dtype` of None is bfloat16."""
+
+    owner: object
+    layout: Layout
+    dtype: DType | None
+    ordinal: int
+    stream: int
+
+
+def _speaks_dlpack(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
+
+
+def is_on_gpu(value: Any, name: str) -> bool:
+    jax = sys.modules.get("jax")
+    if jax and isinstance(value, jax.Array):  # DLPack cannot say where a sharded one is
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError(
+                f"{name} is being traced by JAX, but cusolvepy has no gradients and cannot be compiled"
+            )
+        if value.is_deleted():
+            raise ValueError(f"{name} has been deleted, or donated to another call")
+        return any(device.platform == "gpu" for device in value.devices())
+    if _speaks_dlpack(value):
+        return value.__dlpack_device__()[0] in DLPACK_GPUS
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def _lend_by_dlpack(value: Any, name: str, library: _Library | None) -> _Loan:
+    ordinal = int(value.__dlpack_device__()[1])
+    with library.on(ordinal) if library else contextlib.nullcontext():
+        if hasattr(value, "resolve_conj"):  # PyTorch conjugates and negates lazily, which DLPack cannot say
+            value = value.resolve_conj().resolve_neg()
+        # The lender makes the stream that we name wait for its own.
+        try:
+            capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
+        except TypeError:
+            capsule = value.__dlpack__(stream=LEGACY_STREAM)
+    address, element, shape, strides = _core.read_dlpack(capsule)
+    dtype, size = _DTYPES.get(element), element[1] // 8
+    if dtype is None and element != _BFLOAT16:
+        raise TypeError(
+            f"{name} holds {getattr(value, 'dtype', element)}: convert it to float32 or complex64"
+        )
+    # CuPy 14 divides a negative stride as if it were unsigned, which wrapping at 64 bits undoes.
+    steps = strides and [(stride * size + 2**63) % 2**64 - 2**63 for stride in strides]
+    return _Loan(capsule, _layout(address, shape, steps, size, name), dtype, ordinal, LEGACY_STREAM)
+
+
+def _lend_by_interface(value: Any, name: str) -> _Loan:
+    interface = value.__cuda_array_interface__
+    dtype = np.dtype(interface["typestr"])
+    if dtype not in FORMATS:
+        raise TypeError(f"{name} holds {dtype}, which is not supported on a GPU: convert it to float64")
+    if interface.get("mask") is not None:
+        raise ValueError(f"{name} has a mask, but a solve cannot leave entries out")
+    layout = _layout(interface["data"][0], interface["shape"], interface.get("strides"), dtype.itemsize, name)
+    # None should promise that the array is ready, but PyCUDA and Numba say it while their kernels still run.
+    return _Loan(value, layout, dtype, CURRENT, interface.get("stream") or LEGACY_STREAM)
+
+
+def _layout(address: int | None, shape: Any, strides: Any, itemsize: int, name: str) -> Layout:
+    layout = Layout.packed(operator.index(address or 0), tuple(map(operator.index, shape)), itemsize)
+    if strides is not None:
+        layout = layout._replace(strides=tuple(map(operator.index, strides)))
+    if len(layout.strides) != len(layout.shape) or min(layout.shape, default=0) < 0:
+        raise ValueError(f"{name} claims the shape {layout.shape} with the strides {layout.strides}")
+    if not layout.is_aligned(itemsize):
+        raise ValueError(
+            f"{name} is not aligned to its {itemsize}-byte elements, as a GPU needs: pass a copy"
+        )
+    return layout
+
+
+def _await(loan: _Loan, name: str, itemsize: int) -> Place:
+    """Checks that the memory is there, waits until it is written, and says where it is."""
+    start, size = loan.layout.span(itemsize)
+    if start < 0 or start + size >= 2**63:
+        raise ValueError(f"{name} claims strides that reach outside any memory")
+    ordinal, checked = _core.adopt(gpu(loan.ordinal), name, start, size, loan.stream)
+    if not checked:
+        _core.adopt(gpu(ordinal), name, start, size, loan.stream)
+    return gpu(ordinal)
+
+
+def borrow(value: Any, name: str) -> DeviceArray:
+    """The caller's own memory, ready to be read."""
+    library = _library_of(value)
+    loan = _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
+    dtype = np.dtype(np.uint16) if loan.dtype is None else loan.dtype
+    array = DeviceArray(Home(_await(loan, name, dtype.itemsize), library), loan.owner, loan.layout, dtype)
+    return array.astype(np.float32, source_format=BFLOAT16) if loan.dtype is None else array
+
+
+class GPUResult:
+    """A result on a GPU, in C order, for any library to take by DLPack or `__cuda_array_interface__`."""
+
+    def __init__(self, array: DeviceArray) -> None:
+        self._array = array
+
+    @property
+    def shape(self) -> Shape:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = (self._array.layout.address if self._array.size else 0, False)
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data, "stream": None}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_GPUS[0], self._array.home.place[1]
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> object:
+        """The values are complete, so no stream has to wait."""
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError("this result is lent on its own GPU only: take it there, and then move it")
+        array = self._array
+        if copy:  # only pivots are not floating
+            array = array.copy() if array.dtype in CODES else array.home.asarray(array.download())
+            array.memory.expose()
+        element = _TYPE_CODES[self.dtype.kind], 8 * self.dtype.itemsize
+        return _core.export_dlpack(array.memory, self.__dlpack_device__(), element, self.shape)
+
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        raise TypeError(
+            "this result is on a GPU: pass it to your library's from_dlpack or as_cuda_array first"
+        )
+
+    __reduce__ = __array__
+
+    def __repr__(self) -> str:
+        return f"<GPUResult of shape {self.shape}, {self.dtype}, on {name_of(self._array.home.place)}>"
+
+
+def _hand_over(array: DeviceArray) -> Any:
+    """A library gets a copy in its own memory, since only its allocator can know which streams use that."""
+    place, library = array.home
+    if not isinstance(library, _Library):
+        array.memory.expose()
+        return GPUResult(array)
+    with library.on(place[1]):
+        try:
+            copy = library.copy(GPUResult(array))
+            borrow(copy, "the result")  # waits for the copy, before our memory can serve another call
+        except BaseException:
+            array.memory.expose()
+            raise
+    return copy
+
+
+def deliver(result: Array) -> Array:
+    """A result as the kind of array that it was made from."""
+    delivered: Array = _hand_over(result.alone()) if isinstance(result, DeviceArray) else result
+    return delivered

@@ -1,0 +1,1 @@
+"""Devices, NVIDIA's libraries, and explaining an installation."""

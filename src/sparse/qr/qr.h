@@ -1,0 +1,47 @@
+/* Numeric sparse QR of a stack of matrices with one pattern, on a device: a method of factors.h. */
+#ifndef CS_SPARSE_QR_QR_H
+#define CS_SPARSE_QR_QR_H
+
+#include "sparse/factors.h"
+#include "sparse/qr/plan.h"
+
+/* A plan's tables on a device. */
+typedef struct {
+    const cs_plan *plan; /* borrowed */
+    cs_buffer *buffer;
+    cs_front_tables tables;
+    cs_lines lines[2];
+    const int32_t *position, *pivot_slot;
+} cs_resident;
+
+typedef struct {
+    cs_factors base;
+    cs_resident resident;
+    cs_stack r, q;
+    cs_stack live, left; /* doubles by position, for a damped plan */
+} cs_qr;
+
+extern const cs_method cs_qr_method;
+
+typedef struct {
+    const cs_plan *plan;
+    const cs_resident *resident; /* that plan on this device, or NULL */
+    cs_values given;             /* with `damp`, for a damped plan */
+    double tol;                  /* for dead columns, in a damped plan; negative to keep all */
+    cs_view
+        left; /* on the host, for a damped plan, by position: gets the norm that was left of each column */
+    cs_qr *qr;
+} cs_qr_job;
+
+/* The most device memory that a factorization and a solve with one vector hold at once. */
+int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items);
+
+/* A cs_work, for a cs_qr_job. Destroy `qr` also where it fails. */
+cs_status cs_qr_factor(cs_context *context, void *job, cs_error *err);
+
+int64_t cs_resident_bytes(const cs_plan *plan);
+/* `out->buffer` is the caller's to release, also on failure. */
+cs_status cs_resident_create(cs_context *context, cs_queue *queue, const cs_plan *plan, cs_resident *out,
+                             cs_error *err);
+
+#endif
