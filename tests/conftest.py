@@ -20,8 +20,8 @@ from gpu_arrays import ON_CUDA, ON_STRICT
 from hypothesis import HealthCheck, settings
 
 import cusolvepy as cs
-from cusolvepy import _core
 from cusolvepy._runtime import devices
+from cusolvepy.sparse import _engine, _factors
 
 pytest_plugins = ["figures"]
 
@@ -175,18 +175,18 @@ def native_work(monkeypatch):
     """Counts the sparse analyses, the factorizations, and the columns solved for."""
     counts = collections.Counter()
 
-    def count(function, name, amount=lambda *arguments: 1):
-        native = getattr(_core, function)
+    def count(kind, method, name, amount=lambda *arguments: 1):
+        original = getattr(kind, method)
 
-        def counted(*arguments):
+        def counted(*arguments, **options):
             counts[name] += amount(*arguments)
-            return native(*arguments)
+            return original(*arguments, **options)
 
-        monkeypatch.setattr(_core, function, counted)
+        monkeypatch.setattr(kind, method, counted)
 
-    count("qr_analyze", "analyses")
-    count("qr_factor", "factorizations")
-    count("solve", "columns", lambda factors, mode, b, *rest: b.shape[-1])
+    count(_engine.Tree, "__init__", "analyses")
+    count(_engine.Site, "factor", "factorizations")
+    count(_factors.Factors, "apply", "columns", lambda factors, mode, b: b.shape[-1])
     return counts
 
 

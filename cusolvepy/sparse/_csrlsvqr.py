@@ -16,7 +16,7 @@ from cusolvepy._gpu.array import home_of
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._runtime import devices
 from cusolvepy.sparse._arguments import read_sides, require_finite
-from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, describe_values
 from cusolvepy.sparse._input import Canonical, canonical
@@ -33,12 +33,12 @@ def _vendor_method(matrix: Canonical, place: devices.Place, tol: float, reorder:
     def factor(values: Array, exponents: Exponents | None, critical: float) -> Factors:
         given = describe_values(values, None, exponents, True, critical)
         return Factors(
-            matrix.shape, values.dtype, *_core.csrlsvqr_prepare(place, n, *pattern, given, tol, reorder)
+            matrix.shape, values.dtype, _core.csrlsvqr_prepare(place, n, *pattern, given, tol, reorder)
         )
 
     def dependent(entries: Entries) -> int | None:
         """The vendor's column number counts in its own ordering, so our own QR finds one."""
-        return find_dependent(Matrix(Tree(n, *pattern, "auto", long_row=0), place, entries, None, eps))
+        return find_dependent(Matrix(Tree(n, *pattern, "auto", long_row=0), Site(place), entries, None, eps))
 
     return Method(*pattern, factor, dependent)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,10 +22,10 @@ LONG_ROW = 256
 
 
 class Plan(NamedTuple):
-    handle: object
+    native: _core.QRPlan
     deficient: bool
     flops: float
-    steps: int
+    chain: int  # of tiles that wait for each other
     q_entries: int
 
 
@@ -51,7 +52,7 @@ def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[
 class Tree:
     """The fronts of a canonical pattern, with its plans, which are made on first use.
 
-    With the `steps` of an earlier tree, it is that tree again, and `ordering` is not run. Singletons are
+    With the `elimination_order` of an earlier tree, it is that tree again, and `ordering` is not run. Singletons are
     used if they take away a row of `long_row` entries, and never if that is 0.
     """
 
@@ -64,29 +65,31 @@ class Tree:
         *,
         line: str = "row",
         long_row: int = LONG_ROW,
-        steps: Array | None = None,
+        elimination_order: Array | None = None,
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self.line = line  # what the caller calls a row of M
-        method, self.order = _read_ordering(ordering if steps is None else steps, cols)
-        self.handle, self.nnz_r, singletons, self.levels = _core.qr_analyze(
-            self.indptr, self.indices, method, long_row if is_free(ordering) else 0, self.order
+        method, self.order = _read_ordering(
+            ordering if elimination_order is None else elimination_order, cols
         )
+        long_row = long_row if is_free(ordering) else 0
+        self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
+        self.nnz_r, singletons, self.height = self.native.counts()
         self._peeled_for = ordering if singletons else None
         self._whole: Tree | None = None
         self.order.flags.writeable = False
         self._plans: dict[bool, Plan] = {}
 
-    def steps(self) -> NDArray[np.int32]:
-        steps = np.empty(self.shape[1], np.int32)
-        _core.qr_steps(self.handle, steps)
-        return steps
+    def elimination_order(self) -> NDArray[np.int32]:
+        order = np.empty(self.shape[1], np.int32)
+        self.native.elimination_order(order)
+        return order
 
     def picture(self) -> Array:
         """Which squares of a coarse grid over R hold an entry."""
         lines = np.empty(min(self.shape[1], _PICTURE_SIDE), np.int64)
-        _core.qr_picture(self.handle, lines)
+        self.native.picture(lines)
         return (lines[:, None] >> np.arange(lines.size) & 1).astype(bool)
 
     def for_damping(self) -> Tree:
@@ -101,7 +104,8 @@ class Tree:
 
     def plan(self, damped: bool) -> Plan:
         if damped not in self._plans:
-            self._plans.setdefault(damped, Plan(*_core.qr_plan(self.handle, damped)))
+            native = _core.QRPlan(self.native, damped)
+            self._plans.setdefault(damped, Plan(native, *native.counts()))
         return self._plans[damped]
 
     def usable_plan(self, damped: bool) -> Plan:
@@ -121,6 +125,23 @@ class Tree:
         )
 
 
+class Site:
+    """A device, with the tables that QRs have put there. They stay for as long as their trees live."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self._residents: WeakKeyDictionary[Tree, dict[bool, _core.Resident]] = WeakKeyDictionary()
+
+    def factor(
+        self, tree: Tree, damped: bool, given: tuple[Any, ...], tol: float, left: Array
+    ) -> _core.Factors:
+        residents = self._residents.setdefault(tree, {})
+        factors = tree.plan(damped).native.factor(self.place, residents.get(damped), given, tol, left)
+        if damped not in residents:
+            residents[damped] = _core.Resident(factors)
+        return factors
+
+
 class QRFactors(Factors):
     """QR of a stack of M, each with diag(`damp`) beneath it if that is given.
 
@@ -131,7 +152,7 @@ class QRFactors(Factors):
     def __init__(
         self,
         tree: Tree,
-        place: Place,
+        site: Site,
         values: Array,
         damp: Array | None = None,
         *,
@@ -139,13 +160,11 @@ class QRFactors(Factors):
         scales_rows: bool = False,
         tol: float = -1,
         critical: float = 0,
-        resident: object = None,
     ) -> None:
         self.left = np.empty((len(values), 0 if damp is None else tree.shape[1], 1))
         given = describe_values(values, damp, exponents, scales_rows, critical)
-        plan = tree.plan(damp is not None).handle
         try:
-            made = _core.qr_factor(place, plan, resident, given, tol, self.left)
+            native = site.factor(tree, damp is not None, given, tol, self.left)
         except MemoryError as error:
             raise MemoryError(f"{error}{tree.blame()}") from None
-        super().__init__(tree.shape, values.dtype, *made)
+        super().__init__(tree.shape, values.dtype, native)

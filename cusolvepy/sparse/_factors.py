@@ -70,11 +70,9 @@ class Factors:
     `shape` gives the lengths of the solutions: a caller may see only the first of the unknowns.
     """
 
-    def __init__(
-        self, shape: tuple[int, int], dtype: DType, handle: object, nbytes: int, smallest: bytearray
-    ) -> None:
-        self.shape, self.dtype, self.handle, self.nbytes = shape, dtype, handle, nbytes
-        self.smallest = np.frombuffer(smallest)
+    def __init__(self, shape: tuple[int, int], dtype: DType, native: _core.Factors) -> None:
+        self.shape, self.dtype, self.native, self.nbytes = shape, dtype, native, native.nbytes()
+        self.smallest = np.frombuffer(native.smallest())
 
     def apply(
         self, mode: Mode, b: Array, *, scaled: bool = False, rounded: bool = False, norms: bool = False
@@ -87,5 +85,5 @@ class Factors:
         rows = self.shape[mode != Mode.SHORTEST]
         x = np.empty((*items, columns, rows), self.dtype, like=home_of(b)).swapaxes(-1, -2)
         verdicts = np.empty((*items, columns), _VERDICT)
-        _core.solve(self.handle, mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
+        self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
         return Solution(x, verdicts)

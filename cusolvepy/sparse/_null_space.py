@@ -176,7 +176,7 @@ class _Basis(NullSpace):
         self._basis = sp.diags_array(self._units) @ basis
         entries = Entries.of_sparse(self._basis)
         tree = Tree(entries.cols, entries.indptr, entries.indices, "auto")
-        self.factors = QRFactors(tree, scaled.matrix.place, entries.values[None])
+        self.factors = QRFactors(tree, scaled.matrix.site, entries.values[None])
         return self
 
     def project(self, vectors: Array) -> Array:

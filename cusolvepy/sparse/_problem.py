@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cusolvepy import _core
 from cusolvepy._arguments import require_reachable
 from cusolvepy._arrays import Array, working_dtype
 from cusolvepy._gpu.array import home_of
-from cusolvepy._runtime.devices import Place
 from cusolvepy.sparse._arguments import read_sides, require_finite
-from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._factors import Mode
 from cusolvepy.sparse._solver import Solver
 from cusolvepy.sparse._structure import Structure
@@ -29,15 +27,13 @@ class Problem:
     def __init__(
         self,
         structure: Structure,
-        place: Place,
+        site: Site,
         data: Array,
         damp: Array | None,
         tol: float | None,
-        kept: dict[object, object],
     ) -> None:
-        """`kept` carries a plan's tables on the device from one problem to the next."""
         self.data, self.stack, self.dtype = data, data.shape[:-1], data.dtype
-        self._shape, self._place, self._tol = structure.pattern.shape, place, tol
+        self._shape, self._site, self._tol = structure.pattern.shape, site, tol
         self._form = form = structure.form(damp)
         values = data if self.stack else data[None]
         if form.source is not None:
@@ -48,25 +44,18 @@ class Problem:
                 require_finite(values, "the matrix, weighted by damp,")
             if damp is not None:
                 require_finite(damp.astype(self.dtype), f"damp, as {self.dtype},")
-        self._values, self._kept = values, kept
+        self._values = values
         self._solvers: dict[np.dtype[Any], Solver] = {}
         self._solver(self.dtype)
 
     def _solver(self, dtype: np.dtype[Any]) -> Solver:
         if dtype not in self._solvers:
             tree, damp, _, weights = self._form
-            key = tree, damp is None
             values = self._values.astype(dtype, copy=False)
-            options = {
-                "stacked": bool(self.stack),
-                "rounded": weights is not None and bool((weights != 1).any()),
-            }
-            solver = Solver(tree, self._place, values, damp, self._tol, self._kept.get(key), **options)
-            if solver.factors is not None and key not in self._kept:
-                resident = _core.qr_resident(solver.factors.handle)
-                self._kept.clear()
-                self._kept[key] = resident
-            self._solvers[dtype] = solver
+            rounded = weights is not None and bool((weights != 1).any())
+            self._solvers[dtype] = Solver(
+                tree, self._site, values, damp, self._tol, stacked=bool(self.stack), rounded=rounded
+            )
         return self._solvers[dtype]
 
     @property
@@ -96,7 +85,7 @@ class Problem:
     def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
         """b as (..., rows, columns), and whether that added the last axis."""
         array = read_sides(b)
-        require_reachable(array, "b", self._place)
+        require_reachable(array, "b", self._site.place)
         array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
         vector = vector or array.ndim == 1
         if array.ndim == 0 or array.shape[-1 if vector else -2] != rows:

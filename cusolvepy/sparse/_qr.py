@@ -17,7 +17,7 @@ from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
 from cusolvepy._runtime.devices import Place, choose
 from cusolvepy.sparse._arguments import read_damp, read_tol, require_finite
-from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._problem import Problem
 from cusolvepy.sparse._stored import fields_of, structure_from
 from cusolvepy.sparse._structure import Form, Structure
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Seconds, fitted to the public test matrices on an H200 and 16 Xeon cores; an entry is one of Q or R.
 # benchmarks/sparse.py --break-even measures both sides.
 _CPU_PER_FLOP, _CPU_PER_ENTRY, _CPU_PER_ENTRY_SOLVED = 3e-11, 1.2e-8, 3e-9
-_GPU_FIXED, _GPU_PER_STEP, _GPU_PER_LEVEL = 1.5e-3, 4.5e-5, 2e-5
+_GPU_FIXED, _GPU_PER_TILE, _GPU_PER_LEVEL = 1.5e-3, 4.5e-5, 2e-5
 
 
 def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
@@ -36,7 +36,7 @@ def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
     per_entry = _CPU_PER_ENTRY + _CPU_PER_ENTRY_SOLVED * solves
     one = _CPU_PER_FLOP * plan.flops + per_entry * (plan.q_entries + tree.nnz_r)
     cpu = one * (len(data) if data.ndim == 2 else 1) * (3 if data.dtype.kind == "c" else 1)
-    return cpu > _GPU_FIXED + _GPU_PER_STEP * plan.steps + _GPU_PER_LEVEL * tree.levels
+    return cpu > _GPU_FIXED + _GPU_PER_TILE * plan.chain + _GPU_PER_LEVEL * tree.height
 
 
 def _fill(tree: Tree) -> dict[str, str]:
@@ -86,7 +86,7 @@ class Analysis:
     def memory(self, dtype: DTypeLike = np.float64) -> int:
         """The peak bytes of device memory to factor one matrix of full rank and solve for one vector."""
         plan = self._structure.tree.usable_plan(False)
-        return _core.qr_memory(plan.handle, CODES[working_dtype(np.dtype(dtype))])
+        return plan.native.memory(CODES[working_dtype(np.dtype(dtype))])
 
     def factor(
         self,
@@ -143,14 +143,14 @@ class QR(FactorObject):
         self._place = place[0], _core.visit(place)  # the current device may change
         self._tol, self._closed = tol, False
         self._lock = Lock()
-        self._kept: dict[object, object] = {}
+        self._site = Site(self._place)
         self._factor(analysis, data, damp)
 
     def _factor(self, analysis: Analysis, data: Array, damp: Array | None) -> None:
         self._problem: Problem | None = None  # its memory serves the new factors
         self._analysis, self._damp = analysis, damp
         self._shape, self._dtype = (*data.shape[:-1], *analysis.shape), data.dtype
-        self._problem = Problem(analysis._structure, self._place, data, damp, self._tol, self._kept)
+        self._problem = Problem(analysis._structure, self._site, data, damp, self._tol)
 
     def _require_open(self) -> None:
         if self._closed:
@@ -216,7 +216,7 @@ class QR(FactorObject):
     def close(self) -> None:
         """Frees the factors, once the solves that are running have ended."""
         with self._lock:
-            self._closed, self._problem, self._kept = True, None, {}
+            self._closed, self._problem, self._site = True, None, Site(self._place)
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -238,7 +238,7 @@ class QR(FactorObject):
         twin = object.__new__(type(self))
         with self._lock:
             self._require_open()
-            vars(twin).update(vars(self), _lock=Lock(), _kept=dict(self._kept))
+            vars(twin).update(vars(self), _lock=Lock())
         return twin
 
     def _state_text(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from cusolvepy._arrays import Array
 from cusolvepy._runtime.devices import Place
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
-from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._engine import QRFactors, Site, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import locate, settle, warn_if_poor, wide_copy
@@ -19,19 +19,17 @@ from cusolvepy.sparse._square import Method, SquareSolver
 from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
 
-def _square_method(tree: Tree, place: Place, resident: object, eps: float) -> Method:
+def _square_method(tree: Tree, site: Site, eps: float) -> Method:
     def factor(values: Array, exponents: Exponents | None, critical: float) -> Factors | None:
         if tree.plan(False).deficient:
             return None
-        return QRFactors(
-            tree, place, values, exponents=exponents, scales_rows=True, critical=critical, resident=resident
-        )
+        return QRFactors(tree, site, values, exponents=exponents, scales_rows=True, critical=critical)
 
     return Method(
         tree.indptr,
         tree.indices,
         factor,
-        lambda entries: find_dependent(Matrix(tree, place, entries, None, eps)),
+        lambda entries: find_dependent(Matrix(tree, site, entries, None, eps)),
     )
 
 
@@ -39,7 +37,7 @@ def dense_solver(place: Place, matrices: Array) -> SquareSolver:
     """For a stack of dense matrices on the host."""
     count, n = matrices.shape[:2]
     tree = Tree(n, np.arange(n + 1) * n, np.tile(np.arange(n, dtype=np.int32), n), "natural")
-    method = _square_method(tree, place, None, float(np.finfo(matrices.dtype).eps))
+    method = _square_method(tree, Site(place), float(np.finfo(matrices.dtype).eps))
     return SquareSolver(method, matrices.reshape(count, -1), stacked=True)
 
 
@@ -53,16 +51,15 @@ class Solver:
     def __init__(
         self,
         tree: Tree,
-        place: Place,
+        site: Site,
         values: Array,
         damp: Array | None,
         tol: float | None,
-        resident: object,
         *,
         stacked: bool,
         rounded: bool,
     ) -> None:
-        self._tree, self._place, self._values, self._damp = tree, place, values, damp
+        self._tree, self._site, self._values, self._damp = tree, site, values, damp
         self._stacked, self._rounded = stacked, rounded
         self._eps = float(np.finfo(values.dtype).eps)
         self._tol = Tolerance.of(tol, tree.shape, self._eps)
@@ -72,12 +69,12 @@ class Solver:
         self.factors: Factors | None = None
         # Scaling the rows leaves the solution alone only where there is no residual.
         if tree.shape[0] == tree.shape[1] and damp is None and tol is None:
-            self._square = SquareSolver(_square_method(tree, place, resident, self._eps), values, stacked)
+            self._square = SquareSolver(_square_method(tree, site, self._eps), values, stacked)
             self.factors, self._smallest = self._square.factors, self._square.smallest
             self._trusted = self._smallest > self._square.critical
             return
         if len(values) and not tree.plan(damp is not None).deficient:
-            self.factors = QRFactors(tree, place, values, damp, critical=self._tol.doubt, resident=resident)
+            self.factors = QRFactors(tree, site, values, damp, critical=self._tol.doubt)
         self._smallest = self.factors.smallest if self.factors else np.zeros(len(values))
         self._trusted = self._smallest > self._tol.doubt
         if not self._trusted.any():
@@ -91,7 +88,7 @@ class Solver:
     def _matrix(self, item: int) -> Matrix:
         tree = self._tree
         entries = Entries.of(tree.shape[1], tree.indptr, tree.indices, self._values[item])
-        return Matrix(tree, self._place, entries, self._damp, self._eps)
+        return Matrix(tree, self._site, entries, self._damp, self._eps)
 
     def _reveal(self) -> dict[int, Revealed]:
         items = np.flatnonzero(~self._trusted).tolist()

@@ -53,7 +53,7 @@ class Scaled:
         values = np.where(without[tree.indices], 0, self.values) if without.any() else self.values
         return QRFactors(
             tree,
-            self.matrix.place,
+            self.matrix.site,
             values[None],
             damp,
             exponents=self.exponents,

@@ -15,8 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
-from cusolvepy._runtime.devices import Place
-from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._engine import QRFactors, Site, Tree
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import Ladder
@@ -30,7 +29,7 @@ class Matrix:
     """M, with diag(`damp`) beneath it if that is given. `eps` is that of the caller's data."""
 
     tree: Tree
-    place: Place
+    site: Site
     entries: Entries
     damp: Array | None
     eps: float
@@ -96,7 +95,7 @@ def _plain_rung(matrix: Matrix) -> Factors | None:
     if matrix.tree.plan(matrix.damp is not None).deficient:
         return None
     values, critical = matrix.entries.values[None], ILL_CONDITIONED * DOUBLE_EPS
-    factors = QRFactors(matrix.tree, matrix.place, values, matrix.damp, critical=critical)
+    factors = QRFactors(matrix.tree, matrix.site, values, matrix.damp, critical=critical)
     return factors if factors.smallest[0] > SINGULAR * DOUBLE_EPS else None
 
 
@@ -108,7 +107,7 @@ def _square_rung(matrix: Matrix) -> Factors | None:
         return None
     exponents = system.exponents(Scaling.SQUARE)
     values, critical = system.scaled(exponents).values[None], ILL_CONDITIONED * DOUBLE_EPS
-    factors = QRFactors(tree, matrix.place, values, exponents=exponents, critical=critical)
+    factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
     factors.shape = matrix.tree.shape
     return factors
 

@@ -19,7 +19,7 @@ def fields_of(structure: Structure) -> dict[str, Any]:
         "shape": pattern.shape,
         "indptr": pattern.indptr,
         "indices": pattern.indices,
-        "permutation": structure.tree.steps(),
+        "permutation": structure.tree.elimination_order(),
         "ordering": structure.ordering,
         "slots": slots,
         "dense": structure.dense,
@@ -36,5 +36,5 @@ def structure_from(fields: dict[str, Any]) -> Structure:
         fields["ordering"],
         dense=fields["dense"],
         first=first,
-        steps=np.asarray(fields["permutation"]),
+        elimination_order=np.asarray(fields["permutation"]),
     )

@@ -39,7 +39,7 @@ class Structure:
         *,
         dense: bool,
         first: Canonical | None = None,
-        steps: Array | None = None,
+        elimination_order: Array | None = None,
         long_row: int = LONG_ROW,
     ) -> None:
         self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
@@ -49,7 +49,14 @@ class Structure:
         self._source: Array | None = None
         self._by_columns: Tree | None = None
         if rows >= cols:
-            self.tree = Tree(cols, pattern.indptr, pattern.indices, ordering, steps=steps, long_row=long_row)
+            self.tree = Tree(
+                cols,
+                pattern.indptr,
+                pattern.indices,
+                ordering,
+                elimination_order=elimination_order,
+                long_row=long_row,
+            )
         else:
             places = np.arange(pattern.indices.size)
             by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
@@ -60,7 +67,7 @@ class Structure:
                 by_column.indices,
                 ordering,
                 line="column",
-                steps=steps,
+                elimination_order=elimination_order,
                 long_row=long_row,
             )
 

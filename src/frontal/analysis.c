@@ -167,7 +167,7 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     CS_TRY(CS_NEW(self->position, n, err));
     number_fronts(self, &steps, groups);
     CS_TRY(sort_rows(self, &steps, workers, err));
-    self->steps = steps.order;
+    self->elimination_order = steps.order;
     steps.order = NULL;
     *out = self;
     self = NULL;
@@ -183,7 +183,7 @@ void cs_analysis_destroy(cs_analysis *analysis) {
         return;
     cs_two_way_free(&analysis->pattern);
     cs_pattern_free(&analysis->starters);
-    cs_free(analysis->steps);
+    cs_free(analysis->elimination_order);
     cs_free(analysis->order);
     cs_free(analysis->position);
     cs_free(analysis->nodes);

@@ -15,8 +15,9 @@ typedef struct {
 typedef struct {
     cs_two_way pattern;
     int32_t *order, *position; /* inverse permutations: by position and by column */
-    int32_t *steps;      /* the order before fronts were merged. Given again, it makes this same analysis */
-    cs_pattern starters; /* by position: the rows whose leftmost entry is there. Empty rows come last */
+    int32_t *
+        elimination_order; /* the order before fronts were merged. Given again, it makes this same analysis */
+    cs_pattern starters;   /* by position: the rows whose leftmost entry is there. Empty rows come last */
 
     /* Fronts are numbered by depth, deepest first, so the children of a level are the level before it. */
     int32_t node_count, levels;

@@ -9,7 +9,15 @@
 #include "device/handle.h"
 #include "device/runtime.h"
 
-typedef enum { CS_PY_MEMORY, CS_PY_HANDLE, CS_PY_TYPES } cs_py_type;
+typedef enum {
+    CS_PY_MEMORY,
+    CS_PY_HANDLE,
+    CS_PY_TREE,
+    CS_PY_QR_PLAN,
+    CS_PY_RESIDENT,
+    CS_PY_FACTORS,
+    CS_PY_TYPES
+} cs_py_type;
 
 typedef struct {
     cs_runtime *runtime;
@@ -87,7 +95,9 @@ int cs_py_add_dense(PyObject *module);
 int cs_py_add_vendor(PyObject *module);
 int cs_py_add_pattern(PyObject *module);
 int cs_py_add_entries(PyObject *module);
-int cs_py_add_qr(PyObject *module);
-int cs_py_add_solve(PyObject *module);
+int cs_py_add_tree(PyObject *module);
+int cs_py_add_qr_plan(PyObject *module);
+int cs_py_add_resident(PyObject *module);
+int cs_py_add_factors(PyObject *module);
 
 #endif

@@ -1,36 +1,40 @@
 #include "python/sparse.h"
 
-#include "base/alloc.h"
-#include "sparse/qr/qr.h"
-
-static void destroy(const char *name, void *pointer) {
+static void destroy_content(void *content, void (*destroy)(void *)) {
     PyThreadState *thread = PyEval_SaveThread(); /* freeing device memory may wait */
-    if (!strcmp(name, CS_PY_ANALYSIS)) {
-        cs_analysis_destroy(pointer);
-    } else if (!strcmp(name, CS_PY_PLAN)) {
-        cs_plan_destroy(pointer);
-    } else if (!strcmp(name, CS_PY_FACTORS)) {
-        cs_factors_destroy(pointer);
-    } else {
-        cs_buffer_release(((cs_resident *)pointer)->buffer);
-        cs_free(pointer);
-    }
+    destroy(content);
     PyEval_RestoreThread(thread);
 }
 
-static void destroy_capsule(PyObject *capsule) {
-    const char *name = PyCapsule_GetName(capsule);
-    destroy(name, PyCapsule_GetPointer(capsule, name));
-    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
+static void owner_dealloc(PyObject *self) {
+    const cs_py_owner *owner = (cs_py_owner *)self;
+    destroy_content(owner->content, owner->destroy);
+    Py_XDECREF(owner->lender);
+    cs_py_free_instance(self);
 }
 
-PyObject *cs_py_wrap(const char *name, void *pointer, PyObject *lender) {
-    PyObject *capsule = PyErr_Occurred() ? NULL : PyCapsule_New(pointer, name, destroy_capsule);
-    if (capsule)
-        PyCapsule_SetContext(capsule, Py_XNewRef(lender));
-    else if (pointer)
-        destroy(name, pointer);
-    return capsule;
+int cs_py_add_owner_type(PyObject *module, cs_py_type which, const char *name, newfunc make,
+                         PyMethodDef *methods) {
+    PyType_Slot slots[] = {
+        {Py_tp_dealloc, owner_dealloc}, {Py_tp_methods, methods}, {make ? Py_tp_new : 0, make}, {0}};
+    const unsigned flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE;
+    PyType_Spec spec = {name, sizeof(cs_py_owner), 0,
+                        make ? flags : flags | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return cs_py_add_type(module, which, &spec);
+}
+
+PyObject *cs_py_wrap(cs_py_state *state, cs_py_type which, void *content, void (*destroy)(void *),
+                     PyObject *lender) {
+    PyTypeObject *type = state->types[which];
+    cs_py_owner *owner = PyErr_Occurred() ? NULL : (cs_py_owner *)type->tp_alloc(type, 0);
+    if (owner) {
+        owner->content = content;
+        owner->destroy = destroy;
+        owner->lender = Py_XNewRef(lender);
+    } else if (content) {
+        destroy_content(content, destroy);
+    }
+    return (PyObject *)owner;
 }
 
 int cs_py_expect(bool holds, const char *what) {
@@ -79,15 +83,4 @@ int cs_py_borrow_values(cs_py_arrays *arrays, PyObject *given, const cs_pattern 
     return cs_py_expect(items > 0 && cs_dtype_is_floating(dtype) &&
                             cs_py_has_shape(&out->values, dtype, items, cs_pattern_entries(pattern), 1),
                         "values");
-}
-
-PyObject *cs_py_wrap_factors(cs_factors *factors, int64_t shared_bytes, PyObject *lender) {
-    PyObject *capsule = cs_py_wrap(CS_PY_FACTORS, factors, lender);
-    if (!capsule || !factors)
-        return NULL;
-    PyObject *smallest = PyByteArray_FromStringAndSize(NULL, factors->items * (Py_ssize_t)sizeof(double));
-    for (int64_t item = 0; smallest && item < factors->items; item++)
-        memcpy(PyByteArray_AS_STRING(smallest) + item * sizeof(double), &factors->known[item].smallest,
-               sizeof(double));
-    return Py_BuildValue("NLN", capsule, (long long)factors->buffer->bytes + shared_bytes, smallest);
 }

@@ -1,7 +1,7 @@
 /* What the sparse entry points share.
  *
- * An analysis, a plan, a plan's tables on a device and a factorization never change, so each is a capsule. A
- * capsule keeps alive the one it borrows from, and a call keeps alive those it was given. */
+ * A tree, a plan, a plan's tables on a device and a factorization never change, so threads may share them.
+ * Each keeps alive the one it borrows from, and a call keeps alive those it was given. */
 #ifndef CS_PYTHON_SPARSE_H
 #define CS_PYTHON_SPARSE_H
 
@@ -10,13 +10,28 @@
 #include "pattern/pattern.h"
 #include "sparse/factors.h"
 
-#define CS_PY_ANALYSIS "cusolvepy.sparse.analysis"
-#define CS_PY_PLAN "cusolvepy.sparse.plan"
-#define CS_PY_RESIDENT "cusolvepy.sparse.resident"
-#define CS_PY_FACTORS "cusolvepy.sparse.factors"
+typedef struct {
+    PyObject_HEAD
+    void *content;
+    void (*destroy)(void *content);
+    PyObject *lender;
+} cs_py_owner;
 
-/* Takes over `pointer`. With an exception set, it only frees that and returns NULL. */
-PyObject *cs_py_wrap(const char *name, void *pointer, PyObject *lender);
+static inline void *cs_py_content(PyObject *self) {
+    return ((cs_py_owner *)self)->content;
+}
+
+static inline cs_py_state *cs_py_state_behind(PyObject *self) {
+    return PyType_GetModuleState(Py_TYPE(self));
+}
+
+/* A type whose instances are owners. With no `make`, Python cannot call it. */
+int cs_py_add_owner_type(PyObject *module, cs_py_type which, const char *name, newfunc make,
+                         PyMethodDef *methods);
+
+/* Takes over `content`. With an exception set, it only frees that and returns NULL. */
+PyObject *cs_py_wrap(cs_py_state *state, cs_py_type which, void *content, void (*destroy)(void *),
+                     PyObject *lender);
 
 /* Raises unless what Python prepared holds. */
 int cs_py_expect(bool holds, const char *what);
@@ -31,7 +46,7 @@ int cs_py_borrow_pattern(cs_py_arrays *arrays, PyObject *indptr, PyObject *indic
 int cs_py_borrow_values(cs_py_arrays *arrays, PyObject *given, const cs_pattern *pattern, bool damped,
                         cs_values *out);
 
-/* As cs_py_wrap, and gives (capsule, bytes, each item's least singular value). */
-PyObject *cs_py_wrap_factors(cs_factors *factors, int64_t shared_bytes, PyObject *lender);
+/* factors_type.c. As cs_py_wrap. */
+PyObject *cs_py_wrap_factors(cs_py_state *state, cs_factors *factors, PyObject *lender);
 
 #endif

@@ -123,7 +123,7 @@ static PyObject *csrlsvqr_prepare(PyObject *module, PyObject *args) {
                      "A") == 0)
         cs_py_run(cs_py_state_of(module), place, cs_csrlsvqr_prepare, &job);
     cs_py_return_arrays(&arrays);
-    return cs_py_wrap_factors(job.factors, 0, NULL);
+    return cs_py_wrap_factors(cs_py_state_of(module), job.factors, NULL);
 }
 
 static PyMethodDef functions[] = {

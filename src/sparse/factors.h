@@ -43,7 +43,8 @@ struct cs_factors {
     const cs_method *method;
     cs_dtype dtype;
     int64_t items;
-    cs_buffer *buffer; /* holds the stacks, and what the method adds */
+    cs_buffer *buffer;   /* holds the stacks, and what the method adds */
+    int64_t other_bytes; /* that the method holds elsewhere on the device */
     cs_lines lines[2];
     cs_stack values;       /* wide */
     cs_stack exponents[2]; /* int32; none for rows that are not scaled */

@@ -150,6 +150,7 @@ cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     } else {
         CS_CHECK(cs_resident_create(context, space.pass.queue, job->plan, &qr->resident, err));
     }
+    qr->base.other_bytes = qr->resident.buffer->bytes;
     for (int half = 0; half < 2; half++)
         qr->base.lines[half] = qr->resident.lines[half];
 
