@@ -83,7 +83,7 @@ class Factors:
         """
         items, columns = b.shape[:-2], b.shape[-1]
         rows = self.shape[mode != Mode.SHORTEST]
-        x = np.empty((*items, columns, rows), self.dtype, like=home_of(b)).swapaxes(-1, -2)
+        x = np.empty((*items, rows, columns), self.dtype, like=home_of(b))
         verdicts = np.empty((*items, columns), _VERDICT)
         self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
         return Solution(x, verdicts)

@@ -24,6 +24,29 @@ CS_INLINE void cs_stack_store(cs_stack stack, cs_dtype dtype, int64_t item, int6
     cs_store(dtype, cs_stack_at(stack, dtype, item, index), value);
 }
 
+/* One of an item's `each` vectors. */
+typedef struct {
+    int64_t item, each, column;
+} cs_vector;
+
+CS_INLINE int64_t cs_vector_number(cs_vector vector) {
+    return vector.item * vector.each + vector.column;
+}
+
+CS_INLINE char *cs_vector_at(cs_stack stack, cs_dtype dtype, cs_vector vector, int64_t k) {
+    return (char *)stack.data +
+           ((vector.item * stack.stride + k) * vector.each + vector.column) * cs_dtype_size(dtype);
+}
+
+CS_INLINE cs_element cs_vector_load(cs_stack stack, cs_dtype dtype, cs_vector vector, int64_t k) {
+    return cs_load(dtype, cs_vector_at(stack, dtype, vector, k));
+}
+
+CS_INLINE void cs_vector_store(cs_stack stack, cs_dtype dtype, cs_vector vector, int64_t k,
+                               cs_element value) {
+    cs_store(dtype, cs_vector_at(stack, dtype, vector, k), value);
+}
+
 CS_INLINE double *cs_stack_double(cs_stack stack, int64_t item, int64_t index) {
     return (double *)stack.data + item * stack.stride + index;
 }
@@ -107,12 +130,13 @@ CS_INLINE void cs_equation_add(cs_equation *sum, cs_dtype dtype, cs_element term
     cs_equation_join(sum, dtype, single);
 }
 
-/* Here and below, `wide` is the widened dtype. */
-CS_INLINE void cs_residual_entry(const cs_residual_args *args, cs_dtype wide, int64_t item, int64_t vector,
+/* Here and below, `stored` is the vectors' dtype. */
+CS_INLINE void cs_residual_entry(const cs_residual_args *args, cs_dtype stored, cs_vector vector,
                                  int64_t entry, cs_equation *sum) {
-    const cs_element a =
-        cs_stack_load(args->values, wide, item, args->lines.source ? args->lines.source[entry] : entry);
-    const cs_element x = cs_stack_load(args->across, wide, vector, args->lines.index[entry]);
+    const cs_dtype wide = cs_dtype_widened(stored);
+    const cs_element a = cs_stack_load(args->values, wide, vector.item,
+                                       args->lines.source ? args->lines.source[entry] : entry);
+    const cs_element x = cs_vector_load(args->across, stored, vector, args->lines.index[entry]);
     cs_doubled_add_product(&sum->re, -a.re, x.re);
     sum->terms += cs_rough_size(wide, a) * cs_rough_size(wide, x);
     if (cs_dtype_is_complex(wide)) {
@@ -131,39 +155,52 @@ CS_INLINE int cs_depth_of_b(const cs_gauges *gauges) {
     return span <= BY_CHANCE ? 0 : span < MOST ? span : MOST;
 }
 
-/* An equation whose terms are all far below the answer is measured against a floor instead (after Arioli,
- * Demmel and Duff, SIMAX 10(2), 1989): no number of corrections would make a true zero exact. */
-CS_INLINE double cs_residual_floor(const cs_residual_args *args, int64_t vector) {
-    const cs_gauges *gauges = &args->gauges[vector];
+typedef struct {
+    /* An equation whose terms are all far below the answer is measured against a floor instead (after Arioli,
+     * Demmel and Duff, SIMAX 10(2), 1989): no number of corrections would make a true zero exact. */
+    double floor;
+    double ignored; /* a backward error up to this counts as no residual */
+} cs_residual_rule;
+
+CS_INLINE cs_residual_rule cs_residual_rule_of(const cs_residual_args *args, cs_vector vector) {
+    cs_residual_rule rule = {0, -1};
+    if (!args->gauges)
+        return rule;
+    const cs_gauges *gauges = &args->gauges[cs_vector_number(vector)];
     const double size = cs_worse(gauges->answer, CS_NEGLIGIBLE_ANSWER * gauges->b);
-    return cs_shifted(cs_make_element(gauges->floor[args->half] * size, 0), -cs_depth_of_b(gauges)).re;
+    rule.floor = cs_shifted(cs_make_element(gauges->floor[args->half] * size, 0), -cs_depth_of_b(gauges)).re;
+    rule.ignored = gauges->correcting == CS_CORRECT_UNMET ? CS_MET * cs_dtype_eps(args->dtype) : -1;
+    return rule;
 }
 
-CS_INLINE void cs_residual_finish(const cs_residual_args *args, cs_dtype wide, int64_t item, int64_t vector,
-                                  int64_t line, cs_equation sum, double floor, cs_readings *readings) {
+CS_INLINE void cs_residual_finish(const cs_residual_args *args, cs_dtype stored, cs_vector vector,
+                                  int64_t line, cs_equation sum, cs_residual_rule rule,
+                                  cs_readings *readings) {
     if (args->b.data)
-        cs_equation_add(&sum, wide, cs_stack_load(args->b, wide, vector, line), 1);
+        cs_equation_add(&sum, stored, cs_vector_load(args->b, stored, vector, line), 1);
     if (args->own.data)
-        cs_equation_add(&sum, wide, cs_stack_load(args->own, wide, vector, line), -1);
-    const double terms = sum.terms + floor;
+        cs_equation_add(&sum, stored, cs_vector_load(args->own, stored, vector, line), -1);
+    const double terms = sum.terms + rule.floor;
     cs_element out = cs_make_element(sum.re.sum + sum.re.shed, sum.im.sum + sum.im.shed);
     if (args->perturb) {
         const double random = cs_probe(2 * line + args->half);
         out = cs_make_element(terms * (random + copysign(1.0, random)) / 2, 0);
     }
-    if (cs_stack_factor(args->live, item, line) == 0)
+    if (cs_stack_factor(args->live, vector.item, line) == 0)
         out = cs_make_element(0, 0);
-    const double size = cs_rough_size(wide, out), ratio = size == 0 ? 0 : size / terms;
-    const bool ignored =
-        args->gauges[vector].correcting == CS_CORRECT_UNMET && ratio <= CS_MET * cs_dtype_eps(args->dtype);
-    cs_stack_store(args->out, wide, vector, line, ignored ? cs_make_element(0, 0) : out);
-    cs_read(readings, 0, ignored ? 0 : size);
-    cs_read(readings, 1, ratio);
+    if (args->gauges) {
+        const double size = cs_rough_size(stored, out), ratio = size == 0 ? 0 : size / terms;
+        out = ratio <= rule.ignored ? cs_make_element(0, 0) : out;
+        cs_read(readings, 0, ratio <= rule.ignored ? 0 : size);
+        cs_read(readings, 1, ratio);
+    }
+    cs_vector_store(args->out, stored, vector, line, out);
 }
 
 /* The gauge that a reading raises. */
-CS_INLINE double *cs_residual_gauge(const cs_residual_args *args, int64_t vector, int which) {
-    return which == 0 ? &args->gauges[vector].residual[args->half] : &args->gauges[vector].backward_error;
+CS_INLINE double *cs_residual_gauge(const cs_residual_args *args, cs_vector vector, int which) {
+    return which == 0 ? &args->gauges[cs_vector_number(vector)].residual[args->half]
+                      : &args->gauges[cs_vector_number(vector)].backward_error;
 }
 
 /* Stages. */
@@ -176,18 +213,30 @@ CS_INLINE int cs_centre(const cs_gauges *gauges, cs_dtype dtype) {
     return cs_dtype_is_single(dtype) ? top : top - (top - bottom) / 2;
 }
 
+/* What a stage needs of a vector's gauges. */
+typedef struct {
+    int centre, shift;
+    bool finished;
+} cs_stage_rule;
+
+CS_INLINE cs_stage_rule cs_stage_rule_of(const cs_stage_args *args, cs_vector vector) {
+    const cs_gauges *gauges = &args->gauges[cs_vector_number(vector)];
+    const cs_stage_rule rule = {args->task == CS_SPAN ? 0 : cs_centre(gauges, args->dtype), gauges->shift,
+                                gauges->correcting == CS_CORRECT_NONE};
+    return rule;
+}
+
 CS_INLINE void cs_stage_correct(const cs_stage_args *args, cs_dtype dtype, cs_stage_task task, int exponent,
-                                int64_t vector, int64_t k, cs_readings *readings) {
+                                cs_vector vector, int64_t k, cs_stage_rule rule, cs_readings *readings) {
     const cs_dtype wide = cs_dtype_widened(dtype);
-    const cs_gauges *gauges = &args->gauges[vector];
-    cs_element value = cs_stack_load(args->working, dtype, vector, k);
-    value = gauges->correcting == CS_CORRECT_NONE ? cs_make_element(0, 0) : cs_shifted(value, gauges->shift);
+    cs_element value = cs_vector_load(args->working, dtype, vector, k);
+    value = rule.finished ? cs_make_element(0, 0) : cs_shifted(value, rule.shift);
     cs_read(readings, 0, cs_rough_size(dtype, value));
     if (task == CS_CORRECT) {
-        const cs_element old = cs_stack_load(args->wide, wide, vector, k);
+        const cs_element old = cs_vector_load(args->wide, wide, vector, k);
         value = cs_make_element(old.re + value.re, old.im + value.im);
     }
-    cs_stack_store(args->wide, wide, vector, k, value);
+    cs_vector_store(args->wide, wide, vector, k, value);
     const double size = cs_rough_size(dtype, value);
     cs_read(readings, 1, size);
     if (k < args->visible && size != 0) {
@@ -198,48 +247,42 @@ CS_INLINE void cs_stage_correct(const cs_stage_args *args, cs_dtype dtype, cs_st
     }
 }
 
-CS_INLINE void cs_stage_one(const cs_stage_args *args, cs_dtype dtype, cs_stage_task task, int64_t item,
-                            int64_t vector, int64_t k, cs_readings *readings) {
+CS_INLINE void cs_stage_one(const cs_stage_args *args, cs_dtype dtype, cs_stage_task task, cs_vector vector,
+                            int64_t k, cs_stage_rule rule, cs_readings *readings) {
     const cs_dtype wide = cs_dtype_widened(dtype);
-    const cs_gauges *gauges = &args->gauges[vector];
-    const int exponent = cs_stack_exponent(args->exponents, item, k);
+    const int exponent = cs_stack_exponent(args->exponents, vector.item, k);
     cs_element value = cs_make_element(0, 0);
     if (task == CS_SPAN) {
         const double size =
-            args->working.data ? cs_rough_size(dtype, cs_stack_load(args->working, dtype, vector, k)) : 1;
+            args->working.data ? cs_rough_size(dtype, cs_vector_load(args->working, dtype, vector, k)) : 1;
         if (size != 0) {
             cs_read(readings, 0, CS_EXPONENT_BIAS + cs_exponent_of(size) + exponent);
             cs_read(readings, 1, CS_EXPONENT_BIAS - cs_exponent_of(size) - exponent);
         }
     } else if (task == CS_LOAD) {
         if (k < args->visible)
-            value = cs_shifted(cs_stack_load(args->working, dtype, vector, k),
-                               exponent - cs_centre(gauges, dtype));
-        cs_stack_store(args->working, dtype, vector, k, value);
-        cs_stack_store(args->wide, wide, vector, k, value);
+            value = cs_shifted(cs_vector_load(args->working, dtype, vector, k), exponent - rule.centre);
+        cs_vector_store(args->working, dtype, vector, k, value);
+        cs_vector_store(args->wide, wide, vector, k, value);
         cs_read(readings, 0, cs_rough_size(dtype, value));
     } else if (task == CS_NARROW) {
-        cs_stack_store(args->working, dtype, vector, k,
-                       cs_shifted(cs_stack_load(args->wide, wide, vector, k), -gauges->shift));
+        cs_vector_store(args->working, dtype, vector, k,
+                        cs_shifted(cs_vector_load(args->wide, wide, vector, k), -rule.shift));
     } else if (task == CS_STORE) {
-        const int shift = exponent + cs_centre(gauges, dtype);
         if (k < args->visible)
-            value = cs_shifted(cs_stack_load(args->wide, wide, vector, k), shift);
-        cs_stack_store(args->working, dtype, vector, k, value);
-        cs_stack_store(args->wide, wide, vector, k,
-                       cs_shifted(cs_stack_load(args->working, dtype, vector, k), -shift));
-    } else if (task == CS_UNSCALE) {
-        cs_stack_store(
-            args->wide, wide, vector, k,
-            cs_shifted(cs_stack_load(args->wide, wide, vector, k), cs_centre(gauges, dtype) - exponent));
+            value = cs_shifted(cs_vector_load(args->wide, wide, vector, k), exponent + rule.centre);
+        cs_vector_store(args->working, dtype, vector, k, value);
+    } else if (task == CS_ROUND) {
+        value = cs_shifted(cs_vector_load(args->working, dtype, vector, k), -exponent - rule.centre);
+        cs_vector_store(args->wide, wide, vector, k, value);
     } else {
-        cs_stage_correct(args, dtype, task, exponent, vector, k, readings);
+        cs_stage_correct(args, dtype, task, exponent, vector, k, rule, readings);
     }
 }
 
 /* The gauge that a reading raises. Readings that a task does not take stay 0. */
-CS_INLINE double *cs_stage_gauge(const cs_stage_args *args, int64_t vector, int which) {
-    cs_gauges *gauges = &args->gauges[vector];
+CS_INLINE double *cs_stage_gauge(const cs_stage_args *args, cs_vector vector, int which) {
+    cs_gauges *gauges = &args->gauges[cs_vector_number(vector)];
     if (args->task == CS_SPAN)
         return which == 0 ? &gauges->top : &gauges->bottom;
     if (args->task == CS_LOAD)
@@ -252,21 +295,37 @@ CS_INLINE double *cs_stage_gauge(const cs_stage_args *args, int64_t vector, int 
 
 /* Moves. */
 
-CS_INLINE void cs_move_one(const cs_move_args *args, cs_dtype dtype, int64_t item, int64_t vector,
-                           int64_t k) {
+CS_INLINE void cs_move_one(const cs_move_args *args, cs_dtype dtype, cs_vector vector, int64_t k) {
     const int64_t from = args->from_index ? args->from_index[k] : k;
-    char *to = cs_stack_at(args->to, dtype, vector, args->to_index ? args->to_index[k] : k);
+    char *to = cs_vector_at(args->to, dtype, vector, args->to_index ? args->to_index[k] : k);
     cs_element value =
-        args->from.data ? cs_stack_load(args->from, dtype, vector, from) : cs_make_element(cs_probe(k), 0);
-    double factor = cs_stack_factor(args->scale, item, k);
+        args->from.data ? cs_vector_load(args->from, dtype, vector, from) : cs_make_element(cs_probe(k), 0);
+    double factor = cs_stack_factor(args->scale, vector.item, k);
     if (args->norm)
-        factor /= args->norm[vector];
+        factor /= args->norm[vector.item];
     value = cs_make_element(value.re * factor, value.im * (args->conjugate ? -factor : factor));
     if (args->subtract) {
         const cs_element old = cs_load(dtype, to);
         value = cs_make_element(old.re - value.re, old.im - value.im);
     }
     cs_store(dtype, to, value);
+}
+
+/* Norms. */
+
+CS_INLINE int cs_norm_centre(const cs_norms_args *args, cs_vector vector) {
+    return args->out ? 0 : cs_centre(&args->gauges[cs_vector_number(vector)], args->factors);
+}
+
+CS_INLINE double cs_norm_term(const cs_norms_args *args, cs_dtype dtype, cs_vector vector, int64_t k,
+                              int centre) {
+    const int shift = centre - cs_stack_exponent(args->exponents, vector.item, k);
+    return cs_magnitude(dtype, cs_shifted(cs_vector_load(args->vectors, dtype, vector, k), shift));
+}
+
+CS_INLINE void cs_norm_finish(const cs_norms_args *args, cs_vector vector, cs_squares sum) {
+    const int64_t number = cs_vector_number(vector);
+    *(args->out ? &args->out[number] : &args->gauges[number].residual_norm) = cs_squares_root(sum);
 }
 
 #endif

@@ -1,14 +1,15 @@
 /* The backend's operations on a sparse matrix as it stands, and on vectors: all that scaling, refinement and
  * estimates need, whatever the factorization.
  *
- * Every operation covers a stack of `items` matrices with one pattern. Vectors lie end to end, `each` for
- * every item. Strides count elements. "Wide" is the double-precision kin of the record's dtype. */
+ * Every operation covers a stack of `items` matrices with one pattern. An item has `each` vectors, which
+ * lie interleaved, as the columns of a row-major matrix with `stride` rows. "Wide" is the double-precision
+ * kin of the record's dtype. */
 #ifndef CS_BACKEND_VECTOR_OPS_H
 #define CS_BACKEND_VECTOR_OPS_H
 
 #include "backend/backend.h"
 
-/* Numbers that differ from item to item, or from vector to vector. */
+/* Numbers that differ from item to item. */
 typedef struct {
     void *data;
     int64_t stride;
@@ -51,6 +52,7 @@ typedef struct {
     double answer_exponent;  /* the bias plus their largest exponent once their scales are undone */
     double residual[2];
     double backward_error; /* the largest residual over the terms of its equation */
+    double residual_norm;  /* in the caller's units */
 } cs_gauges;
 
 typedef enum {
@@ -68,16 +70,17 @@ typedef struct {
 } cs_scale_args;
 
 /* One half of the residual: out = b - own - the lines times `across`, summed in twice double precision. The
- * columns are conjugated. Everything is wide, and `b` and `own` may have no data. */
+ * columns are conjugated. `b` and `own` may have no data, and `out` may be `b`. */
 typedef struct {
     cs_dtype dtype;
     int64_t items, each;
     cs_half half;
+    bool narrow;  /* the vectors have the dtype. Otherwise they are wide, as the values are */
     bool perturb; /* out = the sum of the magnitudes of those terms, times a fixed random number */
     cs_lines lines;
     cs_stack values, b, own, across, out;
-    cs_stack live; /* optional doubles, by item: a line with a 0 is no equation */
-    cs_gauges *gauges;
+    cs_stack live;     /* optional doubles, by item: a line with a 0 is no equation */
+    cs_gauges *gauges; /* optional */
 } cs_residual_args;
 
 /* A vector's centre is the power of two by which its b is divided, to lie in the middle of the range. */
@@ -87,17 +90,18 @@ typedef enum {
     CS_NARROW,  /* working = wide / 2^shift */
     CS_START,   /* wide = working */
     CS_CORRECT, /* wide += working * 2^shift */
-    CS_STORE,   /* working = wide * 2^(exponents + centre), and wide is rounded as that was */
-    CS_UNSCALE, /* wide *= 2^(centre - exponents) */
+    CS_STORE,   /* working = wide * 2^(exponents + centre) */
+    CS_ROUND,   /* wide = working * 2^-(exponents + centre) */
 } cs_stage_task;
 
 /* Passes between the caller's units and the scaled ones, and between the factors' dtype and the wide one.
- * The caller sees the first `visible` elements; loading and storing zero the rest. */
+ * The caller sees the first `visible` elements; loading, storing and rounding zero the rest. */
 typedef struct {
     cs_dtype dtype;
     int64_t items, each, visible;
     cs_stage_task task;
     cs_half half;
+    bool quiet;             /* it raises no gauge */
     cs_stack working, wide; /* they may be one */
     cs_stack exponents;     /* optional int32, by item */
     int64_t length;
@@ -113,15 +117,18 @@ typedef struct {
     const int32_t *to_index, *from_index;
     cs_stack to, from;
     cs_stack scale;     /* doubles, by item */
-    const double *norm; /* by vector */
+    const double *norm; /* by item */
 } cs_move_args;
 
 /* 2-norms, which are NaN where an element is not finite. */
 typedef struct {
     cs_dtype dtype;
-    int64_t count, length;
+    int64_t items, each, length;
     cs_stack vectors;
-    double *out;
+    double *out; /* by vector. Without it, a gauge gets the norm of the vector times 2^(centre - exponents) */
+    cs_stack exponents;
+    cs_gauges *gauges;
+    cs_dtype factors; /* which decides the centre */
 } cs_norms_args;
 
 typedef struct cs_vector_ops {

@@ -41,7 +41,7 @@ struct cs_workers {
     atomic_bool cancelled;
 
     /* The loop. */
-    cs_task task;
+    cs_loop_body task;
     void *arg;
     int64_t count;
     atomic_int_fast64_t next;
@@ -211,7 +211,7 @@ static void await_helpers(cs_workers *workers, int helpers) {
     }
 }
 
-cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_loop_body task, void *arg,
                                 cs_aside aside, cs_error *err) {
     if (!workers) {
         CS_CHECK(aside.run ? aside.run(aside.arg, err) : CS_OK);
@@ -246,7 +246,7 @@ cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count,
     return err->status;
 }
 
-cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_loop_body task, void *arg,
                          cs_error *err) {
     return cs_workers_run_beside(workers, threads, count, task, arg, (cs_aside){0}, err);
 }

@@ -19,7 +19,7 @@ typedef struct {
 
 /* One piece of a parallel loop. `thread` is below the loop's thread count, no two running tasks share it,
  * and 0 is the caller. */
-typedef cs_status (*cs_task)(void *arg, int64_t index, int thread, cs_error *err);
+typedef cs_status (*cs_loop_body)(void *arg, int64_t index, int thread, cs_error *err);
 
 /* Threads start when a loop first needs them. */
 cs_status cs_workers_create(cs_workers **out, cs_error *err);
@@ -37,7 +37,7 @@ int cs_workers_count(cs_workers *workers);
  * have ended. After a failure or a cancellation no further task starts, and the first failure is returned.
  * Fewer threads may take part, down to the caller alone, so a task must never wait for a later one. Loops do
  * not nest. */
-cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+cs_status cs_workers_run(cs_workers *workers, int threads, int64_t count, cs_loop_body task, void *arg,
                          cs_error *err);
 
 /* Something else for the caller to do while helpers start on a loop. It must not run a loop itself. */
@@ -47,7 +47,7 @@ typedef struct {
 } cs_aside;
 
 /* As cs_workers_run, but the caller first runs `aside`, if it is not empty. */
-cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_task task, void *arg,
+cs_status cs_workers_run_beside(cs_workers *workers, int threads, int64_t count, cs_loop_body task, void *arg,
                                 cs_aside aside, cs_error *err);
 
 /* CS_CANCELLED once the call should stop. Any thread of the call may ask; it costs a clock read. */

@@ -152,7 +152,8 @@ static const cs_backend backend = {
     .dense = &cs_cpu_dense_ops,
     .blocked = &cs_cpu_blocked_ops,
     .vectors = &cs_cpu_vector_ops,
-    .sparse = &cs_cpu_sparse_ops,
+    .sweeps = &cs_cpu_sweep_ops,
+    .qr = &cs_cpu_qr_ops,
 };
 
 const cs_plugin cs_cpu_plugin = {CS_PLUGIN_VERSION, &backend, NULL};

@@ -13,6 +13,7 @@ extern const cs_plugin cs_cpu_plugin;
 extern const cs_dense_ops cs_cpu_dense_ops;
 extern const cs_blocked_ops cs_cpu_blocked_ops;
 extern const struct cs_vector_ops cs_cpu_vector_ops;
-extern const struct cs_sparse_ops cs_cpu_sparse_ops;
+extern const struct cs_sweep_ops cs_cpu_sweep_ops;
+extern const struct cs_qr_ops cs_cpu_qr_ops;
 
 #endif

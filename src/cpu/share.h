@@ -1,4 +1,4 @@
-/* Sharing the tasks of a sparse operation out among the CPU's workers. */
+/* Sharing the lines or elements of a sparse operation out among the CPU's workers. */
 #ifndef CS_CPU_SHARE_H
 #define CS_CPU_SHARE_H
 
@@ -15,11 +15,23 @@
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
-/* Does tasks `first` to `last` - 1 for one item or vector. */
-typedef void (*cs_task_run)(const void *args, int64_t owner, int64_t first, int64_t last);
+/* Costs count elements streamed from memory. A piece is about 50 µs, and a thread is worth waking for two. */
+enum { CS_PIECE_COST = 1 << 15 };
 
-/* `cost` is that of one owner's tasks together, in elements streamed from memory. */
-cs_status cs_share_out(cs_queue *queue, cs_task_run run, const void *args, int64_t owners, int64_t tasks,
+static inline int cs_threads_for(int64_t cost) {
+    return (int)cs_clamp(cost / CS_PIECE_COST / 2, 1, CS_MAX_THREADS);
+}
+
+/* How many of `count` things make a piece. */
+static inline int64_t cs_grain_for(int64_t count, int64_t cost) {
+    return cs_max(CS_PIECE_COST * count / (cost + 1), 1);
+}
+
+/* Does numbers `first` to `last` - 1 for one item. */
+typedef void (*cs_range_run)(const void *args, int64_t item, int64_t first, int64_t last);
+
+/* `cost` is that of one item's `count` numbers together. */
+cs_status cs_share_out(cs_queue *queue, cs_range_run run, const void *args, int64_t items, int64_t count,
                        int64_t cost, cs_error *err);
 
 #endif

@@ -46,101 +46,151 @@ static cs_status scale(cs_queue *queue, const cs_scale_args *args, cs_error *err
                         args->lines.entries + args->lines.count, err);
 }
 
-INLINE void residual_as(cs_dtype wide, const cs_residual_args *args, int64_t vector, int64_t first,
-                        int64_t last, cs_readings *readings) {
-    const int64_t item = vector / args->each;
-    const double floor = cs_residual_floor(args, vector);
-    for (int64_t line = first; line < last; line++) {
-        cs_equation sum = {0};
-        for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
-            cs_residual_entry(args, wide, item, vector, entry, &sum);
-        cs_residual_finish(args, wide, item, vector, line, sum, floor, readings);
+/* Vectors go in groups, so that a line of the matrix is read once for each, and the arithmetic is on whole
+ * registers. */
+enum { GROUP = 8 };
+
+/* Calls `loop` for each group of an item's vectors, with its size a constant. */
+#define IN_GROUPS(loop, dtype, args, item, ...)                              \
+    if ((args)->each == 1) {                                                 \
+        loop(dtype, args, (cs_vector){item, 1, 0}, 1, __VA_ARGS__);          \
+    } else {                                                                 \
+        cs_vector vector = {item, (args)->each, 0};                          \
+        for (; vector.column + GROUP <= vector.each; vector.column += GROUP) \
+            loop(dtype, args, vector, GROUP, __VA_ARGS__);                   \
+        for (; vector.column < vector.each; vector.column++)                 \
+            loop(dtype, args, vector, 1, __VA_ARGS__);                       \
     }
+
+INLINE cs_vector beside(cs_vector vector, int columns) {
+    vector.column += columns;
+    return vector;
 }
 
+INLINE void residual_group(cs_dtype stored, const cs_residual_args *args, cs_vector vector, const int size,
+                           int64_t first, int64_t last) {
+    cs_residual_rule rules[GROUP];
+    cs_readings readings[GROUP] = {0};
+    for (int v = 0; v < size; v++)
+        rules[v] = cs_residual_rule_of(args, beside(vector, v));
+    for (int64_t line = first; line < last; line++) {
+        double re[2][GROUP] = {0}, im[2][GROUP] = {0}, terms[GROUP] = {0};
+        for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
+#pragma GCC unroll 1
+            for (int v = 0; v < size; v++) {
+                cs_equation sum = {{re[0][v], re[1][v]}, {im[0][v], im[1][v]}, terms[v]};
+                cs_residual_entry(args, stored, beside(vector, v), entry, &sum);
+                re[0][v] = sum.re.sum;
+                re[1][v] = sum.re.shed;
+                im[0][v] = sum.im.sum;
+                im[1][v] = sum.im.shed;
+                terms[v] = sum.terms;
+            }
+        for (int v = 0; v < size; v++) {
+            const cs_equation sum = {{re[0][v], re[1][v]}, {im[0][v], im[1][v]}, terms[v]};
+            cs_residual_finish(args, stored, beside(vector, v), line, sum, rules[v], &readings[v]);
+        }
+    }
+    for (int v = 0; args->gauges && v < size; v++)
+        for (int which = 0; which < 2; which++)
+            raise_gauge(cs_residual_gauge(args, beside(vector, v), which), readings[v].value[which]);
+}
+
+INLINE void residual_as(cs_dtype stored, const cs_residual_args *args, int64_t item, int64_t first,
+                        int64_t last){IN_GROUPS(residual_group, stored, args, item, first, last)}
+
 /* The copy for wide vectors has the fused multiply-add as an instruction. */
-VECTORIZED __attribute__((flatten)) static void residual_lines(const void *record, int64_t vector,
+VECTORIZED __attribute__((flatten)) static void residual_lines(const void *record, int64_t item,
                                                                int64_t first, int64_t last) {
     const cs_residual_args args = *(const cs_residual_args *)record;
-    cs_readings readings = {0};
-    if (cs_dtype_is_complex(args.dtype))
-        residual_as(CS_COMPLEX128, &args, vector, first, last, &readings);
-    else
-        residual_as(CS_FLOAT64, &args, vector, first, last, &readings);
-    for (int which = 0; which < CS_READINGS; which++)
-        raise_gauge(cs_residual_gauge(&args, vector, which), readings.value[which]);
+    WITH_DTYPE(residual_as, args.narrow ? args.dtype : cs_dtype_widened(args.dtype), &args, item, first, last)
 }
 
 static cs_status residual(cs_queue *queue, const cs_residual_args *args, cs_error *err) {
-    return cs_share_out(queue, residual_lines, args, args->items * args->each, args->lines.count,
-                        2 * (args->lines.entries + args->lines.count), err);
+    return cs_share_out(queue, residual_lines, args, args->items, args->lines.count,
+                        (1 + args->each) * (args->lines.entries + args->lines.count), err);
 }
 
-INLINE void stage_as(cs_dtype dtype, const cs_stage_args *args, int64_t vector, int64_t first, int64_t last,
-                     cs_readings *readings) {
-    const int64_t item = vector / args->each;
-#define LOOP(task)                                                      \
-    case task:                                                          \
-        for (int64_t k = first; k < last; k++)                          \
-            cs_stage_one(args, dtype, task, item, vector, k, readings); \
-        break
+INLINE void stage_group(cs_dtype dtype, const cs_stage_args *args, cs_vector vector, const int size,
+                        cs_stage_task task, int64_t first, int64_t last) {
+    cs_stage_rule rules[GROUP];
+    cs_readings readings[GROUP] = {0};
+    for (int v = 0; v < size; v++)
+        rules[v] = cs_stage_rule_of(args, beside(vector, v));
+    for (int64_t k = first; k < last; k++)
+        for (int v = 0; v < size; v++)
+            cs_stage_one(args, dtype, task, beside(vector, v), k, rules[v], &readings[v]);
+    for (int v = 0; !args->quiet && v < size; v++)
+        for (int which = 0; which < CS_READINGS; which++)
+            raise_gauge(cs_stage_gauge(args, beside(vector, v), which), readings[v].value[which]);
+}
+
+INLINE void stage_as(cs_dtype dtype, const cs_stage_args *args, int64_t item, int64_t first, int64_t last) {
+#define CASE(task) \
+    case task: IN_GROUPS(stage_group, dtype, args, item, task, first, last) break
     switch (args->task) {
-        LOOP(CS_SPAN);
-        LOOP(CS_LOAD);
-        LOOP(CS_NARROW);
-        LOOP(CS_START);
-        LOOP(CS_CORRECT);
-        LOOP(CS_STORE);
-        LOOP(CS_UNSCALE);
+        CASE(CS_SPAN);
+        CASE(CS_LOAD);
+        CASE(CS_NARROW);
+        CASE(CS_START);
+        CASE(CS_CORRECT);
+        CASE(CS_STORE);
+        CASE(CS_ROUND);
     }
-#undef LOOP
+#undef CASE
 }
 
-__attribute__((flatten)) static void stage_elements(const void *record, int64_t vector, int64_t first,
+__attribute__((flatten)) static void stage_elements(const void *record, int64_t item, int64_t first,
                                                     int64_t last) {
     const cs_stage_args args = *(const cs_stage_args *)record;
-    cs_readings readings = {0};
-    WITH_DTYPE(stage_as, args.dtype, &args, vector, first, last, &readings)
-    for (int which = 0; which < CS_READINGS; which++)
-        raise_gauge(cs_stage_gauge(&args, vector, which), readings.value[which]);
+    WITH_DTYPE(stage_as, args.dtype, &args, item, first, last)
 }
 
 static cs_status stage(cs_queue *queue, const cs_stage_args *args, cs_error *err) {
-    return cs_share_out(queue, stage_elements, args, args->items * args->each, args->length, args->length,
+    return cs_share_out(queue, stage_elements, args, args->items, args->length, args->length * args->each,
                         err);
 }
 
-INLINE void move_as(cs_dtype dtype, const cs_move_args *args, int64_t vector, int64_t first, int64_t last) {
-    for (int64_t k = first, item = vector / args->each; k < last; k++)
-        cs_move_one(args, dtype, item, vector, k);
+INLINE void move_as(cs_dtype dtype, const cs_move_args *args, int64_t item, int64_t first, int64_t last) {
+    for (int64_t k = first; k < last; k++)
+        for (cs_vector vector = {item, args->each, 0}; vector.column < vector.each; vector.column++)
+            cs_move_one(args, dtype, vector, k);
 }
 
-__attribute__((flatten)) static void move_elements(const void *record, int64_t vector, int64_t first,
+__attribute__((flatten)) static void move_elements(const void *record, int64_t item, int64_t first,
                                                    int64_t last) {
     const cs_move_args args = *(const cs_move_args *)record;
-    WITH_DTYPE(move_as, args.dtype, &args, vector, first, last)
+    WITH_DTYPE(move_as, args.dtype, &args, item, first, last)
 }
 
 static cs_status move(cs_queue *queue, const cs_move_args *args, cs_error *err) {
-    return cs_share_out(queue, move_elements, args, args->items * args->each, args->length, args->length,
+    return cs_share_out(queue, move_elements, args, args->items, args->length, args->length * args->each,
                         err);
 }
 
-INLINE void norm_as(cs_dtype dtype, const cs_norms_args *args, int64_t vector) {
-    cs_squares sum = {0};
+INLINE void norms_as(cs_dtype dtype, const cs_norms_args *args, cs_vector vector) {
+    const int size = (int)cs_min(GROUP, vector.each - vector.column);
+    cs_squares sums[GROUP] = {0};
+    int centres[GROUP];
+    for (int v = 0; v < size; v++)
+        centres[v] = cs_norm_centre(args, beside(vector, v));
     for (int64_t k = 0; k < args->length; k++)
-        cs_squares_add(&sum, cs_magnitude(dtype, cs_stack_load(args->vectors, dtype, vector, k)));
-    args->out[vector] = cs_squares_root(sum);
+        for (int v = 0; v < size; v++)
+            cs_squares_add(&sums[v], cs_norm_term(args, dtype, beside(vector, v), k, centres[v]));
+    for (int v = 0; v < size; v++)
+        cs_norm_finish(args, beside(vector, v), sums[v]);
 }
 
-__attribute__((flatten)) static void measure_vector(const void *record, int64_t vector, int64_t first,
+__attribute__((flatten)) static void measure_groups(const void *record, int64_t item, int64_t first,
                                                     int64_t last) {
-    const cs_norms_args *args = record;
-    WITH_DTYPE(norm_as, args->dtype, args, vector)
+    const cs_norms_args args = *(const cs_norms_args *)record;
+    for (int64_t group = first; group < last; group++)
+        WITH_DTYPE(norms_as, args.dtype, &args, (cs_vector){item, args.each, group * GROUP})
 }
 
 static cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
-    return cs_share_out(queue, measure_vector, args, args->count, 1, args->length, err);
+    return cs_share_out(queue, measure_groups, args, args->items, cs_ceil_div(args->each, GROUP),
+                        args->length * args->each, err);
 }
 
 const cs_vector_ops cs_cpu_vector_ops = {scale, residual, stage, move, norms};

@@ -1,20 +1,26 @@
-/* Arithmetic in the working precision, for the dense kernels that compute. */
+/* Arithmetic in the working precision, for the kernels that compute. */
 #ifndef CS_CUDA_ARITHMETIC_CUH
 #define CS_CUDA_ARITHMETIC_CUH
 
+#include "backend/element.h"
 #include "cuda/launch.cuh"
 
-namespace dense {
+namespace kernels {
 
 template <typename Real> struct alignas(2 * sizeof(Real)) Complex { Real re, im; };
 
+template <typename T> constexpr cs_dtype DTYPE = CS_FLOAT32;
+template <> constexpr cs_dtype DTYPE<double> = CS_FLOAT64;
+template <> constexpr cs_dtype DTYPE<Complex<float>> = CS_COMPLEX64;
+template <> constexpr cs_dtype DTYPE<Complex<double>> = CS_COMPLEX128;
+
 /* Calls `launch` with a value of the dtype's type. */
-template <typename Launch> void with_type(cs_dtype dtype, Launch launch) {
+template <typename Launch> auto with_type(cs_dtype dtype, Launch launch) {
     switch (dtype) {
-    case CS_FLOAT32: launch(float()); break;
-    case CS_FLOAT64: launch(double()); break;
-    case CS_COMPLEX64: launch(Complex<float>()); break;
-    default: launch(Complex<double>()); break;
+    case CS_FLOAT32: return launch(float());
+    case CS_FLOAT64: return launch(double());
+    case CS_COMPLEX64: return launch(Complex<float>());
+    default: return launch(Complex<double>());
     }
 }
 
@@ -32,23 +38,19 @@ template <typename T> struct Matrix {
     }
 };
 
-template <typename Real> __device__ Real plus(Real a, Real b) {
-    return a + b;
-}
-
-template <typename Real> __device__ Complex<Real> plus(Complex<Real> a, Complex<Real> b) {
+template <typename Real> __device__ Complex<Real> operator+(Complex<Real> a, Complex<Real> b) {
     return {a.re + b.re, a.im + b.im};
 }
 
-template <typename Real> __device__ Real times(Real a, Real b) {
-    return a * b;
+template <typename Real> __device__ Complex<Real> operator-(Complex<Real> a) {
+    return {-a.re, -a.im};
 }
 
-template <typename Real> __device__ Complex<Real> times(Complex<Real> a, Real b) {
+template <typename Real> __device__ Complex<Real> operator*(Complex<Real> a, Real b) {
     return {a.re * b, a.im * b};
 }
 
-template <typename Real> __device__ Complex<Real> times(Complex<Real> a, Complex<Real> b) {
+template <typename Real> __device__ Complex<Real> operator*(Complex<Real> a, Complex<Real> b) {
     return {fma(a.re, b.re, -a.im * b.im), fma(a.re, b.im, a.im * b.re)};
 }
 
@@ -60,6 +62,25 @@ template <typename Real> __device__ Real minus_product(Real c, Real a, Real b) {
 template <typename Real>
 __device__ Complex<Real> minus_product(Complex<Real> c, Complex<Real> a, Complex<Real> b) {
     return {fma(a.im, b.im, fma(-a.re, b.re, c.re)), fma(-a.im, b.re, fma(-a.re, b.im, c.im))};
+}
+
+template <typename T> __device__ T plus_product(T c, T a, T b) {
+    return minus_product(c, -a, b);
+}
+
+template <typename Real> __device__ cs_element widen(Real a) {
+    return cs_make_element(a, 0);
+}
+
+template <typename Real> __device__ cs_element widen(Complex<Real> a) {
+    return cs_make_element(a.re, a.im);
+}
+
+template <typename T> __device__ T narrow(cs_element a) {
+    if constexpr (std::is_floating_point_v<T>)
+        return static_cast<T>(a.re);
+    else
+        return {static_cast<decltype(T::re)>(a.re), static_cast<decltype(T::re)>(a.im)};
 }
 
 template <typename Real> __device__ Real conjugate(Real a) {
@@ -103,11 +124,11 @@ template <typename T> struct Divisor {
     __device__ explicit Divisor(T value) {
         const Real tiny = sizeof(Real) == 4 ? Real(0x1p-120) : Real(0x1p-1000);
         boost = pivot_size(value) < tiny ? Real(0x1p80) : Real(1);
-        inverse = reciprocal(times(value, boost));
+        inverse = reciprocal(value * boost);
     }
 
     __device__ T of(T value) const {
-        return times(times(value, boost), inverse);
+        return value * boost * inverse;
     }
 };
 
@@ -119,6 +140,6 @@ template <typename Real> __device__ Complex<Real> from_lane(Complex<Real> value,
     return {from_lane(value.re, lane), from_lane(value.im, lane)};
 }
 
-} // namespace dense
+} // namespace kernels
 
 #endif

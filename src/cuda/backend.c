@@ -68,6 +68,8 @@ static void queue_destroy(cs_queue *queue) {
         cublasDestroy(queue->blas);
     if (queue->scratch)
         cudaFree(queue->scratch);
+    if (queue->tickets)
+        cudaFree(queue->tickets);
     if (queue->stream)
         cudaStreamDestroy(queue->stream);
     forget_error();
@@ -129,6 +131,17 @@ cs_status cs_queue_scratch(cs_queue *queue, void **out, cs_error *err) {
     if (!queue->scratch)
         CS_CHECK(allocate(CS_DEVICE_MEMORY, CS_QUEUE_SCRATCH_BYTES, &queue->scratch, err));
     *out = queue->scratch;
+    return CS_OK;
+}
+
+cs_status cs_queue_tickets(cs_queue *queue, unsigned **out, cs_error *err) {
+    if (!queue->tickets) {
+        void *counter;
+        CS_CHECK(allocate(CS_DEVICE_MEMORY, sizeof **out, &counter, err));
+        queue->tickets = counter;
+        CS_CHECK(CS_CUDA(cudaMemsetAsync, counter, 0, sizeof **out, queue->stream));
+    }
+    *out = queue->tickets;
     return CS_OK;
 }
 
@@ -214,7 +227,8 @@ static const cs_backend backend = {
     .dense = &cs_cuda_dense_ops,
     .blocked = &cs_cuda_blocked_ops,
     .vectors = &cs_cuda_vector_ops,
-    .sparse = &cs_cuda_sparse_ops,
+    .sweeps = &cs_cuda_sweep_ops,
+    .qr = &cs_cuda_qr_ops,
 };
 
 const cs_plugin cs_cuda_plugin = {CS_PLUGIN_VERSION, &backend, &cs_cuda_vendor};

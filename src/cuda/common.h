@@ -32,6 +32,7 @@ struct cs_queue {
     cusolverDnHandle_t solver;
     cs_shortcuts shortcuts; /* as they were when `solver` was made */
     void *scratch;
+    unsigned *tickets;
     int clusters; /* whether the panel kernel can run: 1, -1, or 0 until it is asked */
 };
 
@@ -44,7 +45,8 @@ struct cs_handle {
 extern const cs_dense_ops cs_cuda_dense_ops;
 extern const cs_blocked_ops cs_cuda_blocked_ops;
 extern const struct cs_vector_ops cs_cuda_vector_ops;
-extern const struct cs_sparse_ops cs_cuda_sparse_ops;
+extern const struct cs_sweep_ops cs_cuda_sweep_ops;
+extern const struct cs_qr_ops cs_cuda_qr_ops;
 extern const cs_vendor cs_cuda_vendor;
 
 /* errors.c. Each turns a vendor's status into ours. */
@@ -79,6 +81,8 @@ cs_status cs_queue_solver(cs_queue *queue, cusolverDnHandle_t *out, cs_error *er
 /* CS_QUEUE_SCRATCH_BYTES of device memory, whose contents last for one operation. */
 enum { CS_QUEUE_SCRATCH_BYTES = 2 << 20 };
 cs_status cs_queue_scratch(cs_queue *queue, void **out, cs_error *err);
+/* A counter on the device, which is 0 between operations. */
+cs_status cs_queue_tickets(cs_queue *queue, unsigned **out, cs_error *err);
 /* Waits for any stream as `drain` does. */
 cs_status cs_cuda_await_stream(cudaStream_t stream, cs_error *err);
 

@@ -10,7 +10,7 @@
 #include "cuda/cluster.cuh"
 #include "cuda/panel_shape.cuh"
 
-namespace dense {
+namespace kernels {
 
 /* The position of a row that has been a pivot, or lies past the end. */
 constexpr unsigned RETIRED = INT32_MAX;
@@ -158,6 +158,6 @@ template <typename T, int WIDTH> struct Election {
     }
 };
 
-} // namespace dense
+} // namespace kernels
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef CS_CUDA_LAUNCH_CUH
 #define CS_CUDA_LAUNCH_CUH
 
+#include <cuda_runtime.h>
+
 #include <type_traits>
 
 #include "cuda/common.h"
@@ -38,6 +40,24 @@ template <typename Launch> void cs_with_dtype(cs_dtype dtype, Launch launch) {
     case CS_COMPLEX64: launch(std::integral_constant<cs_dtype, CS_COMPLEX64>()); break;
     default: launch(std::integral_constant<cs_dtype, CS_COMPLEX128>()); break;
     }
+}
+
+/* Launches nothing for no blocks. */
+template <typename... Args>
+cs_status cs_launch(cs_queue *queue, const char *name, void (*kernel)(Args...), int64_t blocks, int threads,
+                    int shared_bytes, cs_error *err, Args... args) {
+    constexpr int PLAIN_SHARED_BYTES = 48 << 10;
+    if (blocks == 0)
+        return CS_OK;
+    if (blocks > INT32_MAX)
+        return cs_cuda_status(cudaErrorInvalidConfiguration, name, err);
+    if (shared_bytes > PLAIN_SHARED_BYTES)
+        CS_CHECK(
+            CS_CUDA(cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+    void *parameters[] = {&args...};
+    return cs_cuda_status(
+        cudaLaunchKernel(kernel, (unsigned)blocks, threads, parameters, shared_bytes, queue->stream), name,
+        err);
 }
 
 #endif

@@ -6,8 +6,9 @@
  * a counter, and so wait only for blocks that have already started. */
 #include "cuda/arithmetic.cuh"
 #include "cuda/dense_kernels.h"
+#include "cuda/pending.cuh"
 
-using namespace dense;
+using namespace kernels;
 
 namespace {
 
@@ -15,36 +16,11 @@ constexpr int HELPERS = 3, THREADS = (HELPERS + 1) * CS_WARP;
 /* Blocks further than this many strips from the front sleep between looks, so as not to slow those at it. */
 constexpr int NEAR_STRIPS = 2 * HELPERS, NANOSECONDS_PER_STRIP = 100, LONGEST_SLEEP = 4000;
 
-/* A word of all ones means "not yet". The hardware moves words of up to eight bytes whole. */
-template <typename T> struct Words {
-    using Word = std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>;
-    static constexpr int COUNT = sizeof(T) / sizeof(Word);
-    static constexpr Word PENDING = ~Word(0);
-    Word word[COUNT];
-};
-
-template <typename T> __device__ void publish(T *to, T value) {
-    Words<T> bits;
-    memcpy(&bits, &value, sizeof value);
-    for (int i = 0; i < bits.COUNT; i++) /* a result with the reserved pattern becomes another NaN */
-        ((volatile typename Words<T>::Word *)to)[i] = bits.word[i] - (bits.word[i] == bits.PENDING);
-}
-
 template <typename T> __device__ T receive(const T *from, int distance) {
-    Words<T> bits;
-    for (;;) {
-        bool pending = false;
-        for (int i = 0; i < bits.COUNT; i++) {
-            bits.word[i] = ((const volatile typename Words<T>::Word *)from)[i];
-            pending |= bits.word[i] == bits.PENDING;
-        }
-        if (!pending)
-            break;
+    T value;
+    while (is_pending(value = peek(from)))
         if (distance > NEAR_STRIPS)
             __nanosleep(min(distance * NANOSECONDS_PER_STRIP, LONGEST_SLEEP));
-    }
-    T value;
-    memcpy(&value, &bits, sizeof value);
     return value;
 }
 
@@ -115,7 +91,7 @@ __device__ T multiply_strip(const Triangle<T> &t, const T *solution, int strip, 
 #pragma unroll
         for (int k = 0; k < CS_WARP; k++)
             sums[k % 2] = minus_product(sums[k % 2], entries[k], from_lane(x, k));
-        total = plus(total, plus(sums[0], sums[1]));
+        total = total + (sums[0] + sums[1]);
     }
     return total;
 }
@@ -159,7 +135,7 @@ template <typename T> __global__ void __launch_bounds__(THREADS) triangle_kernel
         return;
 #pragma unroll
     for (int helper = 0; helper < HELPERS; helper++)
-        x = plus(x, partial[helper][lane]);
+        x = x + partial[helper][lane];
     x = t.unit ? substitute(x, entries, [](T value) { return value; })
                : substitute(x, entries, [&](T value) { return divisor.of(value); });
     if (top + lane >= t.n)

@@ -14,7 +14,7 @@
 #include "cuda/panel_steps.cuh"
 #endif
 
-using namespace dense;
+using namespace kernels;
 
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include "cuda/launch.cuh"
 
-namespace dense {
+namespace kernels {
 
 /* A cluster has one of these two sizes. Fewer blocks would hold up the row exchanges. */
 constexpr int LEAST_BLOCKS = 8, MOST_BLOCKS = 16;
@@ -18,6 +18,6 @@ __host__ __device__ constexpr int strip_width(int element_bytes, int rows_per_th
     return bytes / element_bytes < CS_WARP ? bytes / element_bytes : CS_WARP;
 }
 
-} // namespace dense
+} // namespace kernels
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "cuda/election.cuh"
 
-namespace dense {
+namespace kernels {
 
 template <typename T, int WIDTH> struct Shared {
     static constexpr int COLUMNS = MOST_STRIPS * WIDTH;
@@ -165,7 +165,7 @@ template <typename T, int ROWS> struct Panel {
 #pragma unroll
                 for (int r = 0; r < ROWS; r++)
                     if (positions[r] != RETIRED && j < count - col)
-                        to[r * CS_WARP] = plus(entries[r][j], sums[r][j]);
+                        to[r * CS_WARP] = entries[r][j] + sums[r][j];
         }
     }
 
@@ -258,6 +258,6 @@ template <typename T, int ROWS> struct Panel {
     }
 };
 
-} // namespace dense
+} // namespace kernels
 
 #endif

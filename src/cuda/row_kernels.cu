@@ -6,7 +6,7 @@
 #include "cuda/arithmetic.cuh"
 #include "cuda/blocked_kernels.h"
 
-using namespace dense;
+using namespace kernels;
 
 namespace {
 

@@ -1,91 +1,134 @@
 /* The operations of backend/vector_ops.h in CUDA. Sums have a fixed order and maxima have none, so results
  * repeat bit for bit. */
-#include "cuda/common.h"
-#include "cuda/front_scalar.cuh"
+#include "backend/vector_math.h"
+#include "cuda/arithmetic.cuh"
+
+using namespace kernels;
 
 namespace {
 
-constexpr int LINE_LANES = 2, LINES_PER_BLOCK = THREADS / LINE_LANES;
+constexpr int WARPS = CS_BLOCK / CS_WARP;
 constexpr int LONG_LINE = 128; /* from here on the whole block takes a line */
-constexpr int STAGED_PER_THREAD = 4;
-constexpr int NORM_THREADS = 1024;
 
-/* A record of doubles, from the lane `gap` away. */
-template <typename Record> __device__ Record from_partner(Record record, int gap) {
-    double parts[sizeof(Record) / sizeof(double)];
-    memcpy(parts, &record, sizeof parts);
+/* A block takes `turns` rows for each of its teams, and a team has a thread for each of some vectors. */
+struct Grid {
+    int64_t each, rows;
+    int team, turns;
+    unsigned groups, parts; /* of an item's vectors, and of its rows */
+    int64_t blocks;
+
+    Grid(int64_t items, int64_t each, int64_t rows, int turns, int64_t most_parts = INT32_MAX)
+        : each(each), rows(rows), team(1) {
+        while (team < cs_min(each, CS_WARP))
+            team *= 2;
+        const int64_t teams = CS_BLOCK / team;
+        /* Few long blocks raise the gauges seldom, but a small problem needs them all at once. */
+        constexpr int64_t FULL_DEVICE = 1024;
+        groups = (unsigned)cs_ceil_div(each, team);
+        this->turns = (int)cs_max(cs_clamp(items * groups * rows / (teams * FULL_DEVICE), 1, turns),
+                                  cs_ceil_div(rows, teams * most_parts));
+        parts = (unsigned)cs_max(cs_ceil_div(rows, teams * this->turns), 1);
+        blocks = items * parts * groups;
+    }
+
+    __device__ int teams() const {
+        return CS_BLOCK / team;
+    }
+    __device__ int own_team() const {
+        return threadIdx.x >> (__ffs(team) - 1);
+    }
+    __device__ unsigned part() const {
+        return blockIdx.x / groups % parts;
+    }
+    /* It may be past the item's last. */
+    __device__ cs_vector vector() const {
+        return {blockIdx.x / groups / parts, each, blockIdx.x % groups * team + (threadIdx.x & (team - 1))};
+    }
+    __device__ int64_t first() const {
+        return (int64_t)part() * teams() * turns;
+    }
+    __device__ int64_t end() const {
+        return cs_min(first() + (int64_t)teams() * turns, rows);
+    }
+
+    template <typename Visit> __device__ void for_rows(Visit visit) const {
+        for (int64_t row = first() + own_team(), stop = vector().column < each ? end() : 0; row < stop;
+             row += teams())
+            visit(row);
+    }
+
+    /* Over the block's threads for each vector, for a record of doubles. The first team gets the results. */
+    template <typename Record, typename Join> __device__ Record join_teams(Record record, Join join) const {
+        __shared__ Record partial[CS_BLOCK];
+        for (int gap = CS_WARP / 2; gap >= team; gap /= 2) {
+            double fields[sizeof record / sizeof(double)];
+            memcpy(fields, &record, sizeof fields);
 #pragma unroll
-    for (double &part : parts)
-        part = __shfl_xor_sync(EVERY_LANE, part, gap);
-    memcpy(&record, parts, sizeof parts);
-    return record;
-}
-
-template <int LANES, typename Record, typename Join> __device__ Record join_lanes(Record record, Join join) {
-#pragma unroll
-    for (int gap = LANES / 2; gap > 0; gap /= 2)
-        join(&record, from_partner(record, gap));
-    return record;
-}
-
-/* The first warp gets the result. */
-template <typename Record, typename Join> __device__ Record join_block(Record record, Join join) {
-    __shared__ Record partial[WARP];
-    record = join_lanes<WARP>(record, join);
-    __syncthreads();
-    if (threadIdx.x % WARP == 0)
-        partial[threadIdx.x / WARP] = record;
-    __syncthreads();
-    if (threadIdx.x >= WARP)
+            for (double &field : fields)
+                field = __shfl_xor_sync(CS_WHOLE_WARP, field, gap);
+            Record other;
+            memcpy(&other, fields, sizeof fields);
+            join(&record, other);
+        }
+        __syncthreads();
+        if (threadIdx.x % CS_WARP < team)
+            partial[threadIdx.x] = record;
+        __syncthreads();
+        for (int warp = 1; threadIdx.x < team && warp < WARPS; warp++)
+            join(&record, partial[warp * CS_WARP + threadIdx.x]);
         return record;
-    return join_lanes<WARP>(threadIdx.x < blockDim.x / WARP ? partial[threadIdx.x] : Record{}, join);
-}
+    }
+
+    __device__ bool leads() const {
+        return threadIdx.x < team && vector().column < each;
+    }
+};
 
 /* Raises the first COUNT gauges by the block's readings. Magnitudes order as their bits do, with NaN last. */
-template <int COUNT, typename Gauge> __device__ void raise_gauges(const cs_readings &readings, Gauge gauge) {
-    __shared__ unsigned long long highest[WARPS][COUNT];
+template <int COUNT, typename Gauge>
+__device__ void raise_gauges(const Grid &grid, const cs_readings &readings, Gauge gauge) {
+    struct Bits {
+        long long of[COUNT];
+    } bits;
 #pragma unroll
-    for (int which = 0; which < COUNT; which++) {
-        const unsigned high = __double2hiint(readings.value[which]) & INT32_MAX;
-        const unsigned top = __reduce_max_sync(EVERY_LANE, high);
-        const unsigned low = high == top ? __double2loint(readings.value[which]) : 0;
-        const unsigned long long bits =
-            static_cast<unsigned long long>(top) << 32 | __reduce_max_sync(EVERY_LANE, low);
-        if (threadIdx.x % WARP == 0)
-            highest[threadIdx.x / WARP][which] = bits;
-    }
-    __syncthreads();
-    if (threadIdx.x >= COUNT)
-        return;
-    unsigned long long bits = 0;
-    for (int warp = 0; warp < WARPS; warp++)
-        bits = max(bits, highest[warp][threadIdx.x]);
-    if (bits != 0)
-        atomicMax(reinterpret_cast<unsigned long long *>(gauge(threadIdx.x)), bits);
+    for (int which = 0; which < COUNT; which++)
+        bits.of[which] = __double_as_longlong(readings.value[which]) & INT64_MAX;
+    bits = grid.join_teams(bits, [](Bits *sum, Bits other) {
+#pragma unroll
+        for (int which = 0; which < COUNT; which++)
+            sum->of[which] = max(sum->of[which], other.of[which]);
+    });
+#pragma unroll
+    for (int which = 0; which < COUNT; which++)
+        if (grid.leads() && bits.of[which] != 0)
+            atomicMax(reinterpret_cast<long long *>(gauge(which)), bits.of[which]);
 }
 
-/* The block's share of the lines: `visit` adds an entry to a Sum, and one thread gets each line's total. */
+/* `visit` adds an entry to a Sum, and one thread for each vector gets each line's total. */
 template <typename Sum, typename Visit, typename Join, typename Finish>
-__device__ void walk_lines(const cs_lines &lines, int64_t first, Visit visit, Join join, Finish finish) {
-    const int64_t *start = lines.start, own = first + threadIdx.x / LINE_LANES;
+__device__ void walk_lines(const Grid &grid, const int64_t *start, Visit visit, Join join, Finish finish) {
     const auto add_up = [&](int64_t line, int offset, int stride) {
         Sum sum = {};
+#pragma unroll 2
         for (int64_t entry = start[line] + offset, end = start[line + 1]; entry < end; entry += stride)
             visit(line, entry, &sum);
         return sum;
     };
-    const bool exists = own < lines.count, is_short = exists && start[own + 1] - start[own] < LONG_LINE;
-    Sum sum =
-        join_lanes<LINE_LANES>(is_short ? add_up(own, threadIdx.x % LINE_LANES, LINE_LANES) : Sum{}, join);
-    if (is_short && threadIdx.x % LINE_LANES == 0)
-        finish(own, sum);
-    if (__syncthreads_count(exists && !is_short) == 0)
+    bool skipped = false;
+    grid.for_rows([&](int64_t line) {
+        if (start[line + 1] - start[line] < LONG_LINE)
+            finish(line, add_up(line, 0, 1));
+        else
+            skipped = true;
+    });
+    if (!__syncthreads_or(skipped))
         return;
-    for (int64_t line = first; line < cs_min(first + LINES_PER_BLOCK, lines.count); line++) {
+    for (int64_t line = grid.first(); line < grid.end(); line++) {
         if (start[line + 1] - start[line] < LONG_LINE)
             continue;
-        sum = join_block(add_up(line, threadIdx.x, THREADS), join);
-        if (threadIdx.x == 0)
+        const Sum sum = grid.join_teams(
+            grid.vector().column < grid.each ? add_up(line, grid.own_team(), grid.teams()) : Sum{}, join);
+        if (grid.leads())
             finish(line, sum);
     }
 }
@@ -94,101 +137,124 @@ __device__ void join_squares(cs_squares *sum, cs_squares other) {
     cs_squares_join(sum, other);
 }
 
-template <typename T> __global__ __launch_bounds__(THREADS) void scale_kernel(cs_scale_args args) {
-    const Share share(cs_ceil_div(args.lines.count, LINES_PER_BLOCK));
+template <cs_dtype DTYPE>
+__global__ __launch_bounds__(CS_BLOCK) void scale_kernel(const __grid_constant__ cs_scale_args args,
+                                                         Grid grid) {
+    const int64_t item = grid.vector().item;
     walk_lines<cs_squares>(
-        args.lines, static_cast<int64_t>(share.task) * LINES_PER_BLOCK,
+        grid, args.lines.start,
         [&](int64_t line, int64_t entry, cs_squares *sum) {
-            cs_scale_entry(&args, DTYPE<T>, args.task, share.owner, line, entry, sum);
+            cs_scale_entry(&args, DTYPE, args.task, item, line, entry, sum);
         },
         join_squares,
-        [&](int64_t line, cs_squares sum) { cs_scale_finish(&args, args.task, share.owner, line, sum); });
+        [&](int64_t line, cs_squares sum) { cs_scale_finish(&args, args.task, item, line, sum); });
 }
 
-template <cs_dtype WIDE> __global__ __launch_bounds__(THREADS) void residual_kernel(cs_residual_args args) {
-    const Share share(cs_ceil_div(args.lines.count, LINES_PER_BLOCK));
-    const int64_t vector = share.owner, item = share.owner / static_cast<unsigned>(args.each);
-    const double floor = cs_residual_floor(&args, vector);
+template <cs_dtype STORED>
+__global__ __launch_bounds__(CS_BLOCK) void residual_kernel(const __grid_constant__ cs_residual_args args,
+                                                            Grid grid) {
+    const cs_vector vector = grid.vector();
+    const cs_residual_rule rule =
+        vector.column < vector.each ? cs_residual_rule_of(&args, vector) : cs_residual_rule{};
     cs_readings readings = {};
     walk_lines<cs_equation>(
-        args.lines, static_cast<int64_t>(share.task) * LINES_PER_BLOCK,
+        grid, args.lines.start,
         [&](int64_t, int64_t entry, cs_equation *sum) {
-            cs_residual_entry(&args, WIDE, item, vector, entry, sum);
+            cs_residual_entry(&args, STORED, vector, entry, sum);
         },
-        [](cs_equation *sum, cs_equation other) { cs_equation_join(sum, WIDE, other); },
+        [](cs_equation *sum, cs_equation other) { cs_equation_join(sum, STORED, other); },
         [&](int64_t line, cs_equation sum) {
-            cs_residual_finish(&args, WIDE, item, vector, line, sum, floor, &readings);
+            cs_residual_finish(&args, STORED, vector, line, sum, rule, &readings);
         });
-    raise_gauges<2>(readings, [&](int which) { return cs_residual_gauge(&args, vector, which); });
+    if (args.gauges)
+        raise_gauges<2>(grid, readings, [&](int which) { return cs_residual_gauge(&args, vector, which); });
 }
 
-template <typename T> __global__ __launch_bounds__(THREADS) void stage_kernel(cs_stage_args args) {
-    const Share share(cs_ceil_div(args.length, STAGED_PER_THREAD * THREADS));
-    const int64_t first = static_cast<int64_t>(share.task) * STAGED_PER_THREAD * THREADS;
-    const int64_t item = share.owner / static_cast<unsigned>(args.each);
+template <cs_dtype DTYPE>
+__global__ __launch_bounds__(CS_BLOCK) void stage_kernel(const __grid_constant__ cs_stage_args args,
+                                                         Grid grid) {
+    const cs_vector vector = grid.vector();
+    const cs_stage_rule rule =
+        vector.column < vector.each ? cs_stage_rule_of(&args, vector) : cs_stage_rule{};
     cs_readings readings = {};
-    for (int64_t k = first + threadIdx.x; k < cs_min(first + STAGED_PER_THREAD * THREADS, args.length);
-         k += THREADS)
-        cs_stage_one(&args, DTYPE<T>, args.task, item, share.owner, k, &readings);
-    raise_gauges<CS_READINGS>(readings, [&](int which) { return cs_stage_gauge(&args, share.owner, which); });
+    grid.for_rows([&](int64_t k) { cs_stage_one(&args, DTYPE, args.task, vector, k, rule, &readings); });
+    if (!args.quiet)
+        raise_gauges<CS_READINGS>(grid, readings,
+                                  [&](int which) { return cs_stage_gauge(&args, vector, which); });
 }
 
-template <typename T> __global__ __launch_bounds__(THREADS) void move_kernel(cs_move_args args) {
-    const Share share(cs_ceil_div(args.length, THREADS));
-    const int64_t k = static_cast<int64_t>(share.task) * THREADS + threadIdx.x;
-    if (k < args.length)
-        cs_move_one(&args, DTYPE<T>, share.owner / static_cast<unsigned>(args.each), share.owner, k);
+template <cs_dtype DTYPE>
+__global__ __launch_bounds__(CS_BLOCK) void move_kernel(const __grid_constant__ cs_move_args args,
+                                                        Grid grid) {
+    grid.for_rows([&](int64_t k) { cs_move_one(&args, DTYPE, grid.vector(), k); });
 }
 
-template <typename T> __global__ __launch_bounds__(NORM_THREADS) void norms_kernel(cs_norms_args args) {
-    constexpr int AHEAD = sizeof(T) > 8 ? 4 : 8;
-    const T *vector = item_of<T>(args.vectors, blockIdx.x);
+/* With `sums`, which is by vector and then by part, it leaves the end to the next kernel. */
+template <cs_dtype DTYPE>
+__global__ __launch_bounds__(CS_BLOCK) void norms_kernel(const __grid_constant__ cs_norms_args args,
+                                                         Grid grid, cs_squares *sums) {
+    const cs_vector vector = grid.vector();
+    const int centre = vector.column < vector.each ? cs_norm_centre(&args, vector) : 0;
     cs_squares sum = {};
-    for (int64_t first = threadIdx.x; first < args.length; first += AHEAD * blockDim.x) {
-        T elements[AHEAD];
-#pragma unroll
-        for (int k = 0; k < AHEAD; k++)
-            elements[k] = first + k * blockDim.x < args.length ? vector[first + k * blockDim.x] : T{};
-#pragma unroll
-        for (int k = 0; k < AHEAD; k++)
-            cs_squares_add(&sum, cs_magnitude(DTYPE<T>, widen(elements[k])));
-    }
-    sum = join_block(sum, join_squares);
-    if (threadIdx.x == 0)
-        args.out[blockIdx.x] = cs_squares_root(sum);
+    grid.for_rows([&](int64_t k) { cs_squares_add(&sum, cs_norm_term(&args, DTYPE, vector, k, centre)); });
+    sum = grid.join_teams(sum, join_squares);
+    if (grid.leads() && sums)
+        sums[cs_vector_number(vector) * grid.parts + grid.part()] = sum;
+    else if (grid.leads())
+        cs_norm_finish(&args, vector, sum);
 }
 
-/* Launches the instance of a kernel for the record's dtype. */
-#define LAUNCH(kernel, blocks, threads)                                                                \
-    cs_cuda_status(with_type(args->dtype,                                                              \
-                             [=](auto zero) {                                                          \
-                                 return launch(kernel<decltype(zero)>, blocks, threads, queue->stream, \
-                                               args);                                                  \
-                             }),                                                                       \
-                   #kernel, err)
+__global__ __launch_bounds__(CS_BLOCK) void end_norms_kernel(const __grid_constant__ cs_norms_args args,
+                                                             Grid grid, cs_squares *sums) {
+    const cs_vector vector = grid.vector();
+    cs_squares sum = {};
+    grid.for_rows(
+        [&](int64_t part) { cs_squares_join(&sum, sums[cs_vector_number(vector) * grid.rows + part]); });
+    sum = grid.join_teams(sum, join_squares);
+    if (grid.leads())
+        cs_norm_finish(&args, vector, sum);
+}
+
+/* Launches the instance of a kernel for a dtype, with the arguments that follow the grid. */
+#define LAUNCH(kernel, dtype, grid, ...)                                                                 \
+    with_type(dtype, [&](auto zero) {                                                                    \
+        return cs_launch(queue, #kernel, kernel<DTYPE<decltype(zero)>>, (grid).blocks, CS_BLOCK, 0, err, \
+                         __VA_ARGS__);                                                                   \
+    })
 
 cs_status scale(cs_queue *queue, const cs_scale_args *args, cs_error *err) {
-    return LAUNCH(scale_kernel, cs_ceil_div(args->lines.count, LINES_PER_BLOCK) * args->items, THREADS);
+    const Grid grid(args->items, 1, args->lines.count, 1);
+    return LAUNCH(scale_kernel, args->dtype, grid, *args, grid);
 }
 
 cs_status residual(cs_queue *queue, const cs_residual_args *args, cs_error *err) {
-    const int64_t blocks = cs_ceil_div(args->lines.count, LINES_PER_BLOCK) * args->items * args->each;
-    const auto kernel =
-        cs_dtype_is_complex(args->dtype) ? residual_kernel<CS_COMPLEX128> : residual_kernel<CS_FLOAT64>;
-    return cs_cuda_status(launch(kernel, blocks, THREADS, queue->stream, args), "residual_kernel", err);
+    const Grid grid(args->items, args->each, args->lines.count, args->each > 1 ? 32 : 2);
+    return LAUNCH(residual_kernel, args->narrow ? args->dtype : cs_dtype_widened(args->dtype), grid, *args,
+                  grid);
 }
 
 cs_status stage(cs_queue *queue, const cs_stage_args *args, cs_error *err) {
-    const int64_t blocks = cs_ceil_div(args->length, STAGED_PER_THREAD * THREADS);
-    return LAUNCH(stage_kernel, blocks * args->items * args->each, THREADS);
+    const Grid grid(args->items, args->each, args->length, 32);
+    return LAUNCH(stage_kernel, args->dtype, grid, *args, grid);
 }
 
 cs_status move(cs_queue *queue, const cs_move_args *args, cs_error *err) {
-    return LAUNCH(move_kernel, cs_ceil_div(args->length, THREADS) * args->items * args->each, THREADS);
+    const Grid grid(args->items, args->each, args->length, 4);
+    return LAUNCH(move_kernel, args->dtype, grid, *args, grid);
 }
 
 cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
-    return LAUNCH(norms_kernel, args->count, args->length > 8 * NORM_THREADS ? NORM_THREADS : 4 * WARP);
+    constexpr int64_t SHORT_LENGTH = 2048, MOST_PARTS = 1024;
+    const int64_t room = CS_QUEUE_SCRATCH_BYTES / (int64_t)sizeof(cs_squares) / (args->items * args->each);
+    const Grid grid(args->items, args->each, args->length, 1,
+                    args->length <= SHORT_LENGTH ? 1 : cs_clamp(room, 1, MOST_PARTS));
+    void *sums = nullptr;
+    if (grid.parts > 1)
+        CS_CHECK(cs_queue_scratch(queue, &sums, err));
+    CS_CHECK(LAUNCH(norms_kernel, args->dtype, grid, *args, grid, (cs_squares *)sums));
+    const Grid ending(args->items, args->each, grid.parts, 1, 1);
+    return cs_launch(queue, "end_norms_kernel", end_norms_kernel, sums ? ending.blocks : 0, CS_BLOCK, 0, err,
+                     *args, ending, (cs_squares *)sums);
 }
 
 } // namespace

@@ -78,7 +78,7 @@ cs_status cs_context_mailbox(cs_context *context, void **out, cs_error *err) {
 
 cs_status cs_context_scratch(cs_context *context, int64_t bytes, void **out, cs_error *err) {
     cs_block *block;
-    CS_CHECK(cs_pool_take(context->device, bytes, &block, err));
+    CS_CHECK(cs_pool_take(context->device, bytes, true, &block, err));
     block->next = context->scratch;
     context->scratch = block;
     *out = block->data;

@@ -22,12 +22,12 @@ static int64_t block_size(int64_t bytes) {
     return cs_round_up(cs_max(bytes, 1), step);
 }
 
-/* Under the lock: unlinks the smallest cached block that fits and wastes at most a sixteenth. */
-static cs_block *unlink_fit(cs_pool *pool, int64_t bytes) {
+/* Under the lock: unlinks the smallest cached block that fits and wastes at most `waste`. */
+static cs_block *unlink_fit(cs_pool *pool, int64_t bytes, int64_t waste) {
     cs_block **best = NULL;
     for (cs_block **link = &pool->cached; *link; link = &(*link)->next) {
         const int64_t spare = (*link)->bytes - bytes;
-        if (spare >= 0 && spare <= bytes / 16 && (!best || (*link)->bytes < (*best)->bytes))
+        if (spare >= 0 && spare <= waste && (!best || (*link)->bytes < (*best)->bytes))
             best = link;
     }
     if (!best)
@@ -101,12 +101,14 @@ static cs_status allocate_block(cs_device *device, int64_t bytes, cs_block **out
     return CS_OK;
 }
 
-cs_status cs_pool_take(cs_device *device, int64_t bytes, cs_block **out, cs_error *err) {
+cs_status cs_pool_take(cs_device *device, int64_t bytes, bool briefly, cs_block **out, cs_error *err) {
     cs_pool *pool = &device->pool;
     bytes = block_size(bytes);
     cs_lock();
-    cs_block *block = unlink_fit(pool, bytes);
+    cs_block *block = unlink_fit(pool, bytes, bytes / 16);
     const int64_t room = cs_max(pool->peak_bytes - pool->used_bytes - bytes, 0) + SLACK_BYTES;
+    if (!block && briefly && pool->cached_bytes > room)
+        block = unlink_fit(pool, bytes, INT64_MAX);
     cs_block *excess = block ? NULL : unlink_excess(pool, room);
     cs_unlock();
     free_blocks(device, excess);
@@ -149,7 +151,7 @@ void cs_pool_usage(cs_device *device, int64_t *used_bytes, int64_t *cached_bytes
 cs_status cs_buffer_create(cs_device *device, int64_t bytes, cs_buffer **out, cs_error *err) {
     cs_buffer *buffer;
     CS_CHECK(CS_NEW(buffer, 1, err));
-    const cs_status status = cs_pool_take(device, bytes, &buffer->block, err);
+    const cs_status status = cs_pool_take(device, bytes, false, &buffer->block, err);
     if (status != CS_OK) {
         cs_free(buffer);
         return status;

@@ -16,8 +16,9 @@ typedef struct {
     atomic_int references;
 } cs_buffer;
 
-/* For a thread that has entered the device. Blocks are aligned for any element. */
-cs_status cs_pool_take(cs_device *device, int64_t bytes, cs_block **out, cs_error *err);
+/* For a thread that has entered the device. Blocks are aligned for any element. One that is
+ * needed only `briefly` may be much larger than asked, rather than push others out of the cache. */
+cs_status cs_pool_take(cs_device *device, int64_t bytes, bool briefly, cs_block **out, cs_error *err);
 cs_status cs_buffer_create(cs_device *device, int64_t bytes, cs_buffer **out, cs_error *err);
 
 /* The rest may be called from any thread. No queued work may still use the memory. */

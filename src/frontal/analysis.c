@@ -45,9 +45,9 @@ static void try_merging(group *child, group *parent) {
     parent->cols = cols;
 }
 
-/* Fills all of `groups` but `node`, and counts the fronts and the levels. */
-static void merge_steps(cs_analysis *self, const cs_elimination *steps, const cs_singletons *singletons,
-                        group *groups) {
+/* Fills all of `groups` but `node`, and counts the fronts and the height. */
+static void merge_steps(cs_analysis *self, const cs_elimination *steps, group *groups) {
+    const cs_singletons *singletons = &self->singleton_rounds;
     const int32_t n = self->pattern.by_row.cols, *parent = steps->parent;
     for (int32_t k = 0; k < n; k++)
         groups[k] = (group){.pivots = 1, .cols = steps->count[k], .subtree = 1};
@@ -60,38 +60,29 @@ static void merge_steps(cs_analysis *self, const cs_elimination *steps, const cs
     self->node_count = self->singletons = singletons->start[singletons->rounds];
     for (int32_t k = n - 1; k >= self->singletons; k--) {
         groups[k].depth = parent[k] < 0 ? 0 : groups[parent[k]].depth + !groups[k].merged;
-        self->levels = (int32_t)cs_max(self->levels, groups[k].depth + 1);
+        self->height = (int32_t)cs_max(self->height, groups[k].depth + 1);
         self->node_count += !groups[k].merged;
     }
-    for (int32_t round = singletons->rounds - 1; round >= 0; round--, self->levels++)
-        for (int32_t k = singletons->start[round]; k < singletons->start[round + 1]; k++)
-            groups[k].depth = self->levels;
+    self->height += singletons->rounds;
 }
 
-/* Within a level the fronts stay in postorder, so siblings are neighbours. */
 static void number_fronts(cs_analysis *self, const cs_elimination *steps, group *groups) {
     const int32_t n = self->pattern.by_row.cols;
-    int32_t *end = self->level_start;
-    for (int32_t k = 0; k < n; k++)
-        end[self->levels - 1 - groups[k].depth] += !groups[k].merged;
-    for (int32_t level = 0; level < self->levels; level++)
-        end[level + 1] += end[level];
-
-    /* Backwards, which meets a parent before its children and leaves each level's start in `end`. */
-    int32_t position = n;
+    /* Backwards, which meets a parent before its children. */
+    int32_t position = n, next = self->node_count;
     for (int32_t k = n - 1; k >= 0; k--) {
         group *own = &groups[k];
         const int32_t above = steps->parent[k] < 0 ? -1 : groups[steps->parent[k]].node;
-        own->node = own->merged ? above : --end[self->levels - 1 - own->depth];
+        own->node = own->merged ? above : --next;
         if (own->merged)
             continue;
         self->nodes[own->node] =
-            (cs_node){.first_pivot = position, .pivots = own->pivots, .cols = own->cols, .parent = above};
+            (cs_node){position, own->pivots, own->cols,
+                      above,    -1,          .sibling = above < 0 ? -1 : self->nodes[above].first_child};
         position -= own->pivots;
-        if (above >= 0) {
+        if (above >= 0)
             self->nodes[above].first_child = own->node;
-            self->nodes[above].children++;
-        }
+        self->widest = (int32_t)cs_max(self->widest, own->cols);
         const double wide = own->cols, narrow = own->cols - own->pivots;
         self->r_entries += trapezoid(own->pivots, own->cols);
         self->squares += (wide * wide * wide - narrow * narrow * narrow) / 3;
@@ -142,7 +133,6 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
     const int64_t entries = cs_pattern_entries(pattern);
     cs_analysis *self = NULL;
     cs_elimination steps = {0};
-    cs_singletons singletons = {0};
     group *groups = NULL;
     cs_status status;
     CS_TRY(CS_NEW_ZEROED(self, 1, err));
@@ -153,16 +143,15 @@ cs_status cs_analysis_create(const cs_pattern *pattern, cs_order_method method, 
         memcpy(own->by_row.index, pattern->index, (size_t)entries * sizeof *pattern->index);
     CS_TRY(cs_two_way_finish(own, workers, err));
     if (long_row > 0)
-        CS_TRY(
-            cs_eliminate_singletons_first(own, method, given, long_row, workers, &singletons, &steps, err));
+        CS_TRY(cs_eliminate_singletons_first(own, method, given, long_row, workers, &self->singleton_rounds,
+                                             &steps, err));
     else
         CS_TRY(cs_elimination_create(&own->by_row, &own->by_column, method, given, workers, &steps, err));
 
     CS_TRY(CS_NEW(groups, n, err));
-    merge_steps(self, &steps, &singletons, groups);
+    merge_steps(self, &steps, groups);
     CS_TRY(cs_workers_poll(workers, err));
     CS_TRY(CS_NEW(self->nodes, self->node_count, err));
-    CS_TRY(CS_NEW_ZEROED(self->level_start, self->levels + 1, err));
     CS_TRY(CS_NEW(self->order, n, err));
     CS_TRY(CS_NEW(self->position, n, err));
     number_fronts(self, &steps, groups);
@@ -187,6 +176,5 @@ void cs_analysis_destroy(cs_analysis *analysis) {
     cs_free(analysis->order);
     cs_free(analysis->position);
     cs_free(analysis->nodes);
-    cs_free(analysis->level_start);
     cs_free(analysis);
 }

@@ -4,12 +4,13 @@
 #define CS_FRONTAL_ANALYSIS_H
 
 #include "frontal/elimination.h"
+#include "pattern/peeling.h"
 #include "pattern/two_way.h"
 
 typedef struct {
     int32_t first_pivot, pivots, cols;
-    int32_t parent; /* -1 at a root */
-    int32_t first_child, children;
+    int32_t parent;               /* -1 at a root */
+    int32_t first_child, sibling; /* -1 ends the list of children */
 } cs_node;
 
 typedef struct {
@@ -19,11 +20,11 @@ typedef struct {
         elimination_order; /* the order before fronts were merged. Given again, it makes this same analysis */
     cs_pattern starters;   /* by position: the rows whose leftmost entry is there. Empty rows come last */
 
-    /* Fronts are numbered by depth, deepest first, so the children of a level are the level before it. */
-    int32_t node_count, levels;
+    /* Fronts are numbered in postorder, so a subtree is a run of fronts that ends at its root. */
+    int32_t node_count, height, widest;
     cs_node *nodes;
-    int32_t *level_start;
-    int32_t singletons; /* the first fronts and positions: single rows that pass nothing on (singletons.h) */
+    int32_t singletons; /* the first fronts and positions: single rows with no parent (singletons.h) */
+    cs_singletons singleton_rounds;
     int64_t r_entries;
     double squares; /* the sum of the squared lengths of the rows of R */
 } cs_analysis;

@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "pattern/pattern.h"
 
-/* Each round is a level of the solves, so a long triangular chain is better left to the fronts. */
+/* The solves take the rounds in turn, so a long triangular chain is better left to the fronts. */
 enum { CS_MOST_ROUNDS = 32 };
 
 /* The rows of one round have no entries in the singletons of that round or earlier, other than their own. */

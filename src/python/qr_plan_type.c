@@ -32,7 +32,7 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords
 static PyObject *counts(PyObject *self, PyObject *unused) {
     const cs_plan *plan = cs_py_content(self);
     return Py_BuildValue("NdLL", PyBool_FromLong(plan->state == CS_PLAN_DEFICIENT), plan->flops,
-                         (long long)plan->step_count, (long long)plan->q_entries);
+                         (long long)plan->ticks, (long long)plan->q_entries);
 }
 
 static PyObject *memory(PyObject *self, PyObject *code) {
@@ -45,7 +45,7 @@ static PyObject *factor(PyObject *self, PyObject *args) {
     cs_py_state *state = cs_py_state_behind(self);
     PyObject *resident, *given, *left;
     cs_place place;
-    cs_qr_job job = {.plan = cs_py_content(self)};
+    cs_qr_request job = {.plan = cs_py_content(self)};
     if (!PyArg_ParseTuple(args, "O&OO!dO", cs_py_to_place, &place, &resident, &PyTuple_Type, &given, &job.tol,
                           &left))
         return NULL;
@@ -71,7 +71,7 @@ static PyObject *factor(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"counts", counts, METH_NOARGS,
-     "Whether the pattern is deficient, the flops, the longest chain of tiles, and the entries of Q."},
+     "Whether the pattern is deficient, the flops, the ticks of the critical path, and the entries of Q."},
     {"memory", memory, METH_O, "The peak bytes, in a dtype."},
     {"factor", factor, METH_VARARGS, "Factors a stack of values."},
     {0},

@@ -65,7 +65,7 @@ static PyObject *picture(PyObject *self, PyObject *vector) {
 
 static PyObject *counts(PyObject *self, PyObject *unused) {
     const cs_analysis *analysis = cs_py_content(self);
-    return Py_BuildValue("Lii", (long long)analysis->r_entries, analysis->singletons, analysis->levels);
+    return Py_BuildValue("Lii", (long long)analysis->r_entries, analysis->singletons, analysis->height);
 }
 
 static PyMethodDef methods[] = {

@@ -1,7 +1,7 @@
 #include "sparse/csrlsvqr_method.h"
 
 #include "base/alloc.h"
-#include "device/staging.h"
+#include "device/tables.h"
 #include "pattern/two_way.h"
 #include "vendor/csrlsvqr.h"
 
@@ -55,45 +55,30 @@ static void release(cs_factors *factors) {}
 
 static const cs_method method = {reserve, apply, stretch, release, .one_at_a_time = true};
 
-/* Gives a table its place and, once the arena has memory, its contents. */
-typedef struct {
-    cs_pass *pass;
-    cs_arena arena;
-    cs_status status;
-} sender;
-
-static void *send(sender *self, const void *table, cs_dtype dtype, int64_t count) {
-    void *place = cs_arena_stack(&self->arena, dtype, 1, count).data;
-    if (place && self->status == CS_OK)
-        self->status = cs_upload(self->pass->context, self->pass->queue, cs_view_vector(place, dtype, count),
-                                 cs_view_vector(table, dtype, count), self->pass->err);
-    return place;
-}
-
 /* The routine wants 32-bit offsets: `narrow` has both halves' starts, and then the sources. */
 static const int32_t *lay_out(vendor_factors *self, const cs_two_way *pattern, const int32_t *narrow,
-                              sender *out) {
+                              cs_sender *out) {
     const int64_t n = pattern->by_row.rows, entries = cs_pattern_entries(&pattern->by_row);
     for (int half = 0; half < 2; half++) {
         const cs_pattern *own = half == CS_BY_ROW ? &pattern->by_row : &pattern->by_column;
         cs_lines *lines = &self->base.lines[half];
-        *lines = (cs_lines){n, entries, .start = send(out, own->start, CS_INT64, n + 1)};
-        lines->index = self->matrix[half].columns = send(out, own->index, CS_INT32, entries);
-        self->matrix[half].row_starts = send(out, narrow + half * (n + 1), CS_INT32, n + 1);
+        *lines = (cs_lines){n, entries, .start = CS_SEND(out, own->start, n + 1)};
+        lines->index = self->matrix[half].columns = CS_SEND(out, own->index, entries);
+        self->matrix[half].row_starts = CS_SEND(out, narrow + half * (n + 1), n + 1);
     }
-    self->base.lines[CS_BY_COLUMN].source = send(out, pattern->source, CS_INT64, entries);
+    self->base.lines[CS_BY_COLUMN].source = CS_SEND(out, pattern->source, entries);
     cs_factors_lay_out(&self->base, true, &out->arena);
     self->matrix[CS_BY_ROW].values = cs_factors_working_values(&self->base, &out->arena).data;
     self->matrix[CS_BY_COLUMN].values = cs_arena_stack(&out->arena, self->base.dtype, 1, entries).data;
-    return send(out, narrow + 2 * (n + 1), CS_INT32, entries);
+    return CS_SEND(out, narrow + 2 * (n + 1), entries);
 }
 
 static cs_status fill(vendor_factors *self, cs_pass *pass, const cs_csrlsvqr_job *job,
                       const cs_two_way *pattern, const int32_t *narrow) {
-    sender measure = {.pass = pass};
+    cs_sender measure = {0};
     lay_out(self, pattern, narrow, &measure);
     CS_CHECK(cs_context_buffer(pass->context, measure.arena.used, &self->base.buffer, pass->err));
-    sender out = {pass, {self->base.buffer->data, 0}, CS_OK};
+    cs_sender out = {pass->context, pass->queue, {self->base.buffer->data, 0}, CS_OK, pass->err};
     const int32_t *source = lay_out(self, pattern, narrow, &out);
     CS_CHECK(out.status);
 

@@ -84,7 +84,7 @@ static void note_spans(cs_factors *factors, const cs_gauges *spans) {
 
 static cs_status run_round(const cs_factors *factors, cs_pass *pass, const estimator *self, bool first) {
     const cs_stack z = self->z;
-    const cs_norms_args norms = {factors->dtype, factors->items, z.stride, z, self->norms};
+    const cs_norms_args norms = {factors->dtype, factors->items, 1, z.stride, z, .out = self->norms};
     for (int adjoint = 1; adjoint >= 0; adjoint--) {
         const cs_move_args start = {.length = z.stride, .to = z};
         const cs_move_args normalize = {.length = z.stride, .to = z, .from = z, .norm = self->norms};

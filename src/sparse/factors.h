@@ -6,7 +6,7 @@
 #ifndef CS_SPARSE_FACTORS_H
 #define CS_SPARSE_FACTORS_H
 
-#include "sparse/pass.h"
+#include "frontal/pass.h"
 
 typedef struct cs_factors cs_factors;
 
@@ -50,6 +50,7 @@ struct cs_factors {
     cs_stack exponents[2]; /* int32; none for rows that are not scaled */
     cs_stack live;         /* optional doubles by column: 0 for those that the method leaves out */
     cs_item *known;
+    bool semi_normal; /* it applies the inverse through MᴴM, and so errs by the square of the condition */
 };
 
 static inline bool cs_factors_are_square(const cs_factors *factors) {
@@ -65,12 +66,15 @@ typedef struct {
     double critical;      /* singular values near this are estimated with more care */
 } cs_values;
 
-/* scaling.c. Takes the stacks of `factors` from the arena. */
+/* factors.c. Takes the stacks of `factors` from the arena. */
 void cs_factors_lay_out(cs_factors *factors, bool scales_rows, cs_arena *arena);
 /* Takes room for a copy of the values in the factors' own dtype, unless the wide one is that. */
 cs_stack cs_factors_working_values(const cs_factors *factors, cs_arena *arena);
 /* Uploads and scales the values, into `working` as well. */
 cs_status cs_factors_load(cs_factors *factors, cs_pass *pass, const cs_values *given, cs_stack working);
+/* For `apply`: takes M times the other half from the one by row, or Mᴴ times it from the one by column. */
+cs_status cs_factors_subtract_product(const cs_factors *factors, cs_pass *pass, const cs_application *what,
+                                      cs_half half);
 /* Accepts NULL, and factors that were left half made. */
 void cs_factors_destroy(cs_factors *factors);
 

@@ -4,6 +4,8 @@
  * residual besides (Björck, BIT 7, 1967). Residuals are exact enough to add nothing (Demmel, Hida, Riedy and
  * Li, TOMS 35(4), 2009), so each correction replaces the bound by its own.
  *
+ * The semi-normal equations err by eps κ² ‖d‖ instead, and the residual adds only eps κ times its size.
+ *
  * The componentwise backward error (Oettli and Prager, Numer. Math. 6, 1964), which alone notices unknowns
  * far below the largest. Correcting every equation stirs up new rounding errors at the size of the largest.
  * So once the bound is met, only the unmet equations are corrected, and each round reaches 1 / (eps κ)
@@ -15,6 +17,8 @@
 /* In units of eps. */
 #define GOOD_BACKWARD_ERROR (2 * CS_MET)
 #define GOOD_LEAST_SQUARES_ERROR 16
+/* One correction leaves (eps κ²)², which is at most this many times a QR's eps κ. */
+#define MOST_SEMI_NORMAL_LOSS 8
 /* With eps κ above this, corrections need not converge and the bound says nothing. */
 #define MOST_CONTRACTION 0.25
 /* Unknowns this many bits below the largest still get all their digits. One correction reaches about as far.
@@ -50,8 +54,24 @@ static double slack_of(const cs_trial *trial, const cs_case *self) {
     return self->corrections == 0 ? 1 : cs_dtype_is_single(trial->dtype) ? 2 : 16;
 }
 
+static double condition_of(const cs_trial *trial, const cs_item *item) {
+    const double eps = cs_dtype_eps(trial->dtype);
+    return 1 / fmax(fmin(item->smallest, 1), eps * eps);
+}
+
+bool cs_judge_allows_semi_normal(cs_dtype dtype, double smallest) {
+    return MOST_SEMI_NORMAL_LOSS * smallest * smallest * smallest >= cs_dtype_eps(dtype);
+}
+
+bool cs_judge_expects_correction(const cs_trial *trial, const cs_item *item) {
+    const double kappa = condition_of(trial, item);
+    if (trial->semi_normal)
+        return kappa * kappa > GOOD_LEAST_SQUARES_ERROR;
+    return cs_dtype_eps(trial->dtype) * kappa > good_error(trial);
+}
+
 void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges) {
-    *out = (cs_case){.item = item, .next = CS_CORRECT_ALL, .previous = INFINITY, .first_step = NAN};
+    *out = (cs_case){.item = item, .next = CS_CORRECT_ALL, .previous = INFINITY, .sensitivity = NAN};
     const int depth = units_of(trial, &item) + spread_of(&item, !trial->answer);
     const double floor = ldexp(1, -depth - (cs_dtype_is_single(trial->dtype) ? SINGLE_DEPTH : DOUBLE_DEPTH));
     *gauges = (cs_gauges){.floor = {floor, trial->square ? floor : floor * fmin(item.smallest, 1)}};
@@ -69,18 +89,26 @@ typedef struct {
     double limit; /* what stays until the trial turns joint */
 } growth;
 
-static growth growth_of(const cs_trial *trial, const cs_gauges *gauges, double kappa) {
-    const double *step = gauges->step;
-    growth found = {kappa * step[trial->answer], 0};
+/* `step` is by half. */
+static growth growth_of(const cs_trial *trial, const cs_gauges *gauges, const double *step, double kappa) {
+    const double squared = trial->semi_normal ? kappa : 1, spared = kappa / squared;
+    growth found = {kappa * step[trial->answer] * (trial->answer == CS_BY_COLUMN ? squared : 1), 0};
     if (is_least_squares(trial) && trial->joint)
-        found.step += kappa * (kappa * step[CS_BY_ROW]);
+        found.step += kappa * (spared * step[CS_BY_ROW]);
     else if (is_least_squares(trial))
-        found.limit = kappa * (kappa * gauges->residual[CS_BY_ROW]);
+        found.limit = kappa * (spared * gauges->residual[CS_BY_ROW]);
     else if (trial->joint)
         found.step += step[CS_BY_COLUMN];
     else if (!trial->square)
-        found.limit = kappa * gauges->size[CS_BY_ROW];
+        found.limit = spared * gauges->size[CS_BY_ROW];
     return found;
+}
+
+/* The error that relative changes of 1 in the data could cause, which is that of a first solve with Q. */
+static double sensitivity_of(cs_trial trial, const cs_gauges *gauges, double kappa) {
+    trial.semi_normal = false;
+    const growth found = growth_of(&trial, gauges, gauges->size, kappa);
+    return found.step + found.limit;
 }
 
 static void measure(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
@@ -105,10 +133,10 @@ static bool gains(cs_case *self, double now) {
 /* After a correction of every equation, or the first solve. */
 static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
     const double eps = cs_dtype_eps(trial->dtype), good = good_error(trial);
-    const double kappa = 1 / fmax(fmin(self->item.smallest, 1), eps * eps);
-    const growth found = growth_of(trial, gauges, kappa);
-    if (isnan(self->first_step))
-        self->first_step = found.step + found.limit;
+    const double kappa = condition_of(trial, &self->item);
+    const growth found = growth_of(trial, gauges, gauges->step, kappa);
+    if (isnan(self->sensitivity))
+        self->sensitivity = sensitivity_of(*trial, gauges, kappa);
     self->bound = eps * (found.step + found.limit);
 
     const bool plain_fit = is_least_squares(trial) && !trial->joint;
@@ -122,7 +150,10 @@ static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, c
     self->wants_joint = eps * found.limit > (plain_fit && met ? good_bound : good_everywhere / 2);
     if (self->wants_joint)
         return CS_CORRECT_ALL;
-    const bool rough = plain_fit && found.step > fmax(GOOD_LEAST_SQUARES_ERROR * self->size, found.limit);
+    /* A fit should be as good as a corrected QR's, and any other answer as good as a plain one's. */
+    const double usual = plain_fit ? GOOD_LEAST_SQUARES_ERROR : fmax(GOOD_LEAST_SQUARES_ERROR, kappa);
+    const bool rough = (plain_fit || (trial->semi_normal && !trial->joint)) &&
+                       found.step > fmax(usual * self->size, found.limit);
     if (gaining && (rough || eps * found.step > good_bound))
         return CS_CORRECT_ALL;
     if (is_least_squares(trial) && self->bound <= good_everywhere && eps * kappa <= MOST_CONTRACTION) {
@@ -148,7 +179,7 @@ static cs_correcting after_unmet(const cs_trial *trial, const cs_gauges *gauges,
 
 static double relative_bound(const cs_trial *trial, const cs_case *self) {
     const double eps = cs_dtype_eps(trial->dtype);
-    const double bound = trial->rounded ? cs_worse(self->bound, eps * self->first_step) : self->bound;
+    const double bound = trial->rounded ? cs_worse(self->bound, eps * self->sensitivity) : self->bound;
     if (bound == 0)
         return 0;
     return eps <= MOST_CONTRACTION * self->item.smallest && bound == bound ? bound / self->size_unscaled

@@ -13,7 +13,7 @@
 /* What is the same for all vectors of a group. */
 typedef struct {
     cs_dtype dtype;
-    bool square;
+    bool square, semi_normal;
     cs_half answer; /* b is given by the other half */
     bool joint;     /* both halves are refined, and not the answer alone */
     bool rounded;   /* M or b is not the caller's own, but within rounding of it */
@@ -29,12 +29,18 @@ typedef struct {
 
     /* In the scaled variables. */
     double bound;               /* on the error of the answer */
-    double first_step;          /* the error that relative changes of 1 in the data could cause */
+    double sensitivity;         /* the error that relative changes of 1 in the data could cause */
     double size, size_unscaled; /* of the answer; the second is in units of its largest scale */
 
     double backward_error; /* 0 where the bound makes it needless */
     double error;          /* relative, in the caller's units; NaN if the answer overflows */
 } cs_case;
+
+/* Whether corrections make the semi-normal equations as accurate as a solve with Q, in one round or two. */
+bool cs_judge_allows_semi_normal(cs_dtype dtype, double smallest);
+
+/* Whether the first solution is sure to need a correction, so that there is no point in weighing it. */
+bool cs_judge_expects_correction(const cs_trial *trial, const cs_item *item);
 
 /* Also sets the floors of `gauges`, which are otherwise zeroed. */
 void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges);

@@ -10,6 +10,10 @@
 /* Right-hand sides go through in groups that take about this much: on the host, what a large cache holds. */
 #define DEVICE_GROUP_BYTES (512 * CS_MIB)
 #define HOST_GROUP_BYTES (16 * CS_MIB)
+/* But the factor is read once for each group, so one has this many if they fit in a share of the memory. */
+enum { LEAST_GROUP = 32, MEMORY_SHARE = 16 };
+/* A solution up to this size comes down with the first verdict, in the hope of saving a wait. */
+#define HOPEFUL_BYTES (256 * CS_KIB)
 
 typedef struct {
     cs_pass pass;
@@ -17,18 +21,18 @@ typedef struct {
     const cs_solve_job *job;
     cs_trial trial;
     cs_half given;
-    bool probing; /* then both halves have a right-hand side */
+    bool probing;   /* then both halves have a right-hand side */
+    bool quiet;     /* no gauge is raised */
+    bool delivered; /* the caller has the unknowns as they now are */
 
     /* By half. In double precision the inverse works on the residuals where they are. */
     cs_stack b[2], unknowns[2], residual[2], working[2];
     char *workspace;
     cs_gauges *gauges;
-    double *norms;
 
     /* On the host, by vector. */
     cs_gauges *read;
     cs_case *cases, *probes;
-    double *read_norms;
 } solver;
 
 static void lay_out(solver *self, cs_arena *arena) {
@@ -44,7 +48,6 @@ static void lay_out(solver *self, cs_arena *arena) {
                                                      : cs_arena_stack(arena, factors->dtype, vectors, length);
     }
     self->gauges = cs_arena_take(arena, cs_size_mul(vectors, sizeof *self->gauges));
-    self->norms = cs_arena_take(arena, cs_size_mul(vectors, sizeof *self->norms));
     self->workspace = cs_arena_take(arena, 0);
     factors->method->reserve(factors, vectors, arena);
 }
@@ -66,6 +69,7 @@ static cs_stage_args stage_of(const solver *self, cs_stage_task task, cs_half ha
                                                                    : 0,
                            .task = task,
                            .half = half,
+                           .quiet = self->quiet,
                            .working = self->working[half],
                            .wide = wide,
                            .exponents = self->job->scaled ? (cs_stack){0} : self->factors->exponents[half],
@@ -101,9 +105,9 @@ static cs_status find_residual(solver *self, cs_half half, bool perturb) {
                                    .across = self->unknowns[!half],
                                    .out = perturb ? self->b[half] : self->residual[half],
                                    .live = half == CS_BY_COLUMN ? self->factors->live : none,
-                                   .gauges = self->gauges};
+                                   .gauges = self->quiet ? NULL : self->gauges};
     CS_CHECK(pass->context->backend->vectors->residual(pass->queue, &args, pass->err));
-    return cs_pass_pace(pass, 4.0 * (double)args.lines.entries);
+    return cs_pass_pace_entries(pass, args.lines.entries);
 }
 
 static int64_t gauge_bytes(const solver *self) {
@@ -147,8 +151,8 @@ static cs_status apply(solver *self, cs_stage_task task) {
     return CS_OK;
 }
 
-static cs_status correct(solver *self, const cs_case *cases) {
-    CS_CHECK(instruct(self, cases, true));
+static cs_status correct(solver *self) {
+    self->delivered = false;
     for (int half = 0; half < 2; half++)
         if (has_equations(self, half) && cs_dtype_is_single(self->pass.dtype))
             CS_CHECK(stage(self, CS_NARROW, half, self->residual[half]));
@@ -170,11 +174,10 @@ static cs_status start_other_half(solver *self) {
                   self->given == CS_BY_ROW ? &self->residual[CS_BY_ROW] : NULL);
 }
 
-/* From a first solution, until every case is finished. */
+/* From a first solution whose residuals have been read, until every case is finished. */
 static cs_status refine(solver *self, cs_case *cases) {
     const int64_t vectors = cs_pass_vectors(&self->pass);
     for (;;) {
-        CS_CHECK(read_residuals(self));
         bool open = false, joint = false, changed = false;
         for (int64_t k = 0; k < vectors; k++) {
             if (cases[k].next == CS_CORRECT_NONE)
@@ -196,7 +199,9 @@ static cs_status refine(solver *self, cs_case *cases) {
             CS_CHECK(read_residuals(self));
         }
         CS_CHECK(cs_workers_poll(self->pass.context->workers, self->pass.err));
-        CS_CHECK(correct(self, cases));
+        CS_CHECK(instruct(self, cases, true));
+        CS_CHECK(correct(self));
+        CS_CHECK(read_residuals(self));
     }
 }
 
@@ -229,102 +234,171 @@ static cs_status probe(solver *self) {
         CS_CHECK(assign(self, self->unknowns[half], NULL));
     CS_CHECK(open_cases(self, self->probes));
     CS_CHECK(read_residuals(self));
-    CS_CHECK(correct(self, self->probes));
+    CS_CHECK(instruct(self, self->probes, true));
+    CS_CHECK(correct(self));
+    CS_CHECK(read_residuals(self));
     CS_CHECK(refine(self, self->probes));
     for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k++)
         cs_judge_hear_probe(&self->trial, &self->probes[k], &self->cases[k]);
     return CS_OK;
 }
 
-/* Of the equations that b has, for the unknowns as they were stored. */
-static cs_status measure_residuals(solver *self) {
-    cs_pass *pass = &self->pass;
-    const cs_half half = self->given;
-    const bool joint = self->trial.joint;
-    bool stale = joint || cs_dtype_is_single(pass->dtype) || self->job->x.rows < self->unknowns[!half].stride;
-    for (int64_t k = 0; k < cs_pass_vectors(pass); k++)
-        stale |= self->read[k].correcting == CS_CORRECT_UNMET;
-    if (stale) {
-        self->trial.joint = false;
-        CS_CHECK(instruct(self, self->cases, false));
-        CS_CHECK(find_residual(self, half, false));
-        self->trial.joint = joint;
-    }
-    CS_CHECK(stage(self, CS_UNSCALE, half, self->residual[half]));
-    const cs_norms_args args = {cs_dtype_widened(pass->dtype), cs_pass_vectors(pass), self->job->b.rows,
-                                self->residual[half], self->norms};
-    CS_CHECK(pass->context->backend->vectors->norms(pass->queue, &args, pass->err));
-    return cs_pass_download(pass, self->read_norms, self->norms, args.count * (int64_t)sizeof(double));
-}
-
 static cs_view view_of(const solver *self, cs_half half, int64_t rows) {
-    const cs_stack working = self->working[half];
-    return cs_view_rows(
-        cs_view_packed(working.data, self->pass.dtype, self->pass.items, working.stride, self->pass.each), 0,
-        rows);
+    const cs_pass *pass = &self->pass;
+    const int64_t size = cs_dtype_size(pass->dtype), line = pass->each * size;
+    return (cs_view){self->working[half].data,          pass->dtype, false, pass->items, rows, pass->each,
+                     self->working[half].stride * line, line,        size};
 }
 
+/* Whether the residual on the device may differ from that of the x that the caller gets. */
+static bool is_stale(const solver *self) {
+    bool stale = self->trial.joint || cs_dtype_is_single(self->pass.dtype) ||
+                 self->job->x.rows < self->unknowns[self->trial.answer].stride;
+    for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k++)
+        stale |= self->read[k].correcting == CS_CORRECT_UNMET;
+    return stale;
+}
+
+static cs_status measure_residuals(solver *self) {
+    const cs_pass *pass = &self->pass;
+    const cs_norms_args args = {.dtype = cs_dtype_widened(pass->dtype),
+                                .items = pass->items,
+                                .each = pass->each,
+                                .length = self->job->b.rows,
+                                .vectors = self->residual[self->given],
+                                .exponents =
+                                    self->job->scaled ? (cs_stack){0} : self->factors->exponents[self->given],
+                                .gauges = self->gauges,
+                                .factors = pass->dtype};
+    return pass->context->backend->vectors->norms(pass->queue, &args, pass->err);
+}
+
+/* Of the equations that b has, for the x that was stored. It replaces the unknowns by that. */
+static cs_status renew_residuals(solver *self) {
+    const bool joint = self->trial.joint;
+    CS_CHECK(stage(self, CS_ROUND, self->trial.answer, self->unknowns[self->trial.answer]));
+    self->trial.joint = false;
+    self->quiet = true;
+    const cs_status status = find_residual(self, self->given, false);
+    self->trial.joint = joint;
+    self->quiet = false;
+    return status;
+}
+
+/* Brings down x, and the gauges with any norms, in one wait. */
+static cs_status deliver(solver *self, cs_view x) {
+    const cs_half answer = self->trial.answer;
+    CS_CHECK(stage(self, CS_STORE, answer, self->unknowns[answer]));
+    if (self->job->wants_norms && is_stale(self))
+        CS_CHECK(renew_residuals(self));
+    if (self->job->wants_norms)
+        CS_CHECK(measure_residuals(self));
+    self->delivered = true;
+    return cs_pass_download_with(&self->pass, self->read, self->gauges, gauge_bytes(self), x,
+                                 view_of(self, answer, x.rows));
+}
+
+static bool expects_correction(const solver *self) {
+    bool expects = false;
+    for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k += self->pass.each)
+        expects |= cs_judge_expects_correction(&self->trial, &self->cases[k].item);
+    return expects && self->job->mode != CS_GRAM;
+}
+
+/* With the correction that the judge asks for in advance, if it does. */
 static cs_status first_solution(solver *self, cs_view b) {
     cs_pass *pass = &self->pass;
-    self->trial.joint = self->probing = false;
+    self->trial.joint = self->probing = self->delivered = false;
     CS_CHECK(cs_upload(pass->context, pass->queue, view_of(self, self->given, b.rows), b, pass->err));
     CS_CHECK(open_cases(self, self->cases));
     CS_CHECK(stage(self, CS_SPAN, self->given, self->b[self->given]));
     CS_CHECK(stage(self, CS_LOAD, self->given, self->b[self->given]));
-    return apply(self, CS_START);
+    self->quiet = expects_correction(self);
+    CS_CHECK(apply(self, CS_START));
+    if (!self->quiet)
+        return CS_OK;
+    CS_CHECK(find_residual(self, self->given, false));
+    self->quiet = false;
+    for (int64_t k = 0; k < cs_pass_vectors(pass); k++)
+        self->cases[k].corrections = 1;
+    return correct(self);
+}
+
+static cs_status judge_first_solution(solver *self, cs_view x) {
+    const bool hopeful = !self->pass.context->backend->on_host && cs_view_bytes(&x) <= HOPEFUL_BYTES &&
+                         !(self->job->wants_norms && is_stale(self));
+    if (hopeful)
+        CS_CHECK(find_residual(self, self->given, false));
+    CS_CHECK(hopeful ? deliver(self, x) : read_residuals(self));
+    return refine(self, self->cases);
 }
 
 static cs_status solve_group(solver *self, int64_t first) {
     cs_pass *pass = &self->pass;
     const cs_solve_job *job = self->job;
-    const cs_half answer = self->trial.answer;
-    const cs_stack unknowns = self->unknowns[answer], spare = self->b[answer];
+    const cs_stack unknowns = self->unknowns[self->trial.answer], spare = self->b[self->trial.answer];
+    const cs_view x = cs_view_cols(job->x, first, pass->each);
     CS_CHECK(first_solution(self, cs_view_cols(job->b, first, pass->each)));
     if (job->mode != CS_GRAM)
-        CS_CHECK(refine(self, self->cases));
+        CS_CHECK(judge_first_solution(self, x));
     const bool probes = wants_probe(self);
     if (probes && !self->trial.square && !self->trial.joint)
         CS_CHECK(start_other_half(self));
-    if (probes) /* storing drops what the caller does not see */
+    if (probes) /* delivering may drop what the caller does not see */
         CS_CHECK(assign(self, spare, &unknowns));
-    CS_CHECK(stage(self, CS_STORE, answer, unknowns));
-    CS_CHECK(cs_download(pass->context, pass->queue, cs_view_cols(job->x, first, pass->each),
-                         view_of(self, answer, job->x.rows), pass->err));
-    if (job->wants_norms)
-        CS_CHECK(measure_residuals(self));
+    if (!self->delivered)
+        CS_CHECK(deliver(self, x));
+    cs_verdict *verdicts = job->verdicts + first;
+    for (int64_t k = 0; k < cs_pass_vectors(pass); k++)
+        verdicts[k / pass->each * job->b.cols + k % pass->each].residual_norm = self->read[k].residual_norm;
     if (probes) {
         CS_CHECK(assign(self, unknowns, &spare));
         CS_CHECK(probe(self));
     }
-    for (int64_t k = 0; k < cs_pass_vectors(pass); k++)
-        job->verdicts[k / pass->each * job->b.cols + first + k % pass->each] =
-            (cs_verdict){self->cases[k].backward_error, self->cases[k].error, self->read_norms[k]};
+    for (int64_t k = 0; k < cs_pass_vectors(pass); k++) {
+        cs_verdict *own = &verdicts[k / pass->each * job->b.cols + k % pass->each];
+        *own = (cs_verdict){self->cases[k].backward_error, self->cases[k].error, own->residual_norm};
+    }
     return CS_OK;
+}
+
+/* Lays the solver out for as many vectors as should go together, or as fit. */
+static cs_status take_memory(solver *self) {
+    cs_pass *pass = &self->pass;
+    const int64_t each_bytes = cs_solve_bytes(self->factors), cols = self->job->b.cols;
+    const int64_t usual =
+        (pass->context->backend->on_host ? HOST_GROUP_BYTES : DEVICE_GROUP_BYTES) / each_bytes;
+    const int64_t roomy = cs_min(pass->context->device->info.memory / MEMORY_SHARE / each_bytes, LEAST_GROUP);
+    const int64_t most = self->factors->method->one_at_a_time ? 1 : cs_max(cs_max(usual, roomy), 1);
+    /* Kernels serve vectors in powers of two. */
+    pass->each = cols <= most ? cs_max(cols, 1) : (int64_t)1 << ilogb((double)most);
+    for (;; pass->each = (pass->each + 1) / 2) {
+        cs_arena arena = {0};
+        void *scratch;
+        lay_out(self, &arena);
+        const cs_status status = cs_context_scratch(pass->context, arena.used, &scratch, pass->err);
+        if (status == CS_OK)
+            lay_out(self, &(cs_arena){scratch, 0});
+        if (pass->each == 1 || (status != CS_NO_DEVICE_MEMORY && status != CS_NO_HOST_MEMORY))
+            return status;
+    }
 }
 
 cs_status cs_solve(cs_context *context, void *arg, cs_error *err) {
     const cs_solve_job *job = arg;
     const cs_factors *factors = job->factors;
-    const int64_t budget = context->backend->on_host ? HOST_GROUP_BYTES : DEVICE_GROUP_BYTES;
-    const int64_t group =
-        factors->method->one_at_a_time ? 1 : cs_clamp(budget / cs_solve_bytes(factors), 1, job->b.cols);
-    solver self = {.pass = {context, NULL, factors->dtype, factors->items, group, .err = err},
+    solver self = {.pass = {context, NULL, factors->dtype, factors->items, .err = err},
                    .factors = factors,
                    .job = job,
-                   .trial = {factors->dtype, cs_factors_are_square(factors),
+                   .trial = {factors->dtype, cs_factors_are_square(factors), factors->semi_normal,
                              job->mode == CS_SHORTEST ? CS_BY_ROW : CS_BY_COLUMN, .rounded = job->rounded},
                    .given = job->mode == CS_LEAST_SQUARES ? CS_BY_ROW : CS_BY_COLUMN};
-    const int64_t vectors = cs_pass_vectors(&self.pass);
-    cs_arena arena = {0};
-    lay_out(&self, &arena);
-    void *scratch;
     cs_status status;
     CS_TRY(cs_context_queue(context, 0, &self.pass.queue, err));
-    CS_TRY(cs_context_scratch(context, arena.used, &scratch, err));
-    lay_out(&self, &(cs_arena){scratch, 0});
+    CS_TRY(take_memory(&self));
+    const int64_t group = self.pass.each, vectors = cs_pass_vectors(&self.pass);
     CS_TRY(CS_NEW(self.read, vectors, err));
     CS_TRY(CS_NEW(self.cases, 2 * vectors, err));
-    CS_TRY(CS_NEW_ZEROED(self.read_norms, vectors, err));
     self.probes = self.cases + vectors;
     for (int64_t first = 0; first < job->b.cols; first += group) {
         self.pass.each = cs_min(group, job->b.cols - first);
@@ -333,6 +407,5 @@ cs_status cs_solve(cs_context *context, void *arg, cs_error *err) {
 done:
     cs_free(self.read);
     cs_free(self.cases);
-    cs_free(self.read_norms);
     return status;
 }

@@ -27,8 +27,8 @@ static int64_t *field(const char *name) {
                   FIELD(queues),      FIELD(events),        FIELD(handles),     FIELD(bytes),
                   FIELD(peak_bytes),  FIELD(uploaded),      FIELD(downloaded),  FIELD(factored),
                   FIELD(singularity), FIELD(vendor_status), FIELD(late_stream), FIELD(late_to),
-                  FIELD(late_from),   FIELD(late_bytes),    FIELD(current),     FIELD(old),
-                  FIELD(busy)};
+                  FIELD(late_from),   FIELD(late_bytes),    FIELD(launches),    FIELD(waits),
+                  FIELD(current),     FIELD(old),           FIELD(busy)};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         if (!strcmp(name, fields[i].name))
             return fields[i].value;

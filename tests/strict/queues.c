@@ -55,7 +55,7 @@ static void run_until(mark point) {
         run_first(point.queue);
 }
 
-static uint64_t roll(uint64_t sides) {
+uint64_t strict_roll(uint64_t sides) {
     strict.seed = strict.seed * 6364136223846793005u + 1442695040888963407u;
     return (strict.seed >> 33) % sides;
 }
@@ -63,11 +63,12 @@ static uint64_t roll(uint64_t sides) {
 /* Other queues of the call may get ahead first, which exposes work that overwrites what is still needed. */
 static cs_status finish(mark point, const char *name, cs_error *err) {
     strict_lock();
+    strict.waits += point.queue && point.queue->finished < point.end;
     for (cs_queue *other = queues; point.queue && other; other = other->next) {
         const bool rival = other != point.queue && other->workers == point.queue->workers;
-        if (rival && other->head && roll(2))
+        if (rival && other->head && strict_roll(2))
             run_until((mark){other, other->finished + 1 +
-                                        (int64_t)roll((uint64_t)(other->issued - other->finished))});
+                                        (int64_t)strict_roll((uint64_t)(other->issued - other->finished))});
     }
     run_until(point);
     const cs_status status = failure.status;
@@ -90,6 +91,7 @@ static cs_status append(cs_queue *queue, const char *name, mark after, strict_wo
     *queue->tail = added;
     queue->tail = &added->next;
     queue->issued++;
+    strict.launches += run != NULL;
     strict_unlock();
     return CS_OK;
 }
@@ -252,5 +254,6 @@ const cs_backend strict_backend = {
     .dense = &strict_dense_ops,
     .blocked = &strict_blocked_ops,
     .vectors = &strict_vector_ops,
-    .sparse = &strict_sparse_ops,
+    .sweeps = &strict_sweep_ops,
+    .qr = &strict_qr_ops,
 };

@@ -6,7 +6,7 @@
 #ifndef STRICT_H
 #define STRICT_H
 
-#include "backend/sparse_ops.h"
+#include "backend/qr_ops.h"
 #include "backend/vendor.h"
 #include "base/workers.h"
 
@@ -20,10 +20,11 @@ typedef struct {
     int64_t generation; /* a reset raises it */
     int64_t blocks, queues, events, handles;
     int64_t bytes, peak_bytes, uploaded, downloaded, factored;
-    int64_t current;       /* the device that threads start on */
-    int64_t old, busy;     /* bits for the devices of capability 7.5, and those that refuse to be entered */
-    int64_t singularity;   /* what csrlsvqr reports */
-    int64_t vendor_status; /* if not 0, the next vendor routine fails with it */
+    int64_t launches, waits; /* operations, and waits that found work to wait for */
+    int64_t current;         /* the device that threads start on */
+    int64_t old, busy;       /* bits for the devices of capability 7.5, and those that refuse to be entered */
+    int64_t singularity;     /* what csrlsvqr reports */
+    int64_t vendor_status;   /* if not 0, the next vendor routine fails with it */
     /* Another library's copy between host addresses, which is made when its stream is waited for. */
     int64_t late_stream, late_to, late_from, late_bytes;
     char breach[256];
@@ -35,7 +36,8 @@ extern const cs_backend strict_backend;
 extern const cs_dense_ops strict_dense_ops;
 extern const cs_blocked_ops strict_blocked_ops;
 extern const cs_vector_ops strict_vector_ops;
-extern const cs_sparse_ops strict_sparse_ops;
+extern const cs_sweep_ops strict_sweep_ops;
+extern const cs_qr_ops strict_qr_ops;
 extern const cs_vendor strict_vendor;
 
 /* state.c. One recursive lock guards everything, and is held while deferred work runs. */
@@ -71,6 +73,8 @@ cs_view strict_reach_span(cs_view view, int64_t size, int64_t least, int64_t mos
 static inline void reach_stack(cs_stack *stack, cs_dtype dtype, int64_t count) {
     stack->data = strict_reach(stack->data, count * stack->stride * cs_dtype_size(dtype));
 }
+/* A record does not say how long a table is, so only its start is checked. */
+#define REACH_TABLE(table) ((table) = strict_reach((table), 0))
 static inline bool strict_sound(void) {
     return !strict.breach[0];
 }
@@ -93,7 +97,12 @@ cs_status strict_defer(cs_queue *queue, const char *name, strict_work run, const
     static cs_status name(cs_queue *queue, const record *args, cs_error *err) {  \
         return strict_defer(queue, #name, run_##name, args, sizeof *args, err);  \
     }
+/* A seeded random number below `sides`. */
+uint64_t strict_roll(uint64_t sides);
 /* For a question that is answered at once. */
 cs_queue *strict_cpu_queue(cs_queue *queue);
+
+/* tasks.c. For deferred work: calls `run` for each task of the wave in `args`, as a wave of its own. */
+cs_status strict_run_wave(cs_queue *cpu, cs_wave *wave, strict_work run, void *args, cs_error *err);
 
 #endif

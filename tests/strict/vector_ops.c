@@ -21,10 +21,10 @@ static void reach_scale(cs_scale_args *args) {
 static void reach_residual(cs_residual_args *args) {
     const cs_dtype wide = cs_dtype_widened(args->dtype);
     const int64_t vectors = args->items * args->each;
-    reach_stack(&args->b, wide, vectors);
-    reach_stack(&args->own, wide, vectors);
-    reach_stack(&args->across, wide, vectors);
-    reach_stack(&args->out, wide, vectors);
+    reach_stack(&args->b, args->narrow ? args->dtype : wide, vectors);
+    reach_stack(&args->own, args->narrow ? args->dtype : wide, vectors);
+    reach_stack(&args->across, args->narrow ? args->dtype : wide, vectors);
+    reach_stack(&args->out, args->narrow ? args->dtype : wide, vectors);
     reach_lines(&args->lines);
     reach_stack(&args->values, wide, args->items);
     reach_stack(&args->live, CS_FLOAT64, args->items);
@@ -42,15 +42,17 @@ static void reach_move(cs_move_args *args) {
     const int64_t vectors = args->items * args->each;
     REACH_ARRAY(args->to_index, args->length);
     REACH_ARRAY(args->from_index, args->length);
-    REACH_ARRAY(args->norm, vectors);
+    REACH_ARRAY(args->norm, args->items);
     reach_stack(&args->to, args->dtype, vectors);
     reach_stack(&args->from, args->dtype, vectors);
     reach_stack(&args->scale, CS_FLOAT64, args->items);
 }
 
 static void reach_norms(cs_norms_args *args) {
-    reach_stack(&args->vectors, args->dtype, args->count);
-    REACH_ARRAY(args->out, args->count);
+    reach_stack(&args->vectors, args->dtype, args->items * args->each);
+    reach_stack(&args->exponents, CS_INT32, args->items);
+    REACH_ARRAY(args->out, args->items * args->each);
+    REACH_ARRAY(args->gauges, args->items * args->each);
 }
 
 STRICT_DEFERRED(vectors, scale, reach_scale, cs_scale_args)

@@ -1,16 +1,18 @@
-/* The numeric factorization: scale, go up the tree a level at a time, then estimate the conditioning. */
+/* The numeric factorization: scale, run the tasks, estimate the conditioning, and drop Q if R alone will do.
+ */
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "device/staging.h"
+#include "sparse/judge.h"
 #include "sparse/qr/qr.h"
 #include "sparse/refine.h"
 
 typedef struct {
     cs_pass pass;
     cs_qr *qr;
-    cs_stack scaled;
-    void *work[2];
+    cs_stack scaled, fronts;
+    int32_t *flags;
     char *estimator;
 } workspace;
 
@@ -29,7 +31,6 @@ static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
     const int64_t items = qr->base.items, cols = plan->pattern->by_row.cols;
     cs_factors_lay_out(&qr->base, scales_rows, arena);
     qr->r = cs_arena_stack(arena, qr->base.dtype, items, plan->analysis->r_entries);
-    qr->q = cs_arena_stack(arena, qr->base.dtype, items, plan->q_entries);
     if (plan->damped) {
         qr->live = cs_arena_stack(arena, CS_FLOAT64, items, cols);
         qr->left = cs_arena_stack(arena, CS_FLOAT64, items, cols);
@@ -37,12 +38,16 @@ static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
     }
 }
 
+static void lay_out_q(cs_qr *qr, cs_arena *arena) {
+    qr->q = cs_arena_stack(arena, qr->base.dtype, qr->base.items, qr->resident.plan->q_entries);
+}
+
 static void lay_out_workspace(workspace *space, cs_arena *arena) {
     const cs_factors *base = &space->qr->base;
     space->scaled = cs_factors_working_values(base, arena);
-    for (int half = 0; half < 2; half++)
-        space->work[half] =
-            cs_arena_stack(arena, base->dtype, base->items, space->qr->resident.plan->work[half]).data;
+    const cs_plan *plan = space->qr->resident.plan;
+    space->fronts = cs_arena_stack(arena, base->dtype, base->items, plan->work);
+    space->flags = cs_arena_stack(arena, CS_INT32, base->items, plan->factoring.longest_wave).data;
     space->estimator = cs_arena_take(arena, cs_factors_estimate_bytes(base));
 }
 
@@ -50,6 +55,7 @@ int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items) {
     cs_qr qr = describe(plan, dtype, items);
     cs_arena kept = {.used = cs_resident_bytes(plan)}, passing = {0};
     lay_out_factors(&qr, !plan->damped, &kept);
+    lay_out_q(&qr, &kept);
     lay_out_workspace(&(workspace){.qr = &qr}, &passing);
     return cs_size_add(kept.used, cs_max(passing.used, cs_solve_bytes(&qr.base)));
 }
@@ -57,7 +63,7 @@ int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items) {
 /* Asking how much is free takes longer than a small factorization, whose allocations speak for themselves. */
 #define SMALL_BYTES (64 * CS_MIB)
 
-static cs_status check_room(cs_context *context, const cs_qr_job *job, cs_error *err) {
+static cs_status check_room(cs_context *context, const cs_qr_request *job, cs_error *err) {
     const cs_plan *plan = job->plan;
     const int64_t needed = cs_qr_memory(plan, job->given.values.dtype, job->given.values.count);
     if (needed < SMALL_BYTES && plan->state == CS_PLAN_READY)
@@ -74,69 +80,65 @@ static cs_status check_room(cs_context *context, const cs_qr_job *job, cs_error 
                    plan->state == CS_PLAN_READY ? "" : "at least ", needed, available);
 }
 
-static cs_status eliminate_level(cs_pass *pass, const cs_qr *qr, const cs_level *level, cs_stack work,
-                                 double tol) {
-    enum { PRODUCTS_PER_ELEMENT = 32 }; /* that take as long */
-    cs_eliminate_args args = {.dtype = pass->dtype,
-                              .items = pass->items,
-                              .tables = qr->resident.tables,
-                              .tol = tol,
-                              .work = work,
-                              .q = qr->q,
-                              .live = qr->live,
-                              .left = qr->left};
-    for (int64_t k = 0; k < level->steps.count; k++) {
-        const cs_step *step = &qr->resident.plan->steps[level->steps.first + k];
-        args.tiles = step->tiles;
-        args.strips = step->strips;
-        args.products = step->products;
-        CS_CHECK(pass->context->backend->sparse->eliminate(pass->queue, &args, pass->err));
-        CS_CHECK(cs_pass_pace(pass, (double)step->products / PRODUCTS_PER_ELEMENT));
-    }
-    return CS_OK;
+typedef struct {
+    cs_factor_args args;
+    int64_t low_tasks;
+} factoring;
+
+static cs_status launch(cs_pass *pass, const void *arg) {
+    const factoring *job = arg;
+    cs_factor_args args = job->args;
+    args.low = args.wave.first < job->low_tasks;
+    return pass->context->backend->qr->factor(pass->queue, &args, pass->err);
 }
 
-/* An empty level above the roots takes their rows of R. */
-static cs_status climb(workspace *space, double tol) {
-    cs_pass *pass = &space->pass;
+static cs_status run_tasks(workspace *space, double tol) {
     const cs_qr *qr = space->qr;
     const cs_plan *plan = qr->resident.plan;
-    const cs_level nothing = {0};
-    cs_assemble_args args = {.dtype = pass->dtype,
-                             .items = pass->items,
-                             .tables = qr->resident.tables,
-                             .values = space->scaled,
-                             .r = qr->r};
-    for (int32_t depth = 0; depth <= plan->analysis->levels; depth++) {
-        const cs_level *level = depth < plan->analysis->levels ? &plan->levels[depth] : &nothing;
-        args.work = (cs_stack){space->work[depth % 2], level->work};
-        args.entries = level->entries;
-        CS_CHECK(cs_pass_zero(pass, args.work));
-        CS_CHECK(pass->context->backend->sparse->assemble(pass->queue, &args, pass->err));
-        CS_CHECK(cs_pass_pace(pass, (double)level->work));
-        CS_CHECK(eliminate_level(pass, qr, level, args.work, tol));
-        args.below = args.work;
-        args.children = level->fronts;
-        args.bands = level->bands;
+    factoring job = {{.dtype = qr->base.dtype,
+                      .items = qr->base.items,
+                      .wave = qr->resident.factoring,
+                      .flags = space->flags,
+                      .tables = qr->resident.tables,
+                      .tol = tol,
+                      .values = space->scaled,
+                      .work = space->fronts,
+                      .q = qr->q,
+                      .r = qr->r,
+                      .live = qr->live,
+                      .left = qr->left},
+                     plan->low_tasks};
+    return cs_tasks_run(&plan->factoring, &space->pass, qr->base.items, &job.args.wave, launch, &job);
+}
+
+/* The estimate has waited for the factorization, so nothing uses Q any more. */
+static void keep_q_if_needed(cs_qr *qr) {
+    qr->base.semi_normal = true;
+    for (int64_t item = 0; item < qr->base.items; item++)
+        qr->base.semi_normal &= cs_judge_allows_semi_normal(qr->base.dtype, qr->base.known[item].smallest);
+    if (qr->base.semi_normal) {
+        cs_buffer_release(qr->q_buffer);
+        qr->q_buffer = NULL;
+        qr->q = (cs_stack){0};
     }
-    return CS_OK;
+    qr->base.other_bytes = qr->resident.buffer->bytes + (qr->q_buffer ? qr->q_buffer->bytes : 0);
 }
 
 /* Tells the judge which columns are live, and the caller what was left of each. */
-static cs_status report_columns(const workspace *space, const cs_qr_job *job) {
+static cs_status report_columns(const workspace *space, const cs_qr_request *job) {
     const cs_qr *qr = space->qr;
     cs_pass pass = space->pass;
     pass.dtype = CS_FLOAT64;
     CS_CHECK(cs_pass_move(&pass, (cs_move_args){.length = qr->live.stride,
                                                 .to = qr->base.live,
-                                                .from = qr->live,
-                                                .from_index = qr->resident.position}));
+                                                .to_index = qr->resident.order,
+                                                .from = qr->live}));
     return cs_download(pass.context, pass.queue, job->left,
                        cs_view_packed(qr->left.data, CS_FLOAT64, pass.items, qr->left.stride, 1), pass.err);
 }
 
 cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
-    cs_qr_job *job = arg;
+    cs_qr_request *job = arg;
     const cs_values *given = &job->given;
     CS_CHECK(check_room(context, job, err));
     CS_CHECK(CS_NEW(job->qr, 1, err));
@@ -150,21 +152,24 @@ cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     } else {
         CS_CHECK(cs_resident_create(context, space.pass.queue, job->plan, &qr->resident, err));
     }
-    qr->base.other_bytes = qr->resident.buffer->bytes;
     for (int half = 0; half < 2; half++)
         qr->base.lines[half] = qr->resident.lines[half];
 
-    cs_arena kept = {0}, passing = {0};
+    cs_arena kept = {0}, q = {0}, passing = {0};
     lay_out_factors(qr, given->scales_rows, &kept);
+    lay_out_q(qr, &q);
     lay_out_workspace(&space, &passing);
     void *scratch;
     CS_CHECK(cs_context_buffer(context, kept.used, &qr->base.buffer, err));
+    CS_CHECK(cs_context_buffer(context, q.used, &qr->q_buffer, err));
     CS_CHECK(cs_context_scratch(context, passing.used, &scratch, err));
     lay_out_factors(qr, given->scales_rows, &(cs_arena){qr->base.buffer->data, 0});
+    lay_out_q(qr, &(cs_arena){qr->q_buffer->data, 0});
     lay_out_workspace(&space, &(cs_arena){scratch, 0});
 
     CS_CHECK(cs_factors_load(&qr->base, &space.pass, given, space.scaled));
-    CS_CHECK(climb(&space, job->tol));
+    CS_CHECK(run_tasks(&space, job->tol));
     CS_CHECK(cs_factors_estimate(&qr->base, &space.pass, given->critical, space.estimator));
+    keep_q_if_needed(qr);
     return job->plan->damped ? report_columns(&space, job) : CS_OK;
 }

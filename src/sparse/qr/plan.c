@@ -1,59 +1,55 @@
-/* The shapes of the fronts and their places in memory. A front lives for two levels: its own, and its
- * parent's, which copies what it needs. So two workspaces serve in turn. */
+/* The shapes of the fronts, and the stages of a plan in turn. */
 #include "sparse/qr/plan.h"
 
 #include <string.h>
 
-#include "backend/sparse_math.h"
 #include "base/alloc.h"
 
 /* Elements of R and workspace: 256 GiB in single precision. Past this even the tables take long to make. */
 #define MOST_ELEMENTS ((int64_t)1 << 36)
 
-static int32_t front_height(cs_plan *plan, const cs_node *node) {
-    const int64_t *starters = plan->analysis->starters.start + node->first_pivot;
-    int64_t rows = starters[node->pivots] - starters[0] + (plan->damped ? node->pivots : 0);
-    for (int32_t c = node->first_child; c < node->first_child + node->children; c++)
-        rows += cs_max(cs_front_rank(&plan->fronts[c]) - plan->fronts[c].pivots, 0);
-    if (rows < node->pivots)
-        plan->state = CS_PLAN_DEFICIENT;
-    return (int32_t)rows;
+/* Wide rows start on whole sectors of a GPU's memory. */
+static int32_t pitch_of(int32_t cols) {
+    return cols < 2 * CS_PANEL || cols > INT32_MAX - 4 ? cols : (int32_t)cs_round_up(cols, 4);
 }
 
-static void lay_out_fronts(cs_plan *plan) {
+static void shape_fronts(cs_plan *plan) {
     const cs_analysis *analysis = plan->analysis;
-    int64_t r = 0;
-    for (int32_t depth = 0; depth < analysis->levels; depth++) {
-        cs_level *level = &plan->levels[depth];
-        const int32_t first = analysis->level_start[depth], last = analysis->level_start[depth + 1];
-        level->fronts = (cs_run){first, last - first};
-        for (int32_t f = first; f < last; f++) {
-            const cs_node *node = &analysis->nodes[f];
-            cs_front *front = &plan->fronts[f];
-            *front = (cs_front){.work = level->work,
-                                .r = r + level->r_entries,
-                                .first_band = level->bands,
-                                .first_col = (int32_t)plan->front_cols,
-                                .first_row = (int32_t)plan->front_rows,
-                                .rows = front_height(plan, node),
-                                .cols = node->cols,
-                                .first_pivot = node->first_pivot,
-                                .pivots = node->pivots,
-                                .parent = node->parent};
-            level->work = cs_size_add(level->work, (int64_t)front->rows * front->cols);
-            level->r_entries = cs_front_r_row(front, front->pivots) + front->pivots - r;
-            level->bands += cs_ceil_div(cs_front_rank(front), CS_BAND);
-            level->widest = cs_max(level->widest, front->cols);
-            plan->front_cols += front->cols;
-            plan->front_rows += front->rows;
+    int64_t r = 0, cols = 0;
+    for (int32_t f = 0; f < analysis->node_count; f++) {
+        const cs_node *node = &analysis->nodes[f];
+        const int64_t *starters = analysis->starters.start + node->first_pivot;
+        cs_front *front = &plan->fronts[f];
+        *front = (cs_front){.r = r,
+                            .rows = (int32_t)(starters[node->pivots] - starters[0]) +
+                                    (plan->damped ? node->pivots : 0),
+                            .cols = node->cols,
+                            .pitch = pitch_of(node->cols),
+                            .pivots = node->pivots,
+                            .first_passed = (int32_t)(cols - node->first_pivot),
+                            .first_row = (int32_t)plan->front_rows,
+                            .parent = node->parent,
+                            .first_child = -1,
+                            .sibling = -1,
+                            .first_pivot = node->first_pivot};
+        for (int32_t c = node->first_child; c >= 0; c = analysis->nodes[c].sibling) {
+            cs_front *child = &plan->fronts[c];
+            if (cs_front_diagonal(child) <= child->pivots)
+                continue;
+            front->rows += cs_front_diagonal(child) - child->pivots;
+            child->sibling = front->first_child;
+            front->first_child = c;
         }
-        r += level->r_entries;
-        plan->work[depth % 2] = cs_max(plan->work[depth % 2], level->work);
-        plan->widest = cs_max(plan->widest, level->widest);
+        if (front->rows < front->pivots)
+            plan->state = CS_PLAN_DEFICIENT;
+        plan->work = cs_max(plan->work, (int64_t)front->rows * front->pitch);
+        plan->tallest = cs_max(plan->tallest, front->rows);
+        plan->front_rows += front->rows;
+        r += cs_band_rows(front->cols, front->pivots);
+        cols += front->cols;
     }
-    const int64_t elements = cs_size_add(r, cs_size_add(plan->work[0], plan->work[1]));
-    if (plan->state == CS_PLAN_READY &&
-        (elements > MOST_ELEMENTS || cs_max(plan->front_cols, plan->front_rows) >= INT32_MAX))
+    if (plan->state == CS_PLAN_READY && (cs_size_add(r, plan->work) > MOST_ELEMENTS ||
+                                         cs_max(cols, plan->front_rows) >= INT32_MAX - CS_TILE_ROWS))
         plan->state = CS_PLAN_OVERSIZED;
 }
 
@@ -72,6 +68,28 @@ static cs_status add_damping_rows(cs_plan *plan, cs_workers *workers, cs_error *
     return cs_two_way_finish(&plan->damped_pattern, workers, err);
 }
 
+static cs_status make_tables(cs_plan *plan, cs_workers *workers, cs_error *err) {
+    const cs_analysis *analysis = plan->analysis;
+    cs_staircases stairs = {0};
+    int32_t *first_tile = NULL;
+    cs_status status;
+    if (plan->damped)
+        CS_TRY(add_damping_rows(plan, workers, err));
+    CS_TRY(cs_columns_create(analysis, workers, &plan->columns, err));
+    CS_TRY(cs_sweep_plan_create(analysis, &plan->columns, &plan->sweeps, err));
+    CS_TRY(CS_NEW(stairs.stair, cs_sweep_rows(&plan->sweeps, true), err));
+    CS_TRY(CS_NEW_ZEROED(stairs.first_entry, analysis->node_count + 1, err));
+    CS_TRY(CS_NEW(first_tile, analysis->node_count + 1, err));
+    CS_TRY(cs_plan_rows(plan, &stairs, workers, err));
+    CS_TRY(cs_plan_factoring(plan, &stairs, first_tile, workers, err));
+    status = cs_plan_reflecting(plan, first_tile, err);
+done:
+    cs_free(stairs.stair);
+    cs_free(stairs.first_entry);
+    cs_free(first_tile);
+    return status;
+}
+
 cs_status cs_plan_create(const cs_analysis *analysis, bool damped, cs_workers *workers, cs_plan **out,
                          cs_error *err) {
     const cs_pattern *matrix = &analysis->pattern.by_row;
@@ -82,26 +100,18 @@ cs_status cs_plan_create(const cs_analysis *analysis, bool damped, cs_workers *w
     if (damped && analysis->singletons > 0)
         return CS_FAIL(err, CS_BAD_VALUE, "an analysis with singletons has no damped plan");
     cs_plan *plan = NULL;
-    int32_t *stair = NULL;
     cs_status status;
     CS_TRY(CS_NEW_ZEROED(plan, 1, err));
     *plan = (cs_plan){.analysis = analysis, .damped = damped, .pattern = &analysis->pattern};
-    CS_TRY(CS_NEW_ZEROED(plan->levels, analysis->levels, err));
     CS_TRY(CS_NEW_ZEROED(plan->fronts, analysis->node_count, err));
-    lay_out_fronts(plan);
-    if (plan->state == CS_PLAN_READY) {
-        if (damped)
-            CS_TRY(add_damping_rows(plan, workers, err));
-        CS_TRY(CS_NEW(stair, plan->front_cols, err));
-        CS_TRY(cs_plan_maps(plan, stair, workers, err));
-        CS_TRY(cs_plan_schedule(plan, stair, workers, err));
-    } else {
+    shape_fronts(plan);
+    if (plan->state == CS_PLAN_READY)
+        CS_TRY(make_tables(plan, workers, err));
+    else
         plan->flops = analysis->squares;
-    }
     *out = plan;
     plan = NULL;
 done:
-    cs_free(stair);
     cs_plan_destroy(plan);
     return status;
 }
@@ -109,12 +119,15 @@ done:
 void cs_plan_destroy(cs_plan *plan) {
     if (!plan)
         return;
-    void *const arrays[] = {plan->levels,    plan->steps,        plan->fronts,       plan->tiles,
-                            plan->slot,      plan->column,       plan->parent_col,   plan->parent_row,
-                            plan->inflow,    plan->inflow_start, plan->entry_source, plan->entry_target,
-                            plan->pivot_slot};
+    void *const arrays[] = {plan->jobs.at,    plan->tiles.at,     plan->fronts,       plan->slot,
+                            plan->parent_row, plan->entry_source, plan->entry_target, plan->pivot_slot};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         cs_free(arrays[i]);
+    cs_tasks_free(&plan->factoring);
+    for (int adjoint = 0; adjoint < 2; adjoint++)
+        cs_tasks_free(&plan->reflecting[adjoint]);
+    cs_sweep_plan_free(&plan->sweeps);
+    cs_columns_free(&plan->columns);
     cs_two_way_free(&plan->damped_pattern);
     cs_free(plan);
 }

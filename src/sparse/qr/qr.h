@@ -9,14 +9,17 @@
 typedef struct {
     const cs_plan *plan; /* borrowed */
     cs_buffer *buffer;
-    cs_front_tables tables;
     cs_lines lines[2];
-    const int32_t *position, *pivot_slot;
+    cs_sweeps sweeps;
+    cs_qr_tables tables;
+    cs_wave factoring, reflecting[2];
+    const int32_t *order, *pivot_slot;
 } cs_resident;
 
 typedef struct {
     cs_factors base;
     cs_resident resident;
+    cs_buffer *q_buffer; /* NULL where R alone serves */
     cs_stack r, q;
     cs_stack live, left; /* doubles by position, for a damped plan */
 } cs_qr;
@@ -28,16 +31,16 @@ typedef struct {
     const cs_resident *resident; /* that plan on this device, or NULL */
     cs_values given;             /* with `damp`, for a damped plan */
     double tol;                  /* for dead columns, in a damped plan; negative to keep all */
-    cs_view
-        left; /* on the host, for a damped plan, by position: gets the norm that was left of each column */
+    /* On the host, for a damped plan, by position: gets the norm that was left of each column. */
+    cs_view left;
     cs_qr *qr;
-} cs_qr_job;
+} cs_qr_request;
 
 /* The most device memory that a factorization and a solve with one vector hold at once. */
 int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items);
 
-/* A cs_work, for a cs_qr_job. Destroy `qr` also where it fails. */
-cs_status cs_qr_factor(cs_context *context, void *job, cs_error *err);
+/* A cs_work, for a cs_qr_request. Destroy `qr` also where it fails. */
+cs_status cs_qr_factor(cs_context *context, void *request, cs_error *err);
 
 int64_t cs_resident_bytes(const cs_plan *plan);
 /* `out->buffer` is the caller's to release, also on failure. */

@@ -1,59 +1,41 @@
-/* Puts a plan's tables on a device, in one buffer. A backend on the host reads them where they are. */
-#include "device/staging.h"
+/* Puts a plan's tables on a device. */
 #include "sparse/qr/qr.h"
 
-typedef struct {
-    cs_context *context; /* NULL while only measuring */
-    cs_queue *queue;
-    cs_arena arena;
-    cs_status status;
-    cs_error *err;
-} sender;
-
-static const void *send_table(sender *self, const void *table, int64_t count, int64_t size) {
-    if (self->context && self->context->backend->on_host)
-        return table;
-    void *place = cs_arena_take(&self->arena, count * size);
-    const int64_t words = count * size / cs_dtype_size(CS_INT32);
-    if (self->context && self->status == CS_OK)
-        self->status = cs_upload(self->context, self->queue, cs_view_vector(place, CS_INT32, words),
-                                 cs_view_vector(table, CS_INT32, words), self->err);
-    return place;
-}
-
-#define SEND(table, count) send_table(self, (table), (count), sizeof *(table))
-
-static cs_lines send_lines(sender *self, const cs_pattern *pattern, const int64_t *source) {
+static cs_lines send_lines(cs_sender *sender, const cs_pattern *pattern, const int64_t *source) {
     cs_lines lines = {.count = pattern->rows, .entries = cs_pattern_entries(pattern)};
-    lines.start = SEND(pattern->start, lines.count + 1);
-    lines.index = SEND(pattern->index, lines.entries);
-    lines.source = source ? SEND(source, lines.entries) : NULL;
+    lines.start = CS_SEND(sender, pattern->start, lines.count + 1);
+    lines.index = CS_SEND(sender, pattern->index, lines.entries);
+    lines.source = source ? CS_SEND(sender, source, lines.entries) : NULL;
     return lines;
 }
 
-static void send_plan(sender *self, const cs_plan *plan, cs_resident *out) {
-    out->lines[CS_BY_ROW] = send_lines(self, &plan->pattern->by_row, NULL);
-    out->lines[CS_BY_COLUMN] = send_lines(self, &plan->pattern->by_column, plan->pattern->source);
-    out->position = SEND(plan->analysis->position, out->lines[CS_BY_COLUMN].count);
-    out->pivot_slot = SEND(plan->pivot_slot, out->lines[CS_BY_COLUMN].count);
-    cs_front_tables *tables = &out->tables;
-    tables->fronts = SEND(plan->fronts, plan->analysis->node_count);
-    tables->tiles = SEND(plan->tiles, plan->tile_count);
-    tables->slot = SEND(plan->slot, plan->front_rows);
-    tables->column = SEND(plan->column, plan->front_cols);
-    tables->parent_col = SEND(plan->parent_col, plan->front_cols);
-    tables->parent_row = SEND(plan->parent_row, plan->front_cols);
-    tables->inflow_start = SEND(plan->inflow_start, plan->front_cols + 1);
-    tables->inflow = SEND(plan->inflow, plan->front_cols - out->lines[CS_BY_COLUMN].count);
-    tables->entry_source = SEND(plan->entry_source, out->lines[CS_BY_ROW].entries);
-    tables->entry_target = SEND(plan->entry_target, out->lines[CS_BY_ROW].entries);
+static void send_plan(cs_sender *sender, const cs_plan *plan, cs_resident *out) {
+    const int64_t cols = plan->pattern->by_row.cols, entries = cs_pattern_entries(&plan->pattern->by_row);
+    out->lines[CS_BY_ROW] = send_lines(sender, &plan->pattern->by_row, NULL);
+    out->lines[CS_BY_COLUMN] = send_lines(sender, &plan->pattern->by_column, plan->pattern->source);
+    out->order = CS_SEND(sender, plan->analysis->order, cols);
+    out->pivot_slot = CS_SEND(sender, plan->pivot_slot, cols);
+    out->sweeps = cs_sweeps_send(&plan->sweeps, sender);
+    out->factoring = cs_tasks_send(&plan->factoring, sender);
+    for (int adjoint = 0; adjoint < 2; adjoint++)
+        out->reflecting[adjoint] = cs_tasks_send(&plan->reflecting[adjoint], sender);
+    cs_qr_tables *tables = &out->tables;
+    tables->jobs = CS_SEND(sender, plan->jobs.at, plan->jobs.count);
+    tables->fronts = CS_SEND(sender, plan->fronts, plan->analysis->node_count);
+    tables->tiles = CS_SEND(sender, plan->tiles.at, plan->tiles.count);
+    tables->slot = CS_SEND(sender, plan->slot, plan->front_rows);
+    tables->parent_col = CS_SEND(sender, plan->columns.parent_col, plan->columns.passed);
+    tables->parent_row = CS_SEND(sender, plan->parent_row, plan->columns.passed);
+    tables->entry_source = CS_SEND(sender, plan->entry_source, entries);
+    tables->entry_target = CS_SEND(sender, plan->entry_target, entries);
 }
 
 int64_t cs_resident_bytes(const cs_plan *plan) {
-    sender self = {0};
+    cs_sender sender = {0};
     cs_resident unused;
-    send_plan(&self, plan, &unused);
-    return self.arena.used;
+    if (plan->state == CS_PLAN_READY)
+        send_plan(&sender, plan, &unused);
+    return sender.arena.used;
 }
 
 cs_status cs_resident_create(cs_context *context, cs_queue *queue, const cs_plan *plan, cs_resident *out,
@@ -61,7 +43,7 @@ cs_status cs_resident_create(cs_context *context, cs_queue *queue, const cs_plan
     *out = (cs_resident){.plan = plan};
     CS_CHECK(cs_context_buffer(context, context->backend->on_host ? 0 : cs_resident_bytes(plan), &out->buffer,
                                err));
-    sender self = {.context = context, .queue = queue, .arena = {out->buffer->data, 0}, .err = err};
-    send_plan(&self, plan, out);
-    return self.status;
+    cs_sender sender = {.context = context, .queue = queue, .arena = {out->buffer->data, 0}, .err = err};
+    send_plan(&sender, plan, out);
+    return sender.status;
 }

@@ -1,19 +1,28 @@
-/* Applying the inverse with Q and R. With M = Q [R; 0], h = R⁻ᴴg and d = Qᴴf, the augmented system has
- * x = R⁻¹(d₁ - h) and y = Q [h; d₂]. */
+/* Applying the inverse of the augmented system.
+ *
+ * With M = Q [R; 0], h = R⁻ᴴg and d = Qᴴf, it has x = R⁻¹(d₁ - h) and y = Q [h; d₂]. Without Q, the
+ * semi-normal equations give x = R⁻¹R⁻ᴴ(Mᴴf - g) and y = f - M x (Björck, Linear Algebra Appl. 88, 1987). */
 #include "sparse/qr/qr.h"
 
 typedef struct {
     const cs_qr *qr;
     cs_pass *pass;
-    cs_stack h, x;  /* by position */
-    cs_stack local; /* by front column */
-} sweeps;
+    cs_stack solutions[2]; /* of the sweeps down and up */
+    cs_stack difference;   /* by position */
+    int32_t *flags;
+} solver;
 
-static sweeps lay_out(const cs_factors *factors, cs_pass *pass, int64_t vectors, cs_arena *arena) {
-    sweeps self = {(const cs_qr *)factors, pass, .h.data = NULL};
-    self.h = cs_arena_stack(arena, factors->dtype, vectors, factors->lines[CS_BY_COLUMN].count);
-    self.x = cs_arena_stack(arena, factors->dtype, vectors, self.h.stride);
-    self.local = cs_arena_stack(arena, factors->dtype, vectors, self.qr->resident.plan->front_cols);
+static solver lay_out(const cs_factors *factors, cs_pass *pass, int64_t vectors, cs_arena *arena) {
+    solver self = {(const cs_qr *)factors, pass, .flags = NULL};
+    const cs_plan *plan = self.qr->resident.plan;
+    const int64_t n = factors->lines[CS_BY_COLUMN].count;
+    self.solutions[false] = cs_arena_stack(arena, factors->dtype, vectors, n);
+    self.solutions[true] = cs_arena_stack(arena, factors->dtype, vectors, n + plan->columns.passed);
+    if (factors->semi_normal)
+        return self;
+    self.difference = cs_arena_stack(arena, factors->dtype, vectors, n);
+    const int64_t longest = cs_max(plan->reflecting[false].longest_wave, plan->reflecting[true].longest_wave);
+    self.flags = cs_arena_stack(arena, CS_INT32, vectors, longest).data;
     return self;
 }
 
@@ -21,88 +30,78 @@ static void reserve(const cs_factors *factors, int64_t vectors, cs_arena *arena)
     lay_out(factors, NULL, vectors, arena);
 }
 
-/* In place: z = R⁻¹z, or R⁻ᴴz. The latter then zeroes the dead columns, and so solves with the live part. */
-static cs_status substitute(const sweeps *self, cs_stack z, bool adjoint) {
-    const cs_qr *qr = self->qr;
-    cs_pass *pass = self->pass;
-    const cs_plan *plan = qr->resident.plan;
-    cs_substitute_args args = {.dtype = pass->dtype,
-                               .items = pass->items,
-                               .each = pass->each,
-                               .tables = qr->resident.tables,
-                               .adjoint = adjoint,
-                               .r = qr->r,
-                               .vectors = z,
-                               .local = self->local};
-    const int32_t levels = plan->analysis->levels;
-    for (int32_t k = 0; k < levels; k++) {
-        const cs_level *level = &plan->levels[adjoint ? k : levels - 1 - k];
-        args.fronts = level->fronts;
-        args.elements = level->r_entries;
-        args.widest = level->widest;
-        CS_CHECK(pass->context->backend->sparse->substitute(pass->queue, &args, pass->err));
-        CS_CHECK(cs_pass_pace(pass, (double)args.elements));
-    }
-    if (!adjoint || !qr->live.data)
-        return CS_OK;
-    return cs_pass_move(pass, (cs_move_args){.length = z.stride, .to = z, .from = z, .scale = qr->live});
+/* On the way up this zeroes the dead columns, and so solves with the live part. */
+static cs_status sweep(const solver *self, cs_sweep_args args) {
+    args.factor = self->qr->r;
+    args.solution = self->solutions[args.upward];
+    args.live = args.upward ? self->qr->live : (cs_stack){0};
+    return cs_sweep(&self->qr->resident.sweeps, self->pass, args);
+}
+
+static cs_status launch_reflect(cs_pass *pass, const void *args) {
+    return pass->context->backend->qr->reflect(pass->queue, args, pass->err);
 }
 
 /* In place: y = Q y, or Qᴴy. */
-static cs_status reflect(const sweeps *self, cs_stack y, bool adjoint) {
-    const cs_qr *qr = self->qr;
+static cs_status reflect(const solver *self, cs_stack y, bool adjoint) {
+    const cs_resident *resident = &self->qr->resident;
     cs_pass *pass = self->pass;
-    const cs_plan *plan = qr->resident.plan;
-    cs_reflect_args args = {.dtype = pass->dtype,
-                            .items = pass->items,
-                            .each = pass->each,
-                            .tables = qr->resident.tables,
-                            .adjoint = adjoint,
-                            .q = qr->q,
-                            .vectors = y};
-    for (int64_t k = 0; k < plan->step_count; k++) {
-        const cs_step *step = &plan->steps[adjoint ? k : plan->step_count - 1 - k];
-        args.tiles = step->tiles;
-        args.elements = step->elements;
-        CS_CHECK(pass->context->backend->sparse->reflect(pass->queue, &args, pass->err));
-        CS_CHECK(cs_pass_pace(pass, (double)args.elements));
-    }
-    return CS_OK;
+    cs_reflect_args args = {
+        pass->dtype,      pass->items, pass->each, resident->reflecting[adjoint], self->flags, adjoint,
+        resident->tables, self->qr->q, y};
+    return cs_tasks_run(&resident->plan->reflecting[adjoint], pass, cs_pass_copies(pass), &args.wave,
+                        launch_reflect, &args);
 }
 
-static cs_status apply(const cs_factors *factors, cs_pass *pass, const cs_application *what) {
-    const sweeps self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){what->workspace, 0});
-    const cs_stack y = what->half[CS_BY_ROW], g = what->half[CS_BY_COLUMN], h = self.h, x = self.x;
-    const int32_t *position = self.qr->resident.position, *slot = self.qr->resident.pivot_slot;
-    const int64_t n = h.stride;
-    if (what->given[CS_BY_ROW])
-        CS_CHECK(reflect(&self, y, true));
-    else
-        CS_CHECK(cs_pass_zero(pass, y));
-    if (what->given[CS_BY_COLUMN]) {
-        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = h, .to_index = position, .from = g}));
-        CS_CHECK(substitute(&self, h, true));
+static cs_status apply_with_q(const solver *self, const cs_application *what) {
+    cs_pass *pass = self->pass;
+    const cs_stack y = what->half[CS_BY_ROW], g = what->half[CS_BY_COLUMN], h = self->solutions[true];
+    const int32_t *order = self->qr->resident.order, *slot = self->qr->resident.pivot_slot;
+    const int64_t n = g.stride;
+    CS_CHECK(what->given[CS_BY_ROW] ? reflect(self, y, true) : cs_pass_zero(pass, y));
+    cs_sweep_args down = {.b = y, .b_index = slot, .x = g, .x_index = order};
+    if (what->given[CS_BY_COLUMN])
+        CS_CHECK(sweep(self, (cs_sweep_args){.upward = true, .b = g, .b_index = order}));
+    if (what->given[CS_BY_COLUMN] && what->wanted[CS_BY_COLUMN]) {
+        down.b = self->difference;
+        down.b_index = NULL;
+        CS_CHECK(
+            cs_pass_move(pass, (cs_move_args){.length = n, .to = down.b, .from = y, .from_index = slot}));
+        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .subtract = true, .to = down.b, .from = h}));
     }
-    if (what->wanted[CS_BY_COLUMN]) {
-        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = x, .from = y, .from_index = slot}));
-        if (what->given[CS_BY_COLUMN])
-            CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .subtract = true, .to = x, .from = h}));
-        CS_CHECK(substitute(&self, x, false));
-        CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = g, .from = x, .from_index = position}));
-    }
+    if (what->wanted[CS_BY_COLUMN])
+        CS_CHECK(sweep(self, down));
     if (!what->wanted[CS_BY_ROW])
         return CS_OK;
     CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = n, .to = y, .to_index = slot, .from = h}));
-    return reflect(&self, y, false);
+    return reflect(self, y, false);
+}
+
+static cs_status apply_without_q(const solver *self, const cs_application *what) {
+    const cs_stack g = what->half[CS_BY_COLUMN];
+    const int32_t *order = self->qr->resident.order;
+    if (what->given[CS_BY_ROW])
+        CS_CHECK(cs_factors_subtract_product(&self->qr->base, self->pass, what, CS_BY_COLUMN));
+    CS_CHECK(sweep(self, (cs_sweep_args){.upward = true, .negated = true, .b = g, .b_index = order}));
+    CS_CHECK(sweep(self, (cs_sweep_args){.b = self->solutions[true], .x = g, .x_index = order}));
+    return what->wanted[CS_BY_ROW] ? cs_factors_subtract_product(&self->qr->base, self->pass, what, CS_BY_ROW)
+                                   : CS_OK;
+}
+
+static cs_status apply(const cs_factors *factors, cs_pass *pass, const cs_application *what) {
+    const solver self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){what->workspace, 0});
+    const bool has_rows = what->given[CS_BY_ROW] || what->wanted[CS_BY_ROW];
+    return (has_rows && !factors->semi_normal ? apply_with_q : apply_without_q)(&self, what);
 }
 
 static cs_status stretch(const cs_factors *factors, cs_pass *pass, cs_stack z, bool adjoint,
                          char *workspace) {
-    const sweeps self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){workspace, 0});
-    return substitute(&self, z, adjoint);
+    const solver self = lay_out(factors, pass, cs_pass_vectors(pass), &(cs_arena){workspace, 0});
+    return sweep(&self, (cs_sweep_args){.upward = adjoint, .b = z, .x = z});
 }
 
 static void release(cs_factors *factors) {
+    cs_buffer_release(((cs_qr *)factors)->q_buffer);
     cs_buffer_release(((cs_qr *)factors)->resident.buffer);
 }
 

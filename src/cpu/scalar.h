@@ -1,0 +1,87 @@
+/* For typed_template.h: its element type, and short loops over that. */
+#ifndef CS_CPU_SCALAR_H
+#define CS_CPU_SCALAR_H
+
+#include <string.h>
+
+#include "backend/qr_ops.h"
+#include "backend/vector_math.h"
+#include "cpu/share.h"
+
+/* C's complex product tests for infinities, which stops vectorization. */
+#if IS_COMPLEX
+typedef REAL _Complex scalar;
+INLINE scalar make(REAL re, REAL im) {
+    return __builtin_complex(re, im);
+}
+INLINE scalar times(scalar a, scalar b) {
+    return make(__real__ a * __real__ b - __imag__ a * __imag__ b,
+                __real__ a * __imag__ b + __imag__ a * __real__ b);
+}
+#else
+typedef REAL scalar;
+INLINE scalar make(REAL re, REAL im) {
+    return re;
+}
+INLINE scalar times(scalar a, scalar b) {
+    return a * b;
+}
+#endif
+
+INLINE scalar conjugate(scalar a) {
+    return make(__real__ a, -__imag__ a);
+}
+
+/* The alignment is stated, or _Alignas would give only that of the narrowest target. */
+typedef REAL lanes __attribute__((vector_size(32), aligned(32), may_alias));
+enum { LANE_ELEMENTS = sizeof(lanes) / sizeof(scalar) };
+
+INLINE scalar narrow(cs_element a) {
+    return make((REAL)a.re, (REAL)a.im);
+}
+
+INLINE scalar *item_of(cs_stack stack, int64_t item) {
+    return (scalar *)stack.data + item * stack.stride;
+}
+
+INLINE scalar *vector_row(cs_stack stack, int64_t item, int64_t each, int64_t row) {
+    return (scalar *)stack.data + (item * stack.stride + row) * each;
+}
+
+/* y += factor * x */
+INLINE void add_row(scalar *restrict y, const scalar *restrict x, scalar factor, int64_t count) {
+    for (int64_t k = 0; k < count; k++)
+        y[k] += times(factor, x[k]);
+}
+
+/* sums = `count` columns, which lie `pitch` apart, each times its factor. */
+INLINE void add_columns(scalar *restrict sums, const scalar *columns, int64_t pitch, const scalar *factors,
+                        int count, const int height) {
+    for (int i = 0; i < height; i++)
+        sums[i] = 0;
+    for (int k = 0; k < count; k++)
+        add_row(sums, columns + k * pitch, factors[k], height);
+}
+
+INLINE scalar dot_as(const scalar *x, const scalar *y, int64_t count, const bool conjugated) {
+    enum { WAYS = 4 };
+    scalar sums[WAYS] = {0};
+    int64_t k = 0;
+    for (; k + WAYS <= count; k += WAYS)
+        for (int way = 0; way < WAYS; way++)
+            sums[way] += times(conjugated ? conjugate(x[k + way]) : x[k + way], y[k + way]);
+    scalar sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    for (; k < count; k++)
+        sum += times(conjugated ? conjugate(x[k]) : x[k], y[k]);
+    return sum;
+}
+
+INLINE scalar dot(const scalar *x, const scalar *y, int64_t count) {
+    return dot_as(x, y, count, false);
+}
+
+INLINE scalar dot_conjugate(const scalar *x, const scalar *y, int64_t count) {
+    return dot_as(x, y, count, true);
+}
+
+#endif

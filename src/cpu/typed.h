@@ -1,0 +1,21 @@
+/* The typed leaves of the sparse operations on the CPU. Each does one job, for one item. */
+#ifndef CS_CPU_TYPED_H
+#define CS_CPU_TYPED_H
+
+#include "backend/qr_ops.h"
+
+typedef struct {
+    void (*sweep)(const cs_sweep_args *args, int64_t item, const cs_band *band);
+    void (*factor)(const cs_factor_args *args, int64_t item, const cs_qr_job *job);
+    void (*reflect)(const cs_reflect_args *args, int64_t item, const cs_tile *tile);
+} cs_leaves;
+
+extern const cs_leaves cs_typed_float32, cs_typed_float64, cs_typed_complex64, cs_typed_complex128;
+
+static inline const cs_leaves *cs_leaves_of(cs_dtype dtype) {
+    const cs_leaves *const all[] = {&cs_typed_float32, &cs_typed_float64, &cs_typed_complex64,
+                                    &cs_typed_complex128};
+    return all[dtype];
+}
+
+#endif

@@ -1,0 +1,7 @@
+/* The body of typed.h, compiled once for each dtype by a file that defines REAL, IS_COMPLEX, DTYPE and
+ * LEAVES. */
+#include "cpu/qr_template.h"
+#include "cpu/sweep_template.h"
+#include "cpu/typed.h"
+
+const cs_leaves LEAVES = {sweep, factor, reflect};

@@ -1,0 +1,174 @@
+/* The update in double precision, on the tensor cores, which round as fused multiply-adds do.
+ *
+ * A warp has one block of the tile's rows, and works on the transpose of 16 columns of C at a time. A sum
+ * then lies in the lanes just as the next product wants its left factor, so C is read once and stays in
+ * registers. */
+#ifndef CS_CUDA_QR_TENSOR_UPDATE_CUH
+#define CS_CUDA_QR_TENSOR_UPDATE_CUH
+
+#include "cuda/qr_update.cuh"
+
+namespace kernels {
+
+/* sum (16 by 8) += a (16 by 4) * b (4 by 8). Lane 4 m + q holds a[m][q] and a[m + 8][q], b[q][m], and
+ * sum[m + 8 h][2 q + e] in sum[2 h + e]. */
+__device__ inline void multiply_add(double (&sum)[4], double a, double a_below, double b) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+        : "d"(a), "d"(a_below), "d"(b));
+#else
+    for (int h = 0; h < 2; h++)
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+d"(sum[2 * h]), "+d"(sum[2 * h + 1])
+            : "d"(h ? a_below : a), "d"(b));
+#endif
+}
+
+template <int WARPS> struct Update<double, WARPS> {
+    static constexpr int SIDE = 8, GROUPS = CS_PANEL / SIDE, STRIP = 2 * SIDE;
+    using Fragments = double[GROUPS][4];
+    struct alignas(16) Shared {
+        double v[WARPS][CS_PANEL][CS_PANEL];
+        /* Each warp's share of CᵀV. Then the first has their sum, and the second that times T. */
+        double partial[WARPS][GROUPS * 4][CS_WARP];
+    };
+
+    Shared &shared;
+    double *c; /* the warp's first row */
+    int pitch, rows, lane, warp;
+
+    /* Which of a group's rows stands at index n of a product, and where V's entries lie in a row. Between
+     * them, no read of V has a bank conflict. */
+    __device__ static int group_row(int n) {
+        return n % 2 * 4 + (n / 2 + n % 2 * 2) % 4;
+    }
+    __device__ double &v(int row, int col) const {
+        return shared.v[warp][row][col ^ (row % 4 * 4)];
+    }
+
+    template <typename Access> __device__ void for_strip(int left, int right, Access access) const {
+#pragma unroll
+        for (int k = 0; k < GROUPS * 4; k++) {
+            const int row = k / 4 * SIDE + group_row(lane % 4 * 2 + k % 2),
+                      col = left + k / 2 % 2 * SIDE + lane / 4;
+            access(k / 4, k % 4, row < rows && col < right, c + (row * pitch + col));
+        }
+    }
+
+    __device__ void load(Fragments &strip, int left, int right) const {
+        for_strip(left, right,
+                  [&](int g, int k, bool present, double *place) { strip[g][k] = present ? *place : 0; });
+    }
+
+    __device__ void project(const Fragments &strip, Fragments &products) const {
+#pragma unroll
+        for (int k = 0; k < 2 * GROUPS; k++) {
+            if (k == GROUPS && rows <= CS_PANEL / 2)
+                return;
+#pragma unroll
+            for (int n = 0; n < GROUPS; n++)
+                multiply_add(products[n], strip[k / 2][k % 2], strip[k / 2][2 + k % 2],
+                             v(k / 2 * SIDE + group_row(lane % 4 * 2 + k % 2), n * SIDE + lane / 4));
+        }
+    }
+
+    /* Its result at (n, e) of lane 4 m + q is for column 8 n + 4 e + q of V. */
+    __device__ void weigh(int n, const double (&triangle)[2 * GROUPS]) const {
+        const auto &sums = shared.partial[0];
+        double weights[4] = {};
+#pragma unroll
+        for (int k = 0; k < 2 * GROUPS; k++)
+            if (k / 2 <= n)
+                multiply_add(weights, sums[k / 2 * 4 + k % 2][lane], sums[k / 2 * 4 + 2 + k % 2][lane],
+                             triangle[k]);
+#pragma unroll
+        for (int k = 0; k < 4; k++)
+            shared.partial[1][4 * n + k][lane] = -weights[k];
+    }
+
+    __device__ void load_triangle(double (&triangle)[2 * GROUPS], int n, const double *t, int width) const {
+        const int col = n * SIDE + lane / 4 % 2 * 4 + lane / 8;
+#pragma unroll
+        for (int k = 0; k < 2 * GROUPS; k++) {
+            const int row = k / 2 * SIDE + lane % 4 * 2 + k % 2;
+            triangle[k] = row <= col && col < width ? t[col * width + row] : 0;
+        }
+    }
+
+    __device__ void subtract(Fragments &strip) const {
+        const auto &weights = shared.partial[1];
+#pragma unroll
+        for (int k = 0; k < 2 * GROUPS; k++) {
+            const double a = weights[k / 2 * 4 + k % 2][lane], below = weights[k / 2 * 4 + 2 + k % 2][lane];
+#pragma unroll
+            for (int g = 0; g < GROUPS; g++)
+                multiply_add(strip[g], a, below, v(g * SIDE + group_row(lane / 4), 4 * k + lane % 4));
+        }
+    }
+
+    __device__ void add_up(int blocks) const {
+        for (int k = warp; k < GROUPS * 4; k += WARPS) {
+            double sum = shared.partial[0][k][lane];
+#pragma unroll
+            for (int other = 1; other < WARPS; other++)
+                sum += other < blocks ? shared.partial[other][k][lane] : 0;
+            shared.partial[0][k][lane] = sum;
+        }
+        __syncthreads();
+    }
+
+    __device__ static void run(const Job<double> &own, int left, int right, Shared &shared) {
+        const cs_tile &tile = own.tile;
+        const int lane = threadIdx.x % CS_WARP, warp = threadIdx.x / CS_WARP, width = tile.width;
+        const int rows = min(CS_PANEL, tile.rows - warp * CS_PANEL),
+                  blocks = (tile.rows + CS_PANEL - 1) / CS_PANEL;
+        const Update self = {
+            shared, own.work + (int64_t)tile.top[warp] * own.front.pitch, own.front.pitch, rows, lane, warp};
+        const double *v = own.q + tile.q, *t = v + tile.rows * width;
+        if (rows > 0)
+#pragma unroll 8
+            for (int i = 0; i < CS_PANEL; i++) {
+                const bool present = i < rows && lane < width;
+                start_copy(&self.v(i, lane), present ? v + (warp * CS_PANEL + i) * width + lane : v, present);
+            }
+        Fragments strip, next;
+        double triangle[2 * GROUPS];
+        self.load(next, left, right);
+        if (warp < GROUPS)
+            self.load_triangle(triangle, warp, t, width);
+        finish_copies();
+        for (; left < right; left += STRIP) {
+            memcpy(strip, next, sizeof strip);
+            Fragments products = {};
+            if (rows > 0)
+                self.project(strip, products);
+            __syncthreads();
+#pragma unroll
+            for (int k = 0; k < GROUPS * 4; k++)
+                if (rows > 0)
+                    shared.partial[warp][k][lane] = products[k / 4][k % 4];
+            self.load(next, left + STRIP, right);
+            __syncthreads();
+            if (blocks > 1)
+                self.add_up(blocks);
+            for (int n = warp; n < GROUPS; n += WARPS) {
+                if (WARPS < GROUPS)
+                    self.load_triangle(triangle, n, t, width);
+                self.weigh(n, triangle);
+            }
+            __syncthreads();
+            if (rows <= 0)
+                continue;
+            self.subtract(strip);
+            self.for_strip(left, right, [&](int g, int k, bool present, double *place) {
+                if (present)
+                    *place = strip[g][k];
+            });
+        }
+    }
+};
+
+} // namespace kernels
+
+#endif
