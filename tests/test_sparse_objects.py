@@ -52,14 +52,18 @@ def test_the_counts_of_a_dense_matrix():
     assert analysis.permutation.tolist() == list(range(99, -1, -1))
 
 
-def test_memory_is_known_before_it_is_taken(strict):
+@pytest.mark.parametrize("keeps_q", [False, True])
+def test_memory_is_known_before_it_is_taken(strict, keeps_q):
     a = convection(100)
+    if keeps_q:
+        a = a - sp.diags_array(a.sum(axis=1) - 1e-9)
     analysis = sparse.analyze(a)
     needed = analysis.memory()
     gc.collect()
     cs.free_memory()
     with analysis.factor(a, device="cuda") as qr:
-        assert needed / 2 < qr.nbytes <= cs.memory_info("cuda").used
+        assert 8 * analysis.nnz_r < qr.nbytes <= cs.memory_info("cuda").used
+        assert (qr.nbytes > needed / 2) == keeps_q
         assert qr.nbytes < needed
         # The workspace is now in the cache, and the pool rounds each block up by at most an eighth.
         assert 0.95 * needed < sum(cs.memory_info("cuda")[2:]) < 1.125 * needed

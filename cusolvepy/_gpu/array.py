@@ -24,7 +24,7 @@ class Home(NamedTuple):
     """A GPU, and the library in whose arrays results return. NumPy's `like=` takes it."""
 
     place: Place
-    library: object
+    library: Any
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike = float) -> DeviceArray:
         kind = np.dtype(dtype)
@@ -79,7 +79,8 @@ class DeviceArray:
     @property
     def core_view(self) -> tuple[int, int, Shape, Shape]:
         """What _core reads in place of a buffer."""
-        address, shape, strides = self.layout.indexed(((None, ..., None), (None,), ())[self.ndim - 1])
+        added = ((None, ..., None), (None,), ())[self.ndim - 1]
+        address, shape, strides = self.layout.indexed(added) if added else self.layout
         return address, FORMATS[self.dtype], shape, strides
 
     def __len__(self) -> int:
@@ -114,7 +115,11 @@ class DeviceArray:
 
     def reshape(self, *lengths: Any) -> DeviceArray:
         wanted = lengths[0] if isinstance(lengths[0], tuple) else lengths
-        shape = tuple(self.size // -math.prod(wanted) if n == -1 else n for n in wanted)
+        shape = (
+            tuple(self.size // -math.prod(wanted) if n == -1 else n for n in wanted)
+            if -1 in wanted
+            else wanted
+        )
         if math.prod(shape) != self.size:
             raise ValueError(f"an array of shape {self.shape} cannot take the shape {wanted}")
         layout = self.layout.reshaped(shape, self.dtype.itemsize)
@@ -209,15 +214,11 @@ class DeviceArray:
         weights = line._at(Layout(line.layout.address + rows * step, (rows, cols), (-step, step)))
         return self._weighted(self.home.empty(self.shape, self.dtype), weights)
 
-    def take(self, indices: Array, axis: int, starts: Array | None = None) -> DeviceArray:
-        """With `starts`, the runs of `indices` that begin there are summed, as by `numpy.add.reduceat`."""
-        runs = None if starts is None else np.append(starts, indices.size).astype(np.int64)
-        shape = list(self.shape)
-        shape[axis] = indices.size if starts is None else starts.size
-        result = self.home.empty(shape, self.dtype)
-        tables = Tables(source=indices.astype(np.int64) * self.strides[axis], runs=runs)
+    def take(self, count: int, tables: Tables) -> DeviceArray:
+        """The `count` elements that the tables choose along the last axis."""
+        result = self.home.empty((*self.shape[:-1], count), self.dtype)
         if result.size:
-            self.swapaxes(0, axis)[:1]._into(result.swapaxes(0, axis), tables=tables)
+            self.swapaxes(0, -1)[:1]._into(result.swapaxes(0, -1), tables=tables)
         return result
 
     def finite(self, kept: int) -> Array:
@@ -233,12 +234,19 @@ class DeviceArray:
             return host.astype(self.dtype, copy=False)
 
 
+def _lower(array: DeviceArray, k: int = 0) -> DeviceArray:
+    return array.triangle(lambda diagonals: diagonals <= k)
+
+
+def _upper(array: DeviceArray, k: int = 0) -> DeviceArray:
+    return array.triangle(lambda diagonals: diagonals >= k)
+
+
 _FUNCTIONS: dict[object, Callable[..., Any]] = {
     np.broadcast_to: DeviceArray.broadcast_to,
     np.may_share_memory: lambda first, second: first.owner is second.owner,
-    np.take: DeviceArray.take,
-    np.tril: lambda array, k=0: array.triangle(lambda diagonals: diagonals <= k),
-    np.triu: lambda array, k=0: array.triangle(lambda diagonals: diagonals >= k),
+    np.tril: _lower,
+    np.triu: _upper,
 }
 
 

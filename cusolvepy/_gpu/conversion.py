@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cusolvepy import _core
-from cusolvepy._arrays import FLOATING, Array, DType
+from cusolvepy._arrays import FLOATING, DType
 from cusolvepy._gpu.layout import Axis, Layout, merged
 from cusolvepy._runtime.devices import Place
 
@@ -22,11 +22,14 @@ _VIEW_AXES = (2, 0, 1)
 
 
 class Tables(NamedTuple):
-    """Byte offsets by position along the first axis. With `runs`, each position sums a run of `source`."""
+    """Byte offsets by position along the first axis, on the host or the device.
 
-    to: Array | None = None
-    source: Array | None = None
-    runs: Array | None = None
+    With `runs`, each position sums a run of `source`.
+    """
+
+    to: Any = None
+    source: Any = None
+    runs: Any = None
 
 
 class Conversion(NamedTuple):

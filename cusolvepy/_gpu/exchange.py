@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from cusolvepy import _core
 from cusolvepy._arrays import CODES, Array, DType
-from cusolvepy._gpu.array import DeviceArray, Home
+from cusolvepy._gpu.array import DeviceArray, Home, home_of
 from cusolvepy._gpu.conversion import BFLOAT16, FORMATS
 from cusolvepy._gpu.layout import Layout, Shape
+from cusolvepy._gpu.libraries import Library, library_of
 from cusolvepy._gpu.operands import DLPACK_GPUS, LEGACY_STREAM
 from cusolvepy._runtime.devices import CURRENT, Place, gpu, name_of
 
@@ -22,25 +23,6 @@ from cusolvepy._runtime.devices import CURRENT, Place, gpu, name_of
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in FORMATS}
 _BFLOAT16 = (4, 16, 1)
-
-
-class _Library(NamedTuple):
-    """`copy` makes one of its arrays from a DLPack exporter. `on` makes a GPU current for it."""
-
-    copy: Callable[[Any], Any]
-    on: Callable[[int], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
-
-
-def _library_of(value: Any) -> _Library | None:
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if cupy and isinstance(value, cupy.ndarray):
-        return _Library(lambda lent: cupy.from_dlpack(lent).copy(), cupy.cuda.Device)
-    if torch and isinstance(value, torch.Tensor):
-        return _Library(lambda lent: torch.from_dlpack(lent).clone(), torch.cuda.device)
-    if hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__"):  # JAX's, among others
-        names = value.__array_namespace__()
-        return _Library(lambda lent: names.asarray(names.from_dlpack(lent), copy=True))
-    return None
 
 
 class _Loan(NamedTuple):
@@ -72,7 +54,7 @@ def is_on_gpu(value: Any, name: str) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def _lend_by_dlpack(value: Any, name: str, library: _Library | None) -> _Loan:
+def _lend_by_dlpack(value: Any, name: str, library: Library | None) -> _Loan:
     ordinal = int(value.__dlpack_device__()[1])
     with library.on(ordinal) if library else contextlib.nullcontext():
         if hasattr(value, "resolve_conj"):  # PyTorch conjugates and negates lazily, which DLPack cannot say
@@ -105,10 +87,19 @@ def _lend_by_interface(value: Any, name: str) -> _Loan:
     return _Loan(value, layout, dtype, CURRENT, interface.get("stream") or LEGACY_STREAM)
 
 
+def _lend(value: Any, name: str, library: Library | None) -> _Loan:
+    if library and (plain := library.describe(value)):
+        layout = _layout(plain.address, plain.shape, plain.strides, plain.dtype.itemsize, name)
+        return _Loan(value, layout, plain.dtype, plain.ordinal, plain.stream or LEGACY_STREAM)
+    return _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
+
+
 def _layout(address: int | None, shape: Any, strides: Any, itemsize: int, name: str) -> Layout:
-    layout = Layout.packed(operator.index(address or 0), tuple(map(operator.index, shape)), itemsize)
-    if strides is not None:
-        layout = layout._replace(strides=tuple(map(operator.index, strides)))
+    start, lengths = operator.index(address or 0), tuple(map(operator.index, shape))
+    if strides is None:
+        layout = Layout.packed(start, lengths, itemsize)
+    else:
+        layout = Layout(start, lengths, tuple(map(operator.index, strides)))
     if len(layout.strides) != len(layout.shape) or min(layout.shape, default=0) < 0:
         raise ValueError(f"{name} claims the shape {layout.shape} with the strides {layout.strides}")
     if not layout.is_aligned(itemsize):
@@ -131,8 +122,8 @@ def _await(loan: _Loan, name: str, itemsize: int) -> Place:
 
 def borrow(value: Any, name: str) -> DeviceArray:
     """The caller's own memory, ready to be read."""
-    library = _library_of(value)
-    loan = _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
+    library = library_of(value)
+    loan = _lend(value, name, library)
     dtype = np.dtype(np.uint16) if loan.dtype is None else loan.dtype
     array = DeviceArray(Home(_await(loan, name, dtype.itemsize), library), loan.owner, loan.layout, dtype)
     return array.astype(np.float32, source_format=BFLOAT16) if loan.dtype is None else array
@@ -184,10 +175,30 @@ class GPUResult:
         return f"<GPUResult of shape {self.shape}, {self.dtype}, on {name_of(self._array.home.place)}>"
 
 
+class _Result(NamedTuple):
+    """Owns an array that its library made for us to fill."""
+
+    array: Any
+    address: int
+    shape: Shape
+    dtype: DType
+
+    def is_all_in(self, view: DeviceArray) -> bool:
+        whole = (view.layout.address, view.size, view.dtype) == (
+            self.address,
+            math.prod(self.shape),
+            self.dtype,
+        )
+        return whole and view.layout.is_packed(self.dtype.itemsize)
+
+
 def _hand_over(array: DeviceArray) -> Any:
-    """A library gets a copy in its own memory, since only its allocator can know which streams use that."""
+    """A library gets it in its own memory, since only its allocator can know which streams use that."""
+    if isinstance(array.owner, _Result) and array.owner.is_all_in(array):
+        return array.owner.array.reshape(array.shape)
+    array = array.alone()
     place, library = array.home
-    if not isinstance(library, _Library):
+    if not isinstance(library, Library):
         array.memory.expose()
         return GPUResult(array)
     with library.on(place[1]):
@@ -200,7 +211,20 @@ def _hand_over(array: DeviceArray) -> Any:
     return copy
 
 
+def empty_result(shape: Shape, dtype: DType, like: Array) -> Any:
+    """Room beside `like`, for what may well be delivered as it is."""
+    home = home_of(like)
+    if home is None or home.library is None or home.library.empty is None or 0 in shape:
+        return np.empty(shape, dtype, like=home)
+    made = home.library.empty(shape, dtype, home.place[1])
+    plain = home.library.describe(made)
+    # The library's stream may still be at work on what lay there before.
+    _core.adopt(home.place, "the result", 0, 0, plain.stream or LEGACY_STREAM)
+    layout = Layout(plain.address, shape, plain.strides)
+    return DeviceArray(home, _Result(made, plain.address, shape, dtype), layout, dtype)
+
+
 def deliver(result: Array) -> Array:
     """A result as the kind of array that it was made from."""
-    delivered: Array = _hand_over(result.alone()) if isinstance(result, DeviceArray) else result
+    delivered: Array = _hand_over(result) if isinstance(result, DeviceArray) else result
     return delivered

@@ -36,17 +36,24 @@ class Layout(NamedTuple):
 
     @classmethod
     def packed(cls, address: int, shape: Shape, itemsize: int) -> Layout:
-        return cls(address, shape, tuple(itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape))))
+        strides: Shape = ()
+        for length in reversed(shape):
+            strides, itemsize = (itemsize, *strides), itemsize * length
+        return cls(address, shape, strides)
 
     def is_packed(self, itemsize: int) -> bool:
-        return 0 in self.shape or [run.strides for run in self._runs()] in ([], [(itemsize,)])
+        for length, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if length != 1 and stride != itemsize:
+                return 0 in self.shape
+            itemsize *= length
+        return True
 
     def _runs(self) -> list[Axis]:
         return merged([Axis(n, (stride,)) for n, stride in zip(self.shape, self.strides, strict=True)])
 
     def is_aligned(self, itemsize: int) -> bool:
-        steps = [self.address, *(run.strides[0] for run in self._runs())]
-        return 0 in self.shape or all(step % itemsize == 0 for step in steps)
+        steps = [stride for length, stride in zip(self.shape, self.strides, strict=True) if length != 1]
+        return 0 in self.shape or math.gcd(self.address, *steps) % itemsize == 0
 
     def span(self, itemsize: int) -> tuple[int, int]:
         """The lowest address, and the bytes from there to the end of the highest element."""

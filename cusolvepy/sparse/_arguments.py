@@ -8,14 +8,17 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from cusolvepy import _core
 from cusolvepy._arguments import as_array
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import FLOATING, Array
 from cusolvepy._gpu.array import is_finite, on_host
-from cusolvepy.sparse._input import as_scipy, canonical
+from cusolvepy.sparse._formats import as_scipy
+from cusolvepy.sparse._input import canonical
 
 
 def require_finite(values: Array, name: str) -> Array:
-    if not is_finite(values):
+    is_plain = type(values) is np.ndarray and values.dtype in FLOATING and values.flags.carray
+    if not (_core.all_finite(values.reshape(-1)) if is_plain else is_finite(values)):
         raise ValueError(f"{name} must not contain infs or NaNs")
     return values
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array
+from cusolvepy._gpu.selection import KeptTables
 from cusolvepy._runtime.devices import Place
 from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
@@ -25,7 +26,7 @@ class Plan(NamedTuple):
     native: _core.QRPlan
     deficient: bool
     flops: float
-    chain: int  # of tiles that wait for each other
+    ticks: int  # along its critical path
     q_entries: int
 
 
@@ -52,8 +53,8 @@ def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[
 class Tree:
     """The fronts of a canonical pattern, with its plans, which are made on first use.
 
-    With the `elimination_order` of an earlier tree, it is that tree again, and `ordering` is not run. Singletons are
-    used if they take away a row of `long_row` entries, and never if that is 0.
+    With the `elimination_order` of an earlier tree, it is that tree again, and `ordering` is not run.
+    Singletons are used if they take away a row of `long_row` entries, and never if that is 0.
     """
 
     def __init__(
@@ -126,11 +127,20 @@ class Tree:
 
 
 class Site:
-    """A device, with the tables that QRs have put there. They stay for as long as their trees live."""
+    """A device, with the tables that have been put there. They stay for as long as their sources live."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
+        self.tables: KeptTables = WeakKeyDictionary()
         self._residents: WeakKeyDictionary[Tree, dict[bool, _core.Resident]] = WeakKeyDictionary()
+
+    @property
+    def nbytes(self) -> int:
+        """Of the selections' tables. Factors count their plan's."""
+        kept = [tables for by_stride in list(self.tables.values()) for tables in list(by_stride.values())]
+        return sum(
+            table.size * table.dtype.itemsize for tables in kept for table in tables if table is not None
+        )
 
     def factor(
         self, tree: Tree, damped: bool, given: tuple[Any, ...], tol: float, left: Array

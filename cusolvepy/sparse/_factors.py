@@ -10,6 +10,7 @@ import numpy as np
 from cusolvepy import _core
 from cusolvepy._arrays import Array, DType
 from cusolvepy._gpu.array import home_of
+from cusolvepy._gpu.exchange import empty_result
 
 # In units of eps: bounds on the least singular value of a scaled matrix.
 SINGULAR, ILL_CONDITIONED = 4, 100
@@ -83,7 +84,7 @@ class Factors:
         """
         items, columns = b.shape[:-2], b.shape[-1]
         rows = self.shape[mode != Mode.SHORTEST]
-        x = np.empty((*items, rows, columns), self.dtype, like=home_of(b))
+        x = empty_result((*items, rows, columns), self.dtype, b)
         verdicts = np.empty((*items, columns), _VERDICT)
         self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
         return Solution(x, verdicts)

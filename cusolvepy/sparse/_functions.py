@@ -15,7 +15,8 @@ from cusolvepy._gpu.array import home_of
 from cusolvepy.sparse._arguments import read_columns, read_damp, read_tol, require_finite
 from cusolvepy.sparse._basic import basic_solution
 from cusolvepy.sparse._engine import is_free
-from cusolvepy.sparse._input import Canonical, as_scipy, canonical
+from cusolvepy.sparse._formats import as_scipy
+from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
 from cusolvepy.sparse._square import require_no_empty_line
 from cusolvepy.sparse._structure import Structure

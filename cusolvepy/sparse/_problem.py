@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cusolvepy._arguments import require_reachable
-from cusolvepy._arrays import Array, working_dtype
+from cusolvepy._arrays import Array, real_dtype, working_dtype
 from cusolvepy._gpu.array import home_of
 from cusolvepy.sparse._arguments import read_sides, require_finite
 from cusolvepy.sparse._engine import Site, Tree
@@ -35,9 +37,8 @@ class Problem:
         self.data, self.stack, self.dtype = data, data.shape[:-1], data.dtype
         self._shape, self._site, self._tol = structure.pattern.shape, site, tol
         self._form = form = structure.form(damp)
-        values = data if self.stack else data[None]
-        if form.source is not None:
-            values = np.take(values, form.source, axis=1).conj()
+        values = data if form.source is None else form.source.apply(data, site.tables).conj()
+        values = values if self.stack else values[None]
         with np.errstate(over="ignore"):
             if form.weights is not None:
                 values *= np.repeat(form.weights, np.diff(form.tree.indptr))
@@ -62,7 +63,11 @@ class Problem:
     def nbytes(self) -> int:
         on_gpu = self.data.size * self.dtype.itemsize if home_of(self.data) else 0
         copies = 1 if self._form.source is None else 2
-        return copies * on_gpu + sum(solver.nbytes for solver in list(self._solvers.values()))
+        return (
+            copies * on_gpu
+            + self._site.nbytes
+            + sum(solver.nbytes for solver in list(self._solvers.values()))
+        )
 
     @property
     def tree(self) -> Tree:
@@ -80,13 +85,13 @@ class Problem:
 
     def _precision(self, other: np.dtype[Any]) -> np.dtype[Any]:
         """The dtype to factor in. Real factors serve a complex right-hand side as they are."""
-        return np.promote_types(self.dtype, np.finfo(other).dtype)
+        return np.promote_types(self.dtype, real_dtype(other))
 
     def _columns(self, b: Any, rows: int, vector: bool) -> tuple[Array, bool]:
-        """b as (..., rows, columns), and whether that added the last axis."""
+        """b, which the solver checks for NaN, and whether its last axis runs along the rows."""
         array = read_sides(b)
         require_reachable(array, "b", self._site.place)
-        array = require_finite(array.astype(working_dtype(array.dtype), copy=False), "b")
+        array = array.astype(working_dtype(array.dtype), copy=False)
         vector = vector or array.ndim == 1
         if array.ndim == 0 or array.shape[-1 if vector else -2] != rows:
             hint = (
@@ -95,34 +100,46 @@ class Problem:
                 else ""
             )
             raise ValueError(f"b has shape {array.shape}, but the system has {rows} equations{hint}")
-        return array[..., None] if vector else array, vector
+        return array, vector
 
     def solve(self, b: Any, *, trans: int = 0, vector: bool = False, min_norm: bool | None = None) -> Answer:
         """With `min_norm` None, a rank that is not full is an error and the residual norms stay zero."""
         array, vector = self._columns(b, self._shape[trans != 0], vector)
+        solve = partial(self._solve_transposed, trans=trans, min_norm=min_norm)
+        if not self.stack and array.ndim + vector == 2:
+            x, norms = solve(array.reshape(1, len(array), 1 if vector else array.shape[1]))
+            x, norms = x.reshape(x.shape[1 : 3 - vector]), norms[0]
+        else:
+            x, norms = self._solve_broadcast(array[..., None] if vector else array, vector, solve)
+            x = x[..., 0] if vector else x
+        if min_norm is None:
+            return Answer(x, norms)
+        with np.errstate(over="ignore"):
+            norms = norms.astype(real_dtype(x.dtype))
+        return Answer(x, norms[..., 0][()] if vector else norms)
+
+    def _solve_broadcast(self, b: Array, vector: bool, solve: Callable[[Array], Answer]) -> Answer:
+        """Each item gets all the right-hand sides that share it, as columns."""
         try:
-            batch = np.broadcast_shapes(self.stack, array.shape[:-2])
+            batch = np.broadcast_shapes(self.stack, b.shape[:-2])
         except ValueError:
-            shape = array.shape[: -1 if vector else None]
+            shape = b.shape[: -1 if vector else None]
             raise ValueError(
                 f"b of shape {shape} does not broadcast against {self.stack[0]} matrices"
             ) from None
-        # Each item gets all the right-hand sides that share it, as columns.
-        items, (rows, width) = len(self._values), array.shape[-2:]
+        items, (rows, width) = len(self._values), b.shape[-2:]
         sharing = int(np.prod(batch if items == 1 else batch[:-1]))
-        array = np.broadcast_to(array, (*batch, rows, width)).reshape(sharing, items, rows, width)
-        columns = array.transpose(1, 2, 0, 3).reshape(items, rows, sharing * width)
-        if trans == 1 and self.dtype.kind == "c":
-            x, norms = self._solve_promoted(columns.conj(), True, min_norm)
-            x = x.conj()
-        else:
-            x, norms = self._solve_promoted(columns, trans != 0, min_norm)
+        b = np.broadcast_to(b, (*batch, rows, width)).reshape(sharing, items, rows, width)
+        x, norms = solve(b.transpose(1, 2, 0, 3).reshape(items, rows, sharing * width))
         unknowns = x.shape[1]
         x = x.reshape(items, unknowns, sharing, width).transpose(2, 0, 1, 3).reshape(*batch, unknowns, width)
-        norms = norms.reshape(items, sharing, width).swapaxes(0, 1).reshape(*batch, width)
-        with np.errstate(over="ignore"):
-            norms = norms.astype(x.real.dtype)
-        return Answer(x[..., 0], norms[..., 0][()]) if vector else Answer(x, norms)
+        return Answer(x, norms.reshape(items, sharing, width).swapaxes(0, 1).reshape(*batch, width))
+
+    def _solve_transposed(self, b: Array, trans: int, min_norm: bool | None) -> Answer:
+        if trans != 1 or self.dtype.kind != "c":
+            return self._solve_promoted(b, trans != 0, min_norm)
+        x, norms = self._solve_promoted(b.conj(), True, min_norm)
+        return Answer(x.conj(), norms)
 
     def _solve_promoted(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
         dtype, count = self._precision(b.dtype), b.shape[2]
@@ -139,7 +156,7 @@ class Problem:
         form, solver = self._form, self._solver(b.dtype)
         mode = Mode.LEAST_SQUARES if adjoint == (form.source is not None) else Mode.SHORTEST
         if form.weights is not None and adjoint:
-            b = b * form.weights[:, None].astype(b.real.dtype)
+            b = require_finite(b, "b") * form.weights[:, None].astype(b.real.dtype)
         if min_norm is None:
             x, norms = solver.solve(mode, b), np.zeros((len(b), b.shape[2]))
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cusolvepy import _core
-from cusolvepy._arguments import place_for, require_reachable
+from cusolvepy._arguments import place_for
 from cusolvepy._arrays import CODES, Array, parse_trans, working_dtype
 from cusolvepy._display import card, shape_text, size_text
 from cusolvepy._factor_object import FactorObject, Lock
@@ -36,7 +36,7 @@ def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
     per_entry = _CPU_PER_ENTRY + _CPU_PER_ENTRY_SOLVED * solves
     one = _CPU_PER_FLOP * plan.flops + per_entry * (plan.q_entries + tree.nnz_r)
     cpu = one * (len(data) if data.ndim == 2 else 1) * (3 if data.dtype.kind == "c" else 1)
-    return cpu > _GPU_FIXED + _GPU_PER_TILE * plan.chain + _GPU_PER_LEVEL * tree.height
+    return cpu > _GPU_FIXED + _GPU_PER_TILE * plan.ticks + _GPU_PER_LEVEL * tree.height
 
 
 def _fill(tree: Tree) -> dict[str, str]:
@@ -202,8 +202,7 @@ class QR(FactorObject):
             self._require_open()
             analysis = self._analysis
             damping = self._damp if damp is None else read_damp(damp, analysis.shape[1])
-            structure, data = analysis._structure.read(values, reanalyze=reanalyze)
-            require_reachable(data, "values", self._place)
+            structure, data = analysis._structure.read(values, reanalyze=reanalyze, site=self._site)
             self._factor(analysis if structure is analysis._structure else Analysis(structure), data, damping)
 
     def aslinearoperator(self) -> LinearOperator[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from cusolvepy._arrays import Array
 from cusolvepy._runtime.devices import Place
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
+from cusolvepy.sparse._arguments import require_finite
 from cusolvepy.sparse._engine import QRFactors, Site, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Solution
@@ -72,7 +73,12 @@ class Solver:
             self._square = SquareSolver(_square_method(tree, site, self._eps), values, stacked)
             self.factors, self._smallest = self._square.factors, self._square.smallest
             self._trusted = self._smallest > self._square.critical
-            return
+        else:
+            self._factor_as_it_stands()
+        self._all_trusted = bool(self._trusted.all())
+
+    def _factor_as_it_stands(self) -> None:
+        tree, site, values, damp = self._tree, self._site, self._values, self._damp
         if len(values) and not tree.plan(damp is not None).deficient:
             self.factors = QRFactors(tree, site, values, damp, critical=self._tol.doubt)
         self._smallest = self.factors.smallest if self.factors else np.zeros(len(values))
@@ -126,10 +132,26 @@ class Solver:
             kept[item] = 0 if one.doubtful else one.smallest
         return float(kept.min())
 
+    def _first_attempt(self, mode: Mode, b: Array, norms: bool) -> tuple[Solution | None, bool]:
+        """What the factors give if all can be trusted, and whether that is the answer.
+
+        The judge never clears a b that is not finite, which spares most calls a pass over it.
+        """
+        found = None
+        if self.factors and self._all_trusted:
+            found = self.factors.apply(mode, b, rounded=self._rounded, norms=norms)
+            if not found.is_poor(self._eps).any():
+                return found, True
+        require_finite(b, "b")
+        return found, False
+
     def solve(self, mode: Mode, b: Array) -> Array:
         """For matrices of full rank."""
+        found, cleared = self._first_attempt(mode, b, False)
+        if found and cleared:
+            return found.x
         if self._square:
-            return self._square.solve(mode, b)
+            return self._square.solve(mode, b, found)
         deficient = self.ranks(warn=False) < self._tree.shape[1]
         if deficient.any():
             where, indices = locate(deficient, self._stacked)
@@ -141,14 +163,14 @@ class Solver:
             raise SingularMatrixError(
                 f"the rank is not full{where}: {cause}. lstsq serves that case", indices
             )
-        return self.least_squares(mode, b, min_norm=False, norms=False).x
+        return self._look_closer(mode, b, found, min_norm=False, norms=False).x
 
-    def _apply_to_trusted(self, mode: Mode, b: Array, norms: bool) -> Solution:
+    def _apply_to_trusted(self, mode: Mode, b: Array, found: Solution | None, norms: bool) -> Solution:
         if self._square:
-            return self._square.apply(mode, b, self._trusted, norms=norms)
+            return self._square.apply(mode, b, self._trusted, found, norms=norms)
         if self.factors is None:
             return Solution.missing(self._tree.shape[mode != Mode.SHORTEST], b)
-        found = self.factors.apply(mode, b, rounded=self._rounded, norms=norms)
+        found = found or self.factors.apply(mode, b, rounded=self._rounded, norms=norms)
         for item in np.flatnonzero(found.is_poor(self._eps).any(axis=1) & self._trusted).tolist():
             matrix, sides = self._matrix(item), wide_copy(b[item])
             live = LiveColumns(matrix, np.ones(matrix.entries.cols, bool), None, tried=b.dtype == sides.dtype)
@@ -157,9 +179,17 @@ class Solver:
             settle(found, item, own, partial(_residual_norms, matrix, mode, sides))
         return found
 
-    def least_squares(self, mode: Mode, b: Array, *, min_norm: bool, norms: bool = True) -> Solution:
+    def least_squares(self, mode: Mode, b: Array, *, min_norm: bool) -> Solution:
         """For any rank."""
-        found = self._apply_to_trusted(mode, b, norms)
+        found, cleared = self._first_attempt(mode, b, True)
+        return (
+            found if found and cleared else self._look_closer(mode, b, found, min_norm=min_norm, norms=True)
+        )
+
+    def _look_closer(
+        self, mode: Mode, b: Array, found: Solution | None, *, min_norm: bool, norms: bool
+    ) -> Solution:
+        found = self._apply_to_trusted(mode, b, found, norms)
         for item, one in self._reveal().items():
             sides = wide_copy(b[item])
             with np.errstate(all="ignore"):

@@ -83,9 +83,16 @@ class SquareSolver:
     def is_singular(self) -> Array:
         return self.smallest <= SINGULAR * self._eps
 
-    def apply(self, mode: Mode, b: Array, wanted: Array, *, norms: bool = False) -> Solution:
-        """Solves for the `wanted` items, none of them singular, and warns of nothing."""
-        found = self.factors.apply(mode, b, norms=norms) if self.factors else Solution.missing(b.shape[1], b)
+    def apply(
+        self, mode: Mode, b: Array, wanted: Array, found: Solution | None = None, *, norms: bool = False
+    ) -> Solution:
+        """Solves for the `wanted` items, none of them singular, and warns of nothing.
+
+        `found` is what `factors` gave, if they have been tried.
+        """
+        found = found or (
+            self.factors.apply(mode, b, norms=norms) if self.factors else Solution.missing(b.shape[1], b)
+        )
         poor = found.is_poor(self._eps) | ~self._trusted[:, None]
         for item in np.flatnonzero(poor.any(axis=1) & wanted).tolist():
             sides = wide_copy(b[item])
@@ -109,7 +116,7 @@ class SquareSolver:
             f"the matrix{where} is singular{cause}{first}. lstsq serves that case", indices
         )
 
-    def solve(self, mode: Mode, b: Array) -> Array:
+    def solve(self, mode: Mode, b: Array, found: Solution | None = None) -> Array:
         singular, weak = self.is_singular(), self.smallest <= self.critical
         if singular.any():
             raise self._refuse(singular)
@@ -120,6 +127,6 @@ class SquareSolver:
                 f"about {self.smallest.min():.1e}) that the result may not be accurate",
                 indices,
             )
-        found = self.apply(mode, b, ~singular)
+        found = self.apply(mode, b, ~singular, found)
         warn_if_poor(found, self._eps, self._stacked, weak)
         return found.x

@@ -108,6 +108,10 @@ def _square_rung(matrix: Matrix) -> Factors | None:
     exponents = system.exponents(Scaling.SQUARE)
     values, critical = system.scaled(exponents).values[None], ILL_CONDITIONED * DOUBLE_EPS
     factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
+    if not factors.smallest[0]:  # a pivot has cancelled exactly, which few values within rounding repeat
+        del factors
+        values = values * (1 + DOUBLE_EPS * np.random.default_rng(0).integers(-2, 3, values.shape))
+        factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
     factors.shape = matrix.tree.shape
     return factors
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from cusolvepy._arguments import as_array
+from cusolvepy._arguments import as_array, require_reachable
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import home_of, on_host
+from cusolvepy._gpu.selection import KeptTables, Selection
 from cusolvepy.sparse._arguments import require_finite
-from cusolvepy.sparse._engine import LONG_ROW, Tree
-from cusolvepy.sparse._input import Canonical, as_scipy, canonical
+from cusolvepy.sparse._engine import LONG_ROW, Site, Tree
+from cusolvepy.sparse._formats import Stored, as_scipy, read_stored
+from cusolvepy.sparse._input import Canonical, Known, assemble
 
 # Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
 _MOST_DAMP_SPREAD = 1e3
@@ -25,7 +28,7 @@ class Form(NamedTuple):
 
     tree: Tree
     damp: Array | None
-    source: Array | None = None
+    source: Selection | None = None
     weights: Array | None = None
 
 
@@ -46,7 +49,8 @@ class Structure:
         self.dense, self.first = dense, first
         self.ordering = ordering if isinstance(ordering, str) else np.array(ordering)
         rows, cols = pattern.shape
-        self._source: Array | None = None
+        self._known = [Known.as_sorted(self.pattern)]
+        self._source: Selection | None = None
         self._by_columns: Tree | None = None
         if rows >= cols:
             self.tree = Tree(
@@ -60,7 +64,7 @@ class Structure:
         else:
             places = np.arange(pattern.indices.size)
             by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
-            self._source = by_column.data
+            self._source = Selection(places.size, by_column.data)
             self.tree = Tree(
                 rows,
                 by_column.indptr,
@@ -89,19 +93,27 @@ class Structure:
         # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
         return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), self._source, most / damp)
 
-    def read(self, values: Any, *, reanalyze: bool) -> tuple[Structure, Array]:
+    def read(self, values: Any, *, reanalyze: bool, site: Site | None = None) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
         values = as_scipy(values)
         if not sp.issparse(values):
             values = as_array(values, "values")
+            if site:
+                require_reachable(values, "values", site.place)
             if not self.dense or values.shape != self.pattern.shape:
-                return self, require_finite(self._arrange(values), "values")
-        structure, data = self._embed(canonical(on_host(values)), reanalyze)
+                return self, require_finite(self._arrange(values, site.tables if site else None), "values")
+        structure, data = self._embed(read_stored(on_host(values)), reanalyze)
         return structure, np.asarray(data, like=home_of(values))
 
-    def _embed(self, other: Canonical, reanalyze: bool) -> tuple[Structure, Array]:
-        require_finite(other.data, "values")
+    def _embed(self, given: Stored, reanalyze: bool) -> tuple[Structure, Array]:
+        for known in self._known:
+            if (data := known.values_of(given)) is not None:
+                return self, require_finite(data, "values")
+        other = assemble(given)
         data = self.pattern.embed(other)
+        require_finite(other.data, "values")
+        if data is other.data:
+            self._known = [Known.as_given(given, other), self._known[-1]]
         if data is not None:
             return self, data
         if not reanalyze:
@@ -109,12 +121,18 @@ class Structure:
         union = self.pattern.union(other)
         return Structure(union, self.ordering, dense=self.dense, first=self.first or self.pattern), union.data
 
-    def _arrange(self, values: Array) -> Array:
-        data = (self.first or self.pattern).arrange(values)
+    @cached_property
+    def _spread(self) -> Selection:
+        """From the values of `first`, and one zero after them."""
+        held = self.pattern.holds(self.first or self.pattern)
+        return Selection(held.size, np.where(held, np.cumsum(held) - 1, np.count_nonzero(held)))
+
+    def _arrange(self, values: Array, kept: KeptTables | None) -> Array:
+        data = (self.first or self.pattern).arrange(values, kept)
         if data.ndim > 2:
             raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {values.shape}")
         if self.first is None:
             return data
-        spread = np.zeros((*data.shape[:-1], self.pattern.indices.size), data.dtype, like=home_of(data))
-        spread.T[self.pattern.holds(self.first)] = data.T
-        return spread
+        padded = np.zeros((*data.shape[:-1], data.shape[-1] + 1), data.dtype, like=home_of(data))
+        padded[..., :-1] = data
+        return self._spread.apply(padded, kept)

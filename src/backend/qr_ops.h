@@ -42,7 +42,7 @@ enum {
     CS_TAKE_CHILDREN = 2, /* copies in all that the children pass on */
     CS_FACTOR = 4,        /* reduces each of its tiles */
     CS_UPDATE = 8,        /* applies each tile's reflectors to the rectangle's columns on the tile's right */
-    CS_KEEP_R = 16,        /* copies its rectangle of whole bands into R */
+    CS_KEEP_R = 16,       /* copies its rectangle of whole bands into R */
     CS_HAND_ON = 32,      /* copies its rows into the parent */
 };
 

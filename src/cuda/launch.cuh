@@ -46,7 +46,7 @@ template <typename Launch> void cs_with_dtype(cs_dtype dtype, Launch launch) {
 template <typename... Args>
 cs_status cs_launch(cs_queue *queue, const char *name, void (*kernel)(Args...), int64_t blocks, int threads,
                     int shared_bytes, cs_error *err, Args... args) {
-    constexpr int PLAIN_SHARED_BYTES = 48 << 10;
+    constexpr int PLAIN_SHARED_BYTES = 32 << 10; /* of 48 KiB, which static arrays count towards */
     if (blocks == 0)
         return CS_OK;
     if (blocks > INT32_MAX)

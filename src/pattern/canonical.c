@@ -111,11 +111,8 @@ static cs_status take_columns(intake *job, cs_canonical *out, cs_workers *worker
     job->inner_name = "row";
     CS_TRY(take_compressed(job, "column", workers, err));
     CS_TRY(cs_pattern_transpose(&by_column, &by_row, out->source, workers, err));
-    CS_TRY(cs_gather(out->pattern.start, by_row.rows + 1, by_row.start, by_row.rows + 1, sizeof(int64_t),
-                     NULL, workers, err));
-    const int64_t entries = cs_pattern_entries(&by_row);
-    CS_TRY(
-        cs_gather(out->pattern.index, entries, by_row.index, entries, sizeof(int32_t), NULL, workers, err));
+    memcpy(out->pattern.start, by_row.start, ((size_t)by_row.rows + 1) * sizeof *by_row.start);
+    memcpy(out->pattern.index, by_row.index, (size_t)cs_pattern_entries(&by_row) * sizeof *by_row.index);
 done:
     job->copy = NULL;
     cs_pattern_free(&by_column);
@@ -229,40 +226,4 @@ cs_status cs_canonicalize(const cs_raw_pattern *raw, cs_canonical *out, cs_worke
     if (out->merged)
         merge_duplicates(out);
     return CS_OK;
-}
-
-typedef struct {
-    char *to;
-    const char *from;
-    int64_t available, size;
-    const int64_t *source;
-} gathering;
-
-static cs_status gather_range(void *arg, int64_t first, int64_t last, cs_error *err) {
-    const gathering job = *(const gathering *)arg;
-    if (!job.source) {
-        memcpy(job.to + first * job.size, job.from + first * job.size, (size_t)((last - first) * job.size));
-        return CS_OK;
-    }
-    for (int64_t k = first; k < last; k++) {
-        const int64_t source = job.source[k];
-        if ((uint64_t)source >= (uint64_t)job.available)
-            return CS_FAIL(err, CS_BAD_VALUE, "there is no value %" PRId64 " among %" PRId64, source,
-                           job.available);
-        /* A constant size makes the commonest copy a single move. */
-        if (job.size == 8)
-            memcpy(job.to + k * 8, job.from + source * 8, 8);
-        else
-            memcpy(job.to + k * job.size, job.from + source * job.size, (size_t)job.size);
-    }
-    return CS_OK;
-}
-
-cs_status cs_gather(void *to, int64_t count, const void *from, int64_t available, int64_t size,
-                    const int64_t *source, cs_workers *workers, cs_error *err) {
-    if (!source && count > available)
-        return CS_FAIL(err, CS_BAD_VALUE, "%" PRId64 " values are needed, but there are %" PRId64, count,
-                       available);
-    gathering job = {to, from, available, size, source};
-    return cs_for_ranges(workers, count, CS_PIECE_ENTRIES, gather_range, &job, err);
 }

@@ -36,9 +36,4 @@ typedef struct {
  * thread that changes the input cannot cause a wild access. */
 cs_status cs_canonicalize(const cs_raw_pattern *raw, cs_canonical *out, cs_workers *workers, cs_error *err);
 
-/* Copies `count` elements of `size` bytes: to[k] = from[source[k]], or from[k] where `source` is NULL. A
- * source that is not below `available` is CS_BAD_VALUE. */
-cs_status cs_gather(void *to, int64_t count, const void *from, int64_t available, int64_t size,
-                    const int64_t *source, cs_workers *workers, cs_error *err);
-
 #endif

@@ -35,7 +35,7 @@ enum { TO_OFFSETS, FROM_OFFSETS, RUNS, TABLES };
 
 typedef struct {
     cs_convert_args args;
-    cs_view tables[TABLES]; /* on the host */
+    cs_view tables[TABLES];
 } conversion;
 
 static cs_status run_conversion(cs_context *context, void *arg, cs_error *err) {
@@ -46,7 +46,8 @@ static cs_status run_conversion(cs_context *context, void *arg, cs_error *err) {
     for (int i = 0; i < TABLES; i++) {
         const cs_view *table = &job->tables[i];
         void *copy;
-        if (!table->data)
+        *places[i] = (const int64_t *)table->data;
+        if (!table->data || table->on_device)
             continue;
         CS_CHECK(cs_context_scratch(context, cs_view_bytes(table), &copy, err));
         CS_CHECK(cs_upload(context, queue, cs_view_vector(copy, CS_INT64, table->rows), *table, err));
@@ -65,7 +66,7 @@ static bool is_consistent(const conversion *job) {
         return false;
     if (!runs->data)
         return !from->data || from->rows == positions;
-    return runs->rows == positions + 1 && from->data && from->rows == ((int64_t *)runs->data)[positions];
+    return runs->rows == positions + 1 && from->data;
 }
 
 /* `home` is the Memory that is read, if it is ours. It ties the call to a device that may have been reset. */
@@ -89,8 +90,9 @@ static PyObject *convert(PyObject *module, PyObject *arguments) {
     cs_buffer *buffer = home == Py_None ? NULL : cs_py_hold_memory(state, home, "the array");
     place.device = buffer ? buffer->device : NULL;
     for (int i = 0; i < TABLES && !PyErr_Occurred(); i++)
-        if (tables[i] != Py_None)
-            cs_py_borrow_vector(&arrays, tables[i], "a table", false, CS_INT64, &job.tables[i]);
+        if (cs_py_borrow_anywhere(&arrays, tables[i], "a table", false, &job.tables[i]) == 0 &&
+            job.tables[i].data && (job.tables[i].dtype != CS_INT64 || !cs_view_is_packed(&job.tables[i])))
+            PyErr_SetString(PyExc_ValueError, "a table must be a contiguous vector of int64");
     if (!PyErr_Occurred() && !is_consistent(&job))
         PyErr_SetString(PyExc_ValueError, "the conversion is inconsistent");
     if (!PyErr_Occurred())

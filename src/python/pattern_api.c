@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "frontal/elimination.h"
-#include "pattern/canonical.h"
+#include "pattern/values.h"
 
 static int borrow_indices(cs_py_arrays *arrays, PyObject *object, const char *name, cs_index_array *out) {
     cs_view view;
@@ -108,6 +108,49 @@ done:
     return answer;
 }
 
+typedef struct {
+    cs_index_array indices[2];
+    cs_view values;
+    bool answer;
+} question;
+
+static cs_status run_question(cs_context *context, void *arg, cs_error *err) {
+    question *call = arg;
+    const cs_view *values = &call->values;
+    return values->count
+               ? cs_all_finite(values->data, values->dtype, values->rows, context->workers, &call->answer,
+                               err)
+               : cs_equal_indices(call->indices[0], call->indices[1], context->workers, &call->answer, err);
+}
+
+/* Also gives back the arrays. */
+static PyObject *ask(PyObject *module, cs_py_arrays *arrays, question *call) {
+    if (!PyErr_Occurred())
+        cs_py_run(cs_py_state_of(module), cs_py_host_place(), run_question, call);
+    cs_py_return_arrays(arrays);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(call->answer);
+}
+
+static PyObject *equal_indices(PyObject *module, PyObject *args) {
+    PyObject *first, *second;
+    cs_py_arrays arrays = {0};
+    question call = {0};
+    if (PyArg_ParseTuple(args, "OO", &first, &second) &&
+        borrow_indices(&arrays, first, "indices", &call.indices[0]) == 0)
+        borrow_indices(&arrays, second, "indices", &call.indices[1]);
+    return ask(module, &arrays, &call);
+}
+
+static PyObject *all_finite(PyObject *module, PyObject *values) {
+    cs_py_arrays arrays = {0};
+    question call = {0};
+    if (cs_py_borrow(&arrays, values, "values", false, &call.values) == 0)
+        cs_py_borrow_vector(&arrays, values, "values", false,
+                            cs_dtype_is_floating(call.values.dtype) ? call.values.dtype : CS_FLOAT64,
+                            &call.values);
+    return ask(module, &arrays, &call);
+}
+
 enum { ORDER, PARENT, COUNT, LEFTMOST, ELIMINATION_ARRAYS };
 
 typedef struct {
@@ -176,6 +219,8 @@ static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS,
      "gather($module, to, values, source, /)\n--\n\n"
      "Fills `to` with values[source], or with the first values if source is None."},
+    {"equal_indices", equal_indices, METH_VARARGS, "Whether two vectors of int32 or int64 are equal."},
+    {"all_finite", all_finite, METH_O, "Whether a floating vector has no inf or NaN."},
     {"eliminate", eliminate, METH_VARARGS,
      "eliminate($module, shape, indptr, indices, method, order, parent, count, leftmost, /)\n--\n\n"
      "The exact shape of R, for tests and benchmarks. `order` also brings in a given order. Returns the "
