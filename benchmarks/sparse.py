@@ -1,7 +1,7 @@
-"""Times sparse QR by phase, beside SciPy, SuiteSparseQR and cuSOLVER's csrlsvqr, and checks every answer.
+"""Times sparse QR by phase, beside cuDSS, SciPy, SuiteSparseQR and csrlsvqr, and checks every answer.
 
-A case is a grid such as conv3d_40, a matrix in the folder that CUSOLVEPY_MATRICES names, "large" for the
-large set, or "folder" for every matrix there. SUITESPARSE_PREFIX names SuiteSparse's installation.
+A case is a grid such as conv3d_40, a matrix in the folder that CUSOLVEPY_MATRICES names, "large" or "tall"
+for those sets, or "folder" for every matrix there. SUITESPARSE_PREFIX names SuiteSparse's installation.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import scipy.io
 import scipy.sparse as sp
 import scipy.sparse.linalg
 import sparse_peers as peers
+import sparse_reuse as reuse
 from grids import grid
 from numpy.typing import NDArray
 
@@ -35,6 +36,7 @@ LARGE = {
     "grad3d_40": "metis",
     "grad2d_1000": "amd",
 }
+TALL = ["grad2d_1000", "grad3d_40", "slam_city10000"]
 # No problem should take more than so many times as long as SuiteSparseQR, plus so many seconds.
 AIM, DEFICIENT_AIM, AIM_SECONDS = 1.5, 3, 2e-3
 RATIOS = {
@@ -155,20 +157,38 @@ def stack(name: str, count: int, options: argparse.Namespace) -> None:
     print(f"{count} x {name}: {1e3 * total:.1f}  SciPy loop {1e3 * loop:.1f}  speed-up {loop / total:.1f}")
 
 
+def summarize(title: str, ratios: list[float]) -> None:
+    print(f"{title}: geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, least {min(ratios):.2f}")
+
+
+def compare_with_cudss(names: list[str], card: str, options: argparse.Namespace) -> None:
+    print("Each pair is cuDSS / ours")
+    ratios = {name: reuse.beside_cudss(name, load(name), options.budget / 10) for name in names}
+    for phase in reuse.PHASES:
+        summarize(f"{phase}, cuDSS's time over ours", [row[phase] for row in ratios.values()])
+    if options.plot:
+        reuse.plot(ratios, card, options.plot)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["conv2d_300", "conv3d_24", "grad2d_300"])
     parser.add_argument("--device", default="auto")
     parser.add_argument("--ordering", default="auto")
-    parser.add_argument("--peers", nargs="*", default=[], choices=["spqr", "csrlsvqr", "scipy"])
+    parser.add_argument("--peers", nargs="*", default=[], choices=["cudss", "spqr", "csrlsvqr", "scipy"])
     parser.add_argument("--budget", type=float, default=3, help="seconds in which to repeat each measurement")
     parser.add_argument("--brief", action="store_true", help="leave out the phases")
     parser.add_argument(
         "--break-even", action="store_true", help="also time the CPU and the GPU, each forced"
     )
     parser.add_argument("--stack", type=int, help="solve this many matrices with each case's pattern")
+    parser.add_argument("--plot", metavar="FILE", help="draw the comparison with cuDSS")
     options = parser.parse_args()
-    sets = {"large": list(LARGE), "folder": sorted(path.name[:-7] for path in FOLDER.glob("*.mtx.gz"))}
+    sets = {
+        "large": list(LARGE),
+        "tall": TALL,
+        "folder": sorted(path.name[:-7] for path in FOLDER.glob("*.mtx.gz")),
+    }
     names = [name for case in options.cases for name in sets.get(case, [case])]
     with sparse.qr_factor(grid("conv2d_200"), device=options.device) as qr:
         card = {found.device: found.name for found in cs.devices()}.get(qr.device, "the CPU")
@@ -179,10 +199,15 @@ def main() -> None:
         for name in names:
             stack(name, options.stack, options)
         return
+    if "cudss" in options.peers:
+        compare_with_cudss(names, card, options)
+        options.peers.remove("cudss")
+        if not options.peers:
+            return
     rows = [measure(name, options) for name in names]
     for title, (theirs, ours) in RATIOS.items():
         if ratios := [row[theirs] / row[ours] for row in rows if theirs in row and ours in row]:
-            print(f"{title}: geometric mean {np.exp(np.mean(np.log(ratios))):.1f}, least {min(ratios):.2f}")
+            summarize(title, ratios)
 
 
 if __name__ == "__main__":

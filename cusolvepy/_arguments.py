@@ -9,7 +9,7 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import DeviceArray, Home
-from cusolvepy._gpu.exchange import borrow, is_on_gpu
+from cusolvepy._gpu.exchange import borrow
 from cusolvepy._runtime.devices import Place, choose, name_of
 
 _MOST_AXES = 64  # NumPy's
@@ -43,7 +43,8 @@ def as_array(value: Any, name: str) -> Any:
             f"{name} requires a gradient, which cusolvepy does not compute: pass {name}.detach()"
         )
     try:
-        return borrow(value, name) if is_on_gpu(value, name) else np.asarray(value)
+        borrowed = borrow(value, name)
+        return np.asarray(value) if borrowed is None else borrowed
     except BufferError as error:
         raise TypeError(f"{name} cannot be read as a strided array on one device: {error}") from None
 

@@ -186,7 +186,7 @@ def native_work(monkeypatch):
 
     count(_engine.Tree, "__init__", "analyses")
     count(_engine.Site, "factor", "factorizations")
-    count(_factors.Factors, "apply", "columns", lambda factors, mode, b: b.shape[-1])
+    count(_factors.Factors, "attempt", "columns", lambda factors, mode, b: b.shape[-1])
     return counts
 
 

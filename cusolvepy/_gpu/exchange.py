@@ -39,7 +39,7 @@ def _speaks_dlpack(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
 
 
-def is_on_gpu(value: Any, name: str) -> bool:
+def _is_on_gpu(value: Any, name: str) -> bool:
     jax = sys.modules.get("jax")
     if jax and isinstance(value, jax.Array):  # DLPack cannot say where a sharded one is
         if isinstance(value, jax.core.Tracer):
@@ -87,13 +87,6 @@ def _lend_by_interface(value: Any, name: str) -> _Loan:
     return _Loan(value, layout, dtype, CURRENT, interface.get("stream") or LEGACY_STREAM)
 
 
-def _lend(value: Any, name: str, library: Library | None) -> _Loan:
-    if library and (plain := library.describe(value)):
-        layout = _layout(plain.address, plain.shape, plain.strides, plain.dtype.itemsize, name)
-        return _Loan(value, layout, plain.dtype, plain.ordinal, plain.stream or LEGACY_STREAM)
-    return _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
-
-
 def _layout(address: int | None, shape: Any, strides: Any, itemsize: int, name: str) -> Layout:
     start, lengths = operator.index(address or 0), tuple(map(operator.index, shape))
     if strides is None:
@@ -102,6 +95,10 @@ def _layout(address: int | None, shape: Any, strides: Any, itemsize: int, name: 
         layout = Layout(start, lengths, tuple(map(operator.index, strides)))
     if len(layout.strides) != len(layout.shape) or min(layout.shape, default=0) < 0:
         raise ValueError(f"{name} claims the shape {layout.shape} with the strides {layout.strides}")
+    return _aligned(layout, itemsize, name)
+
+
+def _aligned(layout: Layout, itemsize: int, name: str) -> Layout:
     if not layout.is_aligned(itemsize):
         raise ValueError(
             f"{name} is not aligned to its {itemsize}-byte elements, as a GPU needs: pass a copy"
@@ -120,13 +117,25 @@ def _await(loan: _Loan, name: str, itemsize: int) -> Place:
     return gpu(ordinal)
 
 
-def borrow(value: Any, name: str) -> DeviceArray:
-    """The caller's own memory, ready to be read."""
-    library = library_of(value)
-    loan = _lend(value, name, library)
+def _as_array(loan: _Loan, name: str, library: Library | None) -> DeviceArray:
     dtype = np.dtype(np.uint16) if loan.dtype is None else loan.dtype
     array = DeviceArray(Home(_await(loan, name, dtype.itemsize), library), loan.owner, loan.layout, dtype)
     return array.astype(np.float32, source_format=BFLOAT16) if loan.dtype is None else array
+
+
+def borrow(value: Any, name: str) -> DeviceArray | None:
+    """The caller's own memory, ready to be read, or None if that is not on a GPU."""
+    library = library_of(value)
+    if library and (plain := library.describe(value)):
+        layout = _aligned(plain.layout, plain.dtype.itemsize, name)
+        loan = _Loan(value, layout, plain.dtype, plain.ordinal, plain.stream or LEGACY_STREAM)
+    elif not _is_on_gpu(value, name):
+        return None
+    elif _speaks_dlpack(value):
+        loan = _lend_by_dlpack(value, name, library)
+    else:
+        loan = _lend_by_interface(value, name)
+    return _as_array(loan, name, library)
 
 
 class GPUResult:
@@ -216,12 +225,11 @@ def empty_result(shape: Shape, dtype: DType, like: Array) -> Any:
     home = home_of(like)
     if home is None or home.library is None or home.library.empty is None or 0 in shape:
         return np.empty(shape, dtype, like=home)
-    made = home.library.empty(shape, dtype, home.place[1])
-    plain = home.library.describe(made)
+    made, address, stream = home.library.empty(shape, dtype, home.place[1])
     # The library's stream may still be at work on what lay there before.
-    _core.adopt(home.place, "the result", 0, 0, plain.stream or LEGACY_STREAM)
-    layout = Layout(plain.address, shape, plain.strides)
-    return DeviceArray(home, _Result(made, plain.address, shape, dtype), layout, dtype)
+    _core.adopt(home.place, "the result", 0, 0, stream or LEGACY_STREAM)
+    layout = Layout.packed(address, shape, dtype.itemsize)
+    return DeviceArray(home, _Result(made, address, shape, dtype), layout, dtype)
 
 
 def deliver(result: Array) -> Array:

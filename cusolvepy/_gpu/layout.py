@@ -59,8 +59,10 @@ class Layout(NamedTuple):
         """The lowest address, and the bytes from there to the end of the highest element."""
         if 0 in self.shape:
             return self.address, 0
-        extents = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        return self.address + sum(min(extent, 0) for extent in extents), sum(map(abs, extents)) + itemsize
+        start, size = self.address, itemsize
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            start, size = start + (length - 1) * min(stride, 0), size + (length - 1) * abs(stride)
+        return start, size
 
     def transposed(self, axes: Sequence[int]) -> Layout:
         return Layout(self.address, tuple(self.shape[k] for k in axes), tuple(self.strides[k] for k in axes))

@@ -8,18 +8,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cusolvepy._arrays import FLOATING, DType
-from cusolvepy._gpu.layout import Shape
+from cusolvepy._gpu.layout import Layout, Shape
 
 
 class Plain(NamedTuple):
-    """A floating array, with the stream that is current for its GPU. Strides count bytes."""
+    """A floating array, with the stream that is current for its GPU."""
 
-    address: int
-    shape: Shape
-    strides: Shape
+    layout: Layout
     dtype: DType
     ordinal: int
     stream: int
@@ -30,7 +26,8 @@ class Library(NamedTuple):
     on: Callable[[int], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext  # a GPU is current
     # A small part of the time that an export takes. It gives None for an array that needs one.
     describe: Callable[[Any], Plain | None] = lambda array: None
-    empty: Callable[[Shape, DType, int], Any] | None = None  # on a GPU, where arrays may be written
+    # Where its arrays may be written: a new one in C order on a GPU, its address, and the current stream.
+    empty: Callable[[Shape, DType, int], tuple[Any, int, int]] | None = None
 
 
 @functools.cache
@@ -40,30 +37,33 @@ def _cupy(cupy: Any) -> Library:
             return None
         ordinal = array.data.device_id
         stream = cupy.cuda.get_current_stream(ordinal).ptr
-        return Plain(array.data.ptr, array.shape, array.strides, array.dtype, ordinal, stream)
+        return Plain(Layout(array.data.ptr, array.shape, array.strides), array.dtype, ordinal, stream)
 
-    def empty(shape: Shape, dtype: DType, ordinal: int) -> Any:
+    def empty(shape: Shape, dtype: DType, ordinal: int) -> tuple[Any, int, int]:
         with cupy.cuda.Device(ordinal):
-            return cupy.empty(shape, dtype)
+            array = cupy.empty(shape, dtype)
+        return array, array.data.ptr, cupy.cuda.get_current_stream(ordinal).ptr
 
     return Library(lambda lent: cupy.from_dlpack(lent).copy(), cupy.cuda.Device, describe, empty)
 
 
 @functools.cache
 def _torch(torch: Any) -> Library:
-    dtypes = {getattr(torch, dtype.name): dtype for dtype in FLOATING}
+    own_dtypes = {dtype: getattr(torch, dtype.name) for dtype in FLOATING}
+    dtypes = {own: dtype for dtype, own in own_dtypes.items()}
 
     def describe(tensor: Any) -> Plain | None:
-        dtype, ordinal = dtypes.get(tensor.dtype), tensor.get_device()
-        is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
+        dtype = dtypes.get(tensor.dtype)
+        is_plain = type(tensor) is torch.Tensor and tensor.is_cuda and tensor.layout is torch.strided
         if dtype is None or not is_plain or tensor.is_conj() or tensor.is_neg():
             return None
-        strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-        stream = torch.cuda.current_stream(ordinal).cuda_stream
-        return Plain(tensor.data_ptr(), tensor.shape, strides, dtype, ordinal, stream)
+        strides, ordinal = [stride * dtype.itemsize for stride in tensor.stride()], tensor.get_device()
+        layout = Layout(tensor.data_ptr(), tuple(tensor.shape), tuple(strides))
+        return Plain(layout, dtype, ordinal, torch.cuda.current_stream(ordinal).cuda_stream)
 
-    def empty(shape: Shape, dtype: DType, ordinal: int) -> Any:
-        return torch.empty(shape, dtype=getattr(torch, np.dtype(dtype).name), device=ordinal)
+    def empty(shape: Shape, dtype: DType, ordinal: int) -> tuple[Any, int, int]:
+        tensor = torch.empty(shape, dtype=own_dtypes[dtype], device=ordinal)
+        return tensor, tensor.data_ptr(), torch.cuda.current_stream(ordinal).cuda_stream
 
     return Library(lambda lent: torch.from_dlpack(lent).clone(), torch.cuda.device, describe, empty)
 

@@ -75,16 +75,19 @@ class Factors:
         self.shape, self.dtype, self.native, self.nbytes = shape, dtype, native, native.nbytes()
         self.smallest = np.frombuffer(native.smallest())
 
-    def apply(
+    def apply(self, mode: Mode, b: Array, **options: bool) -> Solution:
+        return self.attempt(mode, b, **options)[0]
+
+    def attempt(
         self, mode: Mode, b: Array, *, scaled: bool = False, rounded: bool = False, norms: bool = False
-    ) -> Solution:
+    ) -> tuple[Solution, bool]:
         """`b` is (items, rows, columns), or for one item (rows, columns), of the factors' dtype.
 
-        The options are those of cs_solve_job.
+        The options are those of cs_solve_job, and so is the second result, `cleared`.
         """
         items, columns = b.shape[:-2], b.shape[-1]
-        rows = self.shape[mode != Mode.SHORTEST]
+        rows = self.shape[mode is not Mode.SHORTEST]
         x = empty_result((*items, rows, columns), self.dtype, b)
         verdicts = np.empty((*items, columns), _VERDICT)
-        self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
-        return Solution(x, verdicts)
+        cleared = self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
+        return Solution(x, verdicts), cleared

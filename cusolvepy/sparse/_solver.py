@@ -137,13 +137,12 @@ class Solver:
 
         The judge never clears a b that is not finite, which spares most calls a pass over it.
         """
-        found = None
+        found, cleared = None, False
         if self.factors and self._all_trusted:
-            found = self.factors.apply(mode, b, rounded=self._rounded, norms=norms)
-            if not found.is_poor(self._eps).any():
-                return found, True
-        require_finite(b, "b")
-        return found, False
+            found, cleared = self.factors.attempt(mode, b, rounded=self._rounded, norms=norms)
+        if not cleared:
+            require_finite(b, "b")
+        return found, cleared
 
     def solve(self, mode: Mode, b: Array) -> Array:
         """For matrices of full rank."""

@@ -23,7 +23,7 @@ template <typename T> struct Job {
 template <typename T, int THREADS, typename Index, typename Find>
 __device__ void move_elements(Index count, Find find) {
     constexpr int BATCH = 4;
-    for (Index first = threadIdx.x; first < count; first += BATCH * THREADS) {
+    for (Index first = fresh_thread_index(); first < count; first += BATCH * THREADS) {
         T values[BATCH], *places[BATCH] = {};
 #pragma unroll
         for (int k = 0; k < BATCH; k++)
@@ -38,14 +38,15 @@ __device__ void move_elements(Index count, Find find) {
 
 template <typename T, int THREADS> __device__ void clear(const cs_factor_args &args, const Job<T> &own) {
     const cs_qr_job &job = own.job;
-    T *work = own.work;
+    T *work = as_global(own.work);
+    const int thread = fresh_thread_index();
     const int64_t pitch = own.front.pitch;
     if (job.left == 0)
-        for (int64_t k = job.top * pitch + threadIdx.x, end = job.bottom * pitch; k < end; k += THREADS)
+        for (int64_t k = job.top * pitch + thread, end = job.bottom * pitch; k < end; k += THREADS)
             work[k] = T{};
     else
-        for (int row = job.top + threadIdx.x / CS_WARP; row < job.bottom; row += THREADS / CS_WARP)
-            for (int col = job.left + threadIdx.x % CS_WARP, right = job.right; col < right; col += CS_WARP)
+        for (int row = job.top + thread / CS_WARP; row < job.bottom; row += THREADS / CS_WARP)
+            for (int col = job.left + thread % CS_WARP, right = job.right; col < right; col += CS_WARP)
                 work[row * pitch + col] = T{};
     __syncthreads();
     const T *values = item_of<T>(args.values, own.item);
@@ -81,7 +82,7 @@ template <typename T, int THREADS> __device__ void store(const cs_factor_args &a
     for (int top = own.job.top; top < min(own.job.bottom, front.pivots); top += CS_BAND) {
         const unsigned height = cs_band_height(front.pivots, top), skipped = max(own.job.left - top, 0);
         const int64_t pitch = front.pitch;
-        const T *from = own.work + top * pitch + top;
+        const T *from = as_global(own.work) + top * pitch + top;
         T *to = item_of<T>(args.r, own.item) + front.r + cs_band_rows(front.cols, top);
         move_elements<T, THREADS>((own.job.right - top - skipped) * height,
                                   [&](unsigned k, T &value, T *&place) {

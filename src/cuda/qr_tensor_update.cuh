@@ -43,16 +43,21 @@ template <int WARPS> struct Update<double, WARPS> {
     __device__ static int group_row(int n) {
         return n % 2 * 4 + (n / 2 + n % 2 * 2) % 4;
     }
-    __device__ double &v(int row, int col) const {
-        return shared.v[warp][row][col ^ (row % 4 * 4)];
+    __device__ double &v(int group, int row, int col_half, int col) const {
+        return (&shared.v[warp][row][col ^ (row % 4 * 4)])[group * SIDE * CS_PANEL + col_half * STRIP];
     }
 
     template <typename Access> __device__ void for_strip(int left, int right, Access access) const {
+        const int col = left + lane / 4;
 #pragma unroll
-        for (int k = 0; k < GROUPS * 4; k++) {
-            const int row = k / 4 * SIDE + group_row(lane % 4 * 2 + k % 2),
-                      col = left + k / 2 % 2 * SIDE + lane / 4;
-            access(k / 4, k % 4, row < rows && col < right, c + (row * pitch + col));
+        for (int e = 0; e < 2; e++) {
+            const int row = group_row(lane % 4 * 2 + e);
+            double *place = c + (int64_t)row * pitch + col;
+#pragma unroll
+            for (int g = 0; g < GROUPS; g++, place += (int64_t)SIDE * pitch)
+#pragma unroll
+                for (int h = 0; h < 2; h++)
+                    access(g, 2 * h + e, row < rows - g * SIDE && col < right - h * SIDE, place + h * SIDE);
         }
     }
 
@@ -69,7 +74,7 @@ template <int WARPS> struct Update<double, WARPS> {
 #pragma unroll
             for (int n = 0; n < GROUPS; n++)
                 multiply_add(products[n], strip[k / 2][k % 2], strip[k / 2][2 + k % 2],
-                             v(k / 2 * SIDE + group_row(lane % 4 * 2 + k % 2), n * SIDE + lane / 4));
+                             v(k / 2, group_row(lane % 4 * 2 + k % 2), n / 2, n % 2 * SIDE + lane / 4));
         }
     }
 
@@ -103,7 +108,7 @@ template <int WARPS> struct Update<double, WARPS> {
             const double a = weights[k / 2 * 4 + k % 2][lane], below = weights[k / 2 * 4 + 2 + k % 2][lane];
 #pragma unroll
             for (int g = 0; g < GROUPS; g++)
-                multiply_add(strip[g], a, below, v(g * SIDE + group_row(lane / 4), 4 * k + lane % 4));
+                multiply_add(strip[g], a, below, v(g, group_row(lane / 4), k / 4, k % 4 * 4 + lane % 4));
         }
     }
 
@@ -118,53 +123,71 @@ template <int WARPS> struct Update<double, WARPS> {
         __syncthreads();
     }
 
-    __device__ static void run(const Job<double> &own, int left, int right, Shared &shared) {
-        const cs_tile &tile = own.tile;
-        const int lane = threadIdx.x % CS_WARP, warp = threadIdx.x / CS_WARP, width = tile.width;
-        const int rows = min(CS_PANEL, tile.rows - warp * CS_PANEL),
-                  blocks = (tile.rows + CS_PANEL - 1) / CS_PANEL;
-        const Update self = {
-            shared, own.work + (int64_t)tile.top[warp] * own.front.pitch, own.front.pitch, rows, lane, warp};
-        const double *v = own.q + tile.q, *t = v + tile.rows * width;
+    /* Made anew for each step, since what the compiler would keep from one to the next does not fit in
+     * registers. */
+    __device__ static Update of(const Job<double> &own, Shared &shared) {
+        const int thread = fresh_thread_index(), warp = thread / CS_WARP, pitch = own.front.pitch;
+        return {shared,
+                as_global(own.work) + (int64_t)own.tile.top[warp] * pitch,
+                pitch,
+                min(CS_PANEL, own.tile.rows - warp * CS_PANEL),
+                thread % CS_WARP,
+                warp};
+    }
+
+    __device__ void start_reflectors(const Job<double> &own) const {
+        const int width = own.tile.width;
+        const double *from = as_global(own.q) + own.tile.q + warp * CS_PANEL * width + min(lane, width - 1);
+        for (int group = 0; group < (rows > 0 ? GROUPS : 0); group++)
+#pragma unroll
+            for (int row = 0; row < SIDE; row++)
+                start_copy(&v(group, row, 0, lane), from + min(group * SIDE + row, rows - 1) * width,
+                           group * SIDE + row < rows && lane < width);
+    }
+
+    /* From the strip to the weights of V's columns, while the next strip is fetched. */
+    __device__ void find_weights(const Job<double> &own, const Fragments &strip, Fragments &next, int left,
+                                 int right) const {
+        Fragments products = {};
         if (rows > 0)
-#pragma unroll 8
-            for (int i = 0; i < CS_PANEL; i++) {
-                const bool present = i < rows && lane < width;
-                start_copy(&self.v(i, lane), present ? v + (warp * CS_PANEL + i) * width + lane : v, present);
-            }
-        Fragments strip, next;
+            project(strip, products);
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < GROUPS * 4; k++)
+            if (rows > 0)
+                shared.partial[warp][k][lane] = products[k / 4][k % 4];
+        const int width = own.tile.width;
+        const double *t = as_global(own.q) + own.tile.q + own.tile.rows * width;
         double triangle[2 * GROUPS];
-        self.load(next, left, right);
-        if (warp < GROUPS)
-            self.load_triangle(triangle, warp, t, width);
+        load_triangle(triangle, warp, t, warp < GROUPS ? width : 0);
+        load(next, left, right);
+        __syncthreads();
+        if (own.tile.rows > CS_PANEL)
+            add_up((own.tile.rows + CS_PANEL - 1) / CS_PANEL);
+        for (int n = warp; n < GROUPS; n += WARPS) {
+            if (n > warp)
+                load_triangle(triangle, n, t, width);
+            weigh(n, triangle);
+        }
+        __syncthreads();
+    }
+
+    __device__ static void run(const Job<double> &own, int left, int right, Shared &shared) {
+        Fragments strip, next;
+        const Update first = of(own, shared);
+        first.load(next, left, right);
+        first.start_reflectors(own);
         finish_copies();
         for (; left < right; left += STRIP) {
             memcpy(strip, next, sizeof strip);
-            Fragments products = {};
-            if (rows > 0)
-                self.project(strip, products);
-            __syncthreads();
-#pragma unroll
-            for (int k = 0; k < GROUPS * 4; k++)
-                if (rows > 0)
-                    shared.partial[warp][k][lane] = products[k / 4][k % 4];
-            self.load(next, left + STRIP, right);
-            __syncthreads();
-            if (blocks > 1)
-                self.add_up(blocks);
-            for (int n = warp; n < GROUPS; n += WARPS) {
-                if (WARPS < GROUPS)
-                    self.load_triangle(triangle, n, t, width);
-                self.weigh(n, triangle);
+            of(own, shared).find_weights(own, strip, next, left + STRIP, right);
+            if (const Update self = of(own, shared); self.rows > 0) {
+                self.subtract(strip);
+                self.for_strip(left, right, [&](int g, int k, bool present, double *place) {
+                    if (present)
+                        *place = strip[g][k];
+                });
             }
-            __syncthreads();
-            if (rows <= 0)
-                continue;
-            self.subtract(strip);
-            self.for_strip(left, right, [&](int g, int k, bool present, double *place) {
-                if (present)
-                    *place = strip[g][k];
-            });
         }
     }
 };

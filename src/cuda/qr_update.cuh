@@ -116,15 +116,16 @@ template <typename T, int WARPS> struct Update {
     }
 
     __device__ static void run(const Job<T> &own, int left, int right, Shared &shared) {
+        const int thread = fresh_thread_index();
         for (; left < right; left += STRIP)
             Update{own.tile,
                    shared,
-                   own.q + own.tile.q,
-                   own.work + left,
+                   as_global(own.q) + own.tile.q,
+                   as_global(own.work) + left,
                    own.front.pitch,
                    min(STRIP, right - left),
-                   (int)threadIdx.x % CS_WARP,
-                   (int)threadIdx.x / CS_WARP * ROWS_EACH}
+                   thread % CS_WARP,
+                   thread / CS_WARP * ROWS_EACH}
                 .update_strip();
     }
 };

@@ -73,6 +73,20 @@ template <typename Args> struct WaveKernel {
     }
 };
 
+/* The compiler would keep all that follows from threadIdx.x for as long as the block lives, and spill it. */
+__device__ inline int fresh_thread_index() {
+    int index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    __builtin_assume(index >= 0 && index < 1024);
+    return index;
+}
+
+/* For a pointer that was read from shared memory. */
+template <typename T> __device__ T *as_global(T *pointer) {
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
 template <typename T> __device__ T *item_of(cs_stack stack, int64_t item, int64_t each = 1) {
     return static_cast<T *>(stack.data) + item * stack.stride * each;
 }
@@ -88,6 +102,16 @@ template <typename T> __device__ void start_copy(T *to, const T *from, bool pres
 /* For a whole warp: waits for its copies. */
 __device__ inline void finish_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
+    __syncwarp();
+}
+
+/* Closes a group of copies. */
+__device__ inline void commit_copies() {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+__device__ inline void finish_copies_but_newest() {
+    asm volatile("cp.async.wait_group 1;" ::: "memory");
     __syncwarp();
 }
 

@@ -38,7 +38,7 @@ static PyObject *solve(PyObject *self, PyObject *args) {
                   &job);
     }
     cs_py_return_arrays(&arrays);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(job.cleared);
 }
 
 static PyObject *nbytes(PyObject *self, PyObject *unused) {
@@ -56,7 +56,7 @@ static PyObject *smallest(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"solve", solve, METH_VARARGS, "Solves, and fills in the judge's verdicts."},
+    {"solve", solve, METH_VARARGS, "Solves, fills in the judge's verdicts, and says whether all are good."},
     {"nbytes", nbytes, METH_NOARGS, "The memory held on the device."},
     {"smallest", smallest, METH_NOARGS, "Each item's least singular value, as doubles."},
     {0},

@@ -200,6 +200,10 @@ static bool is_backward_stable(const cs_trial *trial, const cs_case *self) {
     return self->backward_error <= CS_TOLERATED_BACKWARD_ERROR * cs_dtype_eps(trial->dtype);
 }
 
+bool cs_judge_clears(const cs_trial *trial, const cs_case *self) {
+    return self->error <= CS_TOLERATED_ERROR && is_backward_stable(trial, self);
+}
+
 bool cs_judge_wants_probe(const cs_trial *trial, const cs_case *self) {
     return self->error > CS_TOLERATED_ERROR && is_backward_stable(trial, self);
 }

@@ -51,6 +51,8 @@ void cs_judge_weigh(const cs_trial *trial, const cs_gauges *gauges, cs_case *sel
 /* Once the trial has turned joint: starts over with a case that is not finished. */
 void cs_judge_reopen(cs_case *self);
 
+bool cs_judge_clears(const cs_trial *trial, const cs_case *self);
+
 /* Whether the answer is exact for data within rounding of the caller's, yet cannot be shown to be right. Then
  * only the effect of such rounding can tell. */
 bool cs_judge_wants_probe(const cs_trial *trial, const cs_case *self);

@@ -11,14 +11,14 @@
 #define DEVICE_GROUP_BYTES (512 * CS_MIB)
 #define HOST_GROUP_BYTES (16 * CS_MIB)
 /* But the factor is read once for each group, so one has this many if they fit in a share of the memory. */
-enum { LEAST_GROUP = 32, MEMORY_SHARE = 16 };
+enum { LEAST_DEVICE_GROUP = 64, LEAST_HOST_GROUP = 32, MEMORY_SHARE = 16 };
 /* A solution up to this size comes down with the first verdict, in the hope of saving a wait. */
 #define HOPEFUL_BYTES (256 * CS_KIB)
 
 typedef struct {
     cs_pass pass;
     const cs_factors *factors;
-    const cs_solve_job *job;
+    cs_solve_job *job;
     cs_trial trial;
     cs_half given;
     bool probing;   /* then both halves have a right-hand side */
@@ -335,7 +335,7 @@ static cs_status judge_first_solution(solver *self, cs_view x) {
 
 static cs_status solve_group(solver *self, int64_t first) {
     cs_pass *pass = &self->pass;
-    const cs_solve_job *job = self->job;
+    cs_solve_job *job = self->job;
     const cs_stack unknowns = self->unknowns[self->trial.answer], spare = self->b[self->trial.answer];
     const cs_view x = cs_view_cols(job->x, first, pass->each);
     CS_CHECK(first_solution(self, cs_view_cols(job->b, first, pass->each)));
@@ -358,6 +358,7 @@ static cs_status solve_group(solver *self, int64_t first) {
     for (int64_t k = 0; k < cs_pass_vectors(pass); k++) {
         cs_verdict *own = &verdicts[k / pass->each * job->b.cols + k % pass->each];
         *own = (cs_verdict){self->cases[k].backward_error, self->cases[k].error, own->residual_norm};
+        job->cleared &= cs_judge_clears(&self->trial, &self->cases[k]);
     }
     return CS_OK;
 }
@@ -366,9 +367,10 @@ static cs_status solve_group(solver *self, int64_t first) {
 static cs_status take_memory(solver *self) {
     cs_pass *pass = &self->pass;
     const int64_t each_bytes = cs_solve_bytes(self->factors), cols = self->job->b.cols;
-    const int64_t usual =
-        (pass->context->backend->on_host ? HOST_GROUP_BYTES : DEVICE_GROUP_BYTES) / each_bytes;
-    const int64_t roomy = cs_min(pass->context->device->info.memory / MEMORY_SHARE / each_bytes, LEAST_GROUP);
+    const bool on_host = pass->context->backend->on_host;
+    const int64_t usual = (on_host ? HOST_GROUP_BYTES : DEVICE_GROUP_BYTES) / each_bytes;
+    const int64_t roomy = cs_min(pass->context->device->info.memory / MEMORY_SHARE / each_bytes,
+                                 on_host ? LEAST_HOST_GROUP : LEAST_DEVICE_GROUP);
     const int64_t most = self->factors->method->one_at_a_time ? 1 : cs_max(cs_max(usual, roomy), 1);
     /* Kernels serve vectors in powers of two. */
     pass->each = cols <= most ? cs_max(cols, 1) : (int64_t)1 << ilogb((double)most);
@@ -385,7 +387,7 @@ static cs_status take_memory(solver *self) {
 }
 
 cs_status cs_solve(cs_context *context, void *arg, cs_error *err) {
-    const cs_solve_job *job = arg;
+    cs_solve_job *job = arg;
     const cs_factors *factors = job->factors;
     solver self = {.pass = {context, NULL, factors->dtype, factors->items, .err = err},
                    .factors = factors,
@@ -400,6 +402,7 @@ cs_status cs_solve(cs_context *context, void *arg, cs_error *err) {
     CS_TRY(CS_NEW(self.read, vectors, err));
     CS_TRY(CS_NEW(self.cases, 2 * vectors, err));
     self.probes = self.cases + vectors;
+    job->cleared = true;
     for (int64_t first = 0; first < job->b.cols; first += group) {
         self.pass.each = cs_min(group, job->b.cols - first);
         CS_TRY(solve_group(&self, first));

@@ -24,6 +24,7 @@ typedef struct {
     bool rounded; /* as in cs_trial */
     bool wants_norms;
     cs_verdict *verdicts; /* on the host */
+    bool cleared;         /* becomes whether the judge has cleared them all */
 } cs_solve_job;
 
 /* A cs_work, for a cs_solve_job. */

@@ -31,6 +31,18 @@ static cs_status await_children(planner *self, int32_t f) {
     return CS_OK;
 }
 
+/* A task fetches its tile while it waits, so each tile has its own. */
+static cs_status add_in_turn(planner *self, int32_t f) {
+    const int32_t first = self->first_tile[f], end = self->first_tile[f + 1];
+    CS_CHECK(add_tiles(self, first, first < end));
+    CS_CHECK(await_children(self, f));
+    for (int32_t index = first + 1; index < end; index++) {
+        CS_CHECK(add_tiles(self, index, 1));
+        CS_CHECK(cs_tasks_await(self->list, cs_newest_task(self->list) - 1, self->err));
+    }
+    return CS_OK;
+}
+
 static cs_status add_split(planner *self, int32_t f) {
     const int64_t blocks = cs_ceil_div(self->plan->fronts[f].rows, CS_PANEL);
     CS_CHECK(add_tiles(self, 0, 0));
@@ -64,8 +76,7 @@ static cs_status add_fronts(planner *self, double *cost) {
         } else if (first_tile[++end] - first_tile[f] > FEW_TILES) {
             CS_CHECK(add_split(self, f));
         } else {
-            CS_CHECK(add_tiles(self, first_tile[f], first_tile[end] - first_tile[f]));
-            CS_CHECK(await_children(self, f));
+            CS_CHECK(add_in_turn(self, f));
         }
         for (; f < end; f++)
             self->ending[f] = cs_newest_task(self->list);

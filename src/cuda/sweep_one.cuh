@@ -1,0 +1,158 @@
+/* A band for one vector, with a row for each lane. */
+#ifndef CS_CUDA_SWEEP_ONE_CUH
+#define CS_CUDA_SWEEP_ONE_CUH
+
+#include "cuda/sweep_band.cuh"
+
+namespace kernels {
+
+template <typename T, bool UPWARD> struct OneVector {
+    static constexpr int VECTORS = 1;
+    struct alignas(16) Shared {
+        T square[CS_BAND * (CS_BAND + 1)];       /* columns of full height are padded onto separate banks */
+        T triangle[CS_BAND * (CS_BAND + 1) / 2]; /* with reciprocals on the diagonal */
+        T known[CS_BAND];
+    };
+
+    const Band<T, UPWARD> &own;
+    Shared &shared;
+    T value;
+
+    /* Adds to one row the sum over k of weight(k) times row source(k) of the solution. */
+    template <typename Source, typename Weight>
+    __device__ void add_long_sum(int target, int count, Source source, Weight weight) {
+        constexpr int BATCH = 8;
+        T sum = {};
+        for (int first = 0; first < count; first += BATCH * CS_WARP) {
+            int rows[BATCH];
+            T weights[BATCH], got[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; k++) {
+                const int term = first + k * CS_WARP + threadIdx.x;
+                rows[k] = term < count ? source(term) : -1;
+                weights[k] = term < count ? weight(term) : T{};
+            }
+            own.receive(got, [&](int k) { return rows[k]; });
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                sum = plus_product(sum, weights[k], got[k]);
+        }
+        for (int gap = 1; gap < CS_WARP; gap *= 2)
+            sum = sum + from_lane(sum, threadIdx.x ^ gap);
+        value = threadIdx.x == target ? value + sum : value;
+    }
+
+    __device__ void add_inflow(const Inflow &inflow) {
+        constexpr int BATCH = 4;
+        for (int first = 0, most = inflow.most(); first < most; first += BATCH) {
+            int rows[BATCH];
+            T got[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                rows[k] = inflow.row(first + k);
+            own.receive(got, [&](int k) { return rows[k]; });
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                value = value + got[k];
+        }
+        inflow.for_long([&](int target, const int32_t *rows, int count) {
+            add_long_sum(
+                target, count, [=](int k) { return rows[k]; },
+                [](int) { return narrow<T>(cs_make_element(1, 0)); });
+        });
+    }
+
+    __device__ Square<T> start_square(int number) const {
+        const Square<T> square = own.square(number);
+        for (int k = threadIdx.x, padding = 0; k < square.rows * square.cols;
+             k += CS_WARP, padding += square.rows == CS_BAND)
+            start_copy(&shared.square[k + padding], square.entries + k);
+        return square;
+    }
+
+    __device__ void subtract(const Square<T> &square) {
+        const int depth = UPWARD ? square.rows : square.cols, pitch = square.rows + (square.rows == CS_BAND);
+        T got[1];
+        own.receive(got, [&](int) { return square.source; });
+        shared.known[threadIdx.x] = got[0];
+        finish_copies();
+        const auto product = [&](T sum, int step) {
+            const T entry = shared.square[UPWARD ? threadIdx.x * pitch + step : step * pitch + threadIdx.x];
+            return minus_product(sum, own.as_applied(entry), shared.known[step]);
+        };
+        if (depth == CS_BAND) {
+            T sums[4] = {value};
+#pragma unroll
+            for (int step = 0; step < CS_BAND; step++)
+                sums[step % 4] = product(sums[step % 4], step);
+            value = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        } else {
+#pragma unroll 4
+            for (int step = 0; step < depth; step++)
+                value = product(value, step);
+        }
+        __syncwarp();
+    }
+
+    __device__ void substitute() {
+        const int lane = threadIdx.x, height = own.height, i = min(lane, own.width - 1);
+        const T *column = shared.triangle + (int)cs_band_column(height, i);
+#pragma unroll 8
+        for (int step = 0; step < height; step++) {
+            const int pivot = UPWARD ? step : height - 1 - step;
+            const T solved =
+                from_lane(value, pivot) * own.as_applied(shared.triangle[pivot * (pivot + 3) / 2]);
+            const T entry =
+                UPWARD ? column[min(pivot, i)] : shared.triangle[pivot * (pivot + 1) / 2 + min(i, pivot)];
+            const T changed = minus_product(value, own.as_applied(entry), solved);
+            value = (UPWARD ? lane > pivot : lane < pivot) ? changed : lane == pivot ? solved : value;
+        }
+    }
+
+    /* All that can be is asked for before anything is waited for. */
+    __device__ void run() {
+        const cs_sweep_args &args = own.args;
+        const int lane = threadIdx.x, target = own.target(), index = own.index_in(args.b_index);
+        const int copy = args.x.data ? own.index_in(args.x_index) : -1;
+        const bool dead = own.is_dead(),
+                   is_one_long_row = !UPWARD && own.height == 1 && own.beyond() >= LONG_SUM;
+        const Inflow inflow(args.tables, UPWARD ? target : -1);
+        const int squares = is_one_long_row ? 0 : own.squares();
+        Square<T> square = squares > 0 ? start_square(0) : Square<T>{};
+        for (int k = lane; k < (int)cs_band_column(own.height, own.width); k += CS_WARP)
+            start_copy(&shared.triangle[k], own.triangle() + k);
+        value = index >= 0 ? *Vector<T>(args.b, own.vector).at(index) : T{};
+        value = args.negated ? -value : value;
+        finish_copies();
+        if (lane < own.height)
+            shared.triangle[lane * (lane + 3) / 2] = reciprocal(shared.triangle[lane * (lane + 3) / 2]);
+        __syncwarp();
+
+        if (UPWARD)
+            add_inflow(inflow);
+        if (is_one_long_row)
+            add_long_sum(
+                0, own.beyond(), [&](int k) { return own.position(k); },
+                [&](int k) { return -own.triangle()[1 + k]; });
+        for (int number = 1; number <= squares; number++) {
+            subtract(square);
+            if (number < squares)
+                square = start_square(number);
+        }
+        substitute();
+        value = dead ? T{} : value;
+        if (target >= 0)
+            publish(own.solution.at(target), value);
+        if (copy >= 0)
+            *Vector<T>(args.x, own.vector).at(copy) = value;
+        __syncwarp();
+    }
+
+    __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared) {
+        OneVector{own, shared, {}}.run();
+    }
+};
+
+} // namespace kernels
+
+#endif
