@@ -7,7 +7,7 @@
 #ifdef __CUDACC__
 #define CS_INLINE static inline __host__ __device__
 #else
-#define CS_INLINE static inline
+#define CS_INLINE static inline __attribute__((always_inline))
 #endif
 
 #define CS_KIB ((int64_t)1 << 10)

@@ -31,8 +31,7 @@ INLINE void scale_as(cs_dtype dtype, cs_scale_task task, const cs_scale_args *ar
     }
 }
 
-__attribute__((flatten)) static void scale_lines(const void *record, int64_t item, int64_t first,
-                                                 int64_t last) {
+static void scale_lines(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_scale_args args = *(const cs_scale_args *)record;
     if (args.task == CS_FIND_EXPONENTS) {
         WITH_DTYPE(scale_as, args.dtype, CS_FIND_EXPONENTS, &args, item, first, last)
@@ -100,8 +99,7 @@ INLINE void residual_as(cs_dtype stored, const cs_residual_args *args, int64_t i
                         int64_t last){IN_GROUPS(residual_group, stored, args, item, first, last)}
 
 /* The copy for wide vectors has the fused multiply-add as an instruction. */
-VECTORIZED __attribute__((flatten)) static void residual_lines(const void *record, int64_t item,
-                                                               int64_t first, int64_t last) {
+VECTORIZED static void residual_lines(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_residual_args args = *(const cs_residual_args *)record;
     WITH_DTYPE(residual_as, args.narrow ? args.dtype : cs_dtype_widened(args.dtype), &args, item, first, last)
 }
@@ -140,8 +138,7 @@ INLINE void stage_as(cs_dtype dtype, const cs_stage_args *args, int64_t item, in
 #undef CASE
 }
 
-__attribute__((flatten)) static void stage_elements(const void *record, int64_t item, int64_t first,
-                                                    int64_t last) {
+VECTORIZED static void stage_elements(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_stage_args args = *(const cs_stage_args *)record;
     WITH_DTYPE(stage_as, args.dtype, &args, item, first, last)
 }
@@ -157,8 +154,7 @@ INLINE void move_as(cs_dtype dtype, const cs_move_args *args, int64_t item, int6
             cs_move_one(args, dtype, vector, k);
 }
 
-__attribute__((flatten)) static void move_elements(const void *record, int64_t item, int64_t first,
-                                                   int64_t last) {
+static void move_elements(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_move_args args = *(const cs_move_args *)record;
     WITH_DTYPE(move_as, args.dtype, &args, item, first, last)
 }
@@ -181,8 +177,7 @@ INLINE void norms_as(cs_dtype dtype, const cs_norms_args *args, cs_vector vector
         cs_norm_finish(args, beside(vector, v), sums[v]);
 }
 
-__attribute__((flatten)) static void measure_groups(const void *record, int64_t item, int64_t first,
-                                                    int64_t last) {
+static void measure_groups(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_norms_args args = *(const cs_norms_args *)record;
     for (int64_t group = first; group < last; group++)
         WITH_DTYPE(norms_as, args.dtype, &args, (cs_vector){item, args.each, group * GROUP})

@@ -55,9 +55,9 @@ cs_status cs_launch(cs_queue *queue, const char *name, void (*kernel)(Args...), 
         CS_CHECK(
             CS_CUDA(cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
     void *parameters[] = {&args...};
-    return cs_cuda_status(
-        cudaLaunchKernel(kernel, (unsigned)blocks, threads, parameters, shared_bytes, queue->stream), name,
-        err);
+    return cs_cuda_status(cudaLaunchKernel((const void *)kernel, (unsigned)blocks, threads, parameters,
+                                           shared_bytes, queue->stream),
+                          name, err);
 }
 
 #endif
