@@ -6,6 +6,8 @@ import scipy.sparse.linalg
 from checks import backward_error, random
 from figures import assert_at_most
 
+from cusolvepy import sparse
+
 DOUBLE_EPS = np.finfo(np.float64).eps
 
 
@@ -27,6 +29,21 @@ def convection(side, dtype=np.float64):
 
 def of_rank(rng, rows, cols, rank, dtype=np.float64):
     return sp.csr_array(scattered(rng, rows, rank, dtype, 1) @ scattered(rng, rank, cols, dtype, 1))
+
+
+def factor_with_or_without_q(a, with_q, **options):
+    """A matrix and its QR. It is `a` beside a block of 2 by 2, whose conditioning alone decides about Q."""
+    gaps = {False: 1, True: 2.0**-10 if a.dtype.char in "fF" else 2.0**-22}
+    whole = {
+        weak: sp.csr_array(sp.block_diag([a, np.array([[1, 1], [1, 1 + gap]], a.dtype)]))
+        for weak, gap in gaps.items()
+    }
+    qr = sparse.qr_factor(whole[not with_q], **options)
+    sizes = {not with_q: qr.nbytes}
+    qr.refactor(whole[with_q])
+    sizes[with_q] = qr.nbytes
+    assert sizes[False] < sizes[True]
+    return whole[with_q], qr
 
 
 def widen(a):

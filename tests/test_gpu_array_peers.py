@@ -3,20 +3,26 @@
 import numpy as np
 import pytest
 from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
+from sparse_checks import relative_error, scattered, shortest
 
 import cusolvepy as cs
 
 
+def dawdle(library, milliseconds):
+    """For about so long, in the library's current stream."""
+    if library.module.__name__ == "torch":
+        library.module.cuda._sleep(2 * 10**6 * milliseconds)
+    else:
+        code = 'extern "C" __global__ void dawdle(int n) { while (n--) __nanosleep(1000000); }'
+        library.module.RawKernel(code, "dawdle")((1,), (1,), (np.int32(milliseconds),))
+
+
 def test_cupy_still_writing(peer, rng):
-    cupy, (a, b) = peer("cupy").module, (well_conditioned(rng, (300, 300)), random(rng, 300))
-    source, sides, late = cupy.asarray(a), cupy.asarray(b), cupy.full(a.shape, np.nan)
-    dawdle = cupy.RawKernel(
-        'extern "C" __global__ void dawdle() { for (int i = 0; i < 500; i++) __nanosleep(1000000); }',
-        "dawdle",
-    )
+    library, (a, b) = peer("cupy"), (well_conditioned(rng, (300, 300)), random(rng, 300))
+    cupy, source, sides, late = library.module, library.up(a), library.up(b), library.up(a * np.nan)
     cs.solve(source, sides)
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        dawdle((1,), (1,), ())
+        dawdle(library, 500)
         late[...] = source
         assert not stream.done
         assert_solves(a, cs.solve(late, sides).get(), b)
@@ -27,7 +33,7 @@ def test_torch_still_writing(peer, rng):
     torch, source, sides, late = library.module, library.up(a), library.up(b), library.up(a * np.nan)
     cs.solve(source, sides)
     with torch.cuda.stream(stream := torch.cuda.Stream()):
-        torch.cuda._sleep(10**9)
+        dawdle(library, 500)
         late.copy_(source)
         assert not stream.query()
         assert_solves(a, library.down(cs.solve(late, sides)), b)
@@ -41,6 +47,38 @@ def test_jax_still_writing(peer, rng):
         late = late @ doubling
     assert not late.is_ready()
     assert_solves(2.0**40 * a, library.down(cs.solve(late, sides)), b)
+
+
+def side_stream(library):
+    """A context in which the library works apart from the default stream."""
+    cuda = library.module.cuda
+    return (
+        cuda.stream(cuda.Stream()) if library.module.__name__ == "torch" else cuda.Stream(non_blocking=True)
+    )
+
+
+@pytest.mark.parametrize("columns", [(), (5,)], ids=["vector", "matrix"])
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_sparse_calls_keep_their_turn_in_a_side_stream(peer, rng, name, columns):
+    library, A, b = peer(name), scattered(rng, 300, 200), random(rng, (300, *columns))
+    expected = shortest(A, b)
+    with cs.sparse.qr_factor(2 * A, device="cuda") as qr, side_stream(library):
+        values, sides = library.up(A.data), library.up(b)
+        late_values, late_sides = library.up(A.data * np.nan), library.up(b * np.nan)
+        dawdle(library, 100)
+        late_values[...] = values
+        qr.refactor(late_values)
+        dawdle(library, 100)
+        late_sides[...] = sides
+        assert relative_error(library.down(qr.solve(late_sides)), expected) < 1e-14
+
+        # The library lends memory again while its stream has yet to write there for the last owner.
+        for solve in (qr.solve, lambda sides: qr.lstsq(sides).x):
+            spoilt, dropped = library.up(expected * np.nan), library.up(expected * 0)
+            dawdle(library, 100)
+            dropped[...] = spoilt
+            del dropped
+            assert relative_error(library.down(solve(sides)), expected) < 1e-14
 
 
 def test_what_torch_does_lazily(peer, rng):

@@ -58,6 +58,7 @@ def test_subinterpreters(gpu, backend):
         ("reset_by_another_runtime", ["cupy"]),
         ("fatal_error", ["cupy"]),
         ("waiting_is_idle", ["cupy"]),
+        ("another_process_keeps_the_gpu_busy", ["cupy"]),
         ("private_context", []),
         ("arrays_that_name_no_stream", ["cupy"]),
         ("another_threads_graph_capture", ["torch"]),

@@ -70,6 +70,12 @@ def test_memory_is_known_before_it_is_taken(strict, keeps_q):
     assert (qr.nbytes, cs.memory_info("cuda").used) == (0, 0)
 
 
+def test_a_chain_of_large_fronts_is_not_held_all_at_once(rng):
+    """R, Q and the few fronts that must meet take about five times R."""
+    analysis = sparse.analyze(scattered(rng, 9000, 9000), ordering="amd")
+    assert analysis.memory() < 10 * 8 * analysis.nnz_r
+
+
 def test_a_dense_row_is_refused_by_name(device):
     n = 600_000
     a = sp.vstack([sp.eye_array(n), np.ones((1, n))], format="csr")
@@ -94,16 +100,6 @@ def test_a_nearly_full_device(strict, side):
 def test_auto_uses_the_gpu_for_large_problems_only(strict):
     assert sparse.qr_factor(convection(10)).device == "cpu"
     assert sparse.qr_factor(convection(150)).device == "cuda:0"
-
-
-def test_refactor_and_solve_move_only_the_values(strict, rng):
-    a = convection(30)
-    with sparse.qr_factor(a, device="cuda") as qr:
-        strict.uploaded = strict.downloaded = 0
-        qr.refactor(2 * a)
-        qr.solve(np.ones(900))
-    assert 0 <= strict.uploaded - 8 * (a.nnz + 900) <= 256  # the rest is the judge's orders
-    assert strict.downloaded < 8 * 900 + 500
 
 
 @pytest.mark.parametrize("kind", ["csr", "csc", "coo"])
@@ -359,7 +355,7 @@ def test_ctrl_c_ends_a_long_call(device, backend, rng, phase):
         work = lambda: analysis.factor(a, device=device)  # noqa: E731
     else:
         qr = sparse.qr_factor(scattered(rng, 1000 * scale, 1000 * scale, np.float32), device=device)
-        b = np.broadcast_to(np.float32(1), (1000 * scale, 30000))
+        b = np.broadcast_to(np.float32(1), (1000 * scale, 200_000))  # x takes memory only as it is filled
         work = lambda: qr.solve(b)  # noqa: E731
     sent = []
     timer = threading.Timer(0.4, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT)))

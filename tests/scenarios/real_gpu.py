@@ -1,9 +1,13 @@
 """What only a real GPU can show: life beside other CUDA libraries, and the limits of the hardware."""
 
 import ctypes
+import faulthandler
 import os
 import resource
+import select
 import signal
+import subprocess
+import sys
 import time
 import types
 import warnings
@@ -98,12 +102,52 @@ def private_context():
         assert a.tolist() == [[4, 2], [0.25, 2.5]]
 
 
-def keep_busy(milliseconds):
+def keep_busy(milliseconds, blocks=1, threads=1):
     """In CuPy's current stream."""
     import cupy
 
     code = 'extern "C" __global__ void f(int n) { while (n--) __nanosleep(1000000); }'
-    cupy.RawKernel(code, "f")((1,), (1,), (np.int32(milliseconds),))
+    cupy.RawKernel(code, "f")((blocks,), (threads,), (np.int32(milliseconds),))
+
+
+def occupy_the_gpu():
+    """Fills every multiprocessor until its input ends, as it does at the latest with its parent."""
+    import cupy
+
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        keep_busy(50, blocks=512, threads=1024)
+        print("busy", flush=True)
+        cupy.cuda.Stream.null.synchronize()
+
+
+def another_process_keeps_the_gpu_busy():
+    """Tasks wait for each other inside a kernel, which now loses the GPU at any point."""
+    import scipy.sparse
+    from checks import random
+    from sparse_checks import assert_stationary, convection, factor_with_or_without_q
+
+    tall = scipy.sparse.vstack([convection(200), scipy.sparse.eye_array(200**2)])
+    problems = [factor_with_or_without_q(tall, with_q, device="cuda") for with_q in (False, True)]
+    b = random(np.random.default_rng(0), (problems[0][0].shape[0], 9))
+
+    def solutions():
+        for a, qr in problems:
+            qr.refactor(a)
+            yield np.column_stack([qr.solve(b[:, 0]), qr.solve(b)])
+
+    alone = list(solutions())
+    for (a, _), x in zip(problems, alone, strict=True):
+        assert_stationary(a, x, np.column_stack([b[:, 0], b]))
+    faulthandler.dump_traceback_later(90, exit=True)
+    command = [sys.executable, __file__, "cuda", "occupy_the_gpu"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        assert other.stdout.readline() == "busy\n"
+        for _ in range(5):
+            assert np.array_equal(list(solutions()), alone)
+        assert other.poll() is None
+        other.communicate()
+    assert other.returncode == 0
+    faulthandler.cancel_dump_traceback_later()
 
 
 def arrays_that_name_no_stream():
