@@ -79,8 +79,9 @@ class DeviceArray:
     @property
     def core_view(self) -> tuple[int, int, Shape, Shape]:
         """What _core reads in place of a buffer."""
-        added = ((None, ..., None), (None,), ())[self.ndim - 1]
-        address, shape, strides = self.layout.indexed(added) if added else self.layout
+        address, shape, strides = self.layout
+        if len(shape) < 3:
+            shape, strides = (1, *shape, 1)[:3], (0, *strides, 0)[:3]
         return address, FORMATS[self.dtype], shape, strides
 
     def __len__(self) -> int:

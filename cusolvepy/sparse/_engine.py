@@ -76,7 +76,7 @@ class Tree:
         )
         long_row = long_row if is_free(ordering) else 0
         self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
-        self.nnz_r, singletons, self.height = self.native.counts()
+        self.nnz_r, singletons = self.native.counts()
         self._peeled_for = ordering if singletons else None
         self._whole: Tree | None = None
         self.order.flags.writeable = False

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Seconds, fitted to the public test matrices on an H200 and 16 Xeon cores; an entry is one of Q or R.
 # benchmarks/sparse.py --break-even measures both sides.
 _CPU_PER_FLOP, _CPU_PER_ENTRY, _CPU_PER_ENTRY_SOLVED = 3e-11, 1.2e-8, 3e-9
-_GPU_FIXED, _GPU_PER_TILE, _GPU_PER_LEVEL = 1.5e-3, 4.5e-5, 2e-5
+_GPU_FIXED, _GPU_PER_TICK = 1e-3, 1.2e-5
 
 
 def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
@@ -36,7 +36,7 @@ def _gpu_is_faster(form: Form, data: Array, solves: int) -> bool:
     per_entry = _CPU_PER_ENTRY + _CPU_PER_ENTRY_SOLVED * solves
     one = _CPU_PER_FLOP * plan.flops + per_entry * (plan.q_entries + tree.nnz_r)
     cpu = one * (len(data) if data.ndim == 2 else 1) * (3 if data.dtype.kind == "c" else 1)
-    return cpu > _GPU_FIXED + _GPU_PER_TILE * plan.ticks + _GPU_PER_LEVEL * tree.height
+    return cpu > _GPU_FIXED + _GPU_PER_TICK * plan.ticks
 
 
 def _fill(tree: Tree) -> dict[str, str]:

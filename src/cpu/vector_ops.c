@@ -73,20 +73,21 @@ INLINE void residual_group(cs_dtype stored, const cs_residual_args *args, cs_vec
     for (int v = 0; v < size; v++)
         rules[v] = cs_residual_rule_of(args, beside(vector, v));
     for (int64_t line = first; line < last; line++) {
-        double re[2][GROUP] = {0}, im[2][GROUP] = {0}, terms[GROUP] = {0};
+        double re[GROUP] = {0}, re_shed[GROUP] = {0}, im[GROUP] = {0}, im_shed[GROUP] = {0},
+               terms[GROUP] = {0};
         for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
 #pragma GCC unroll 1
             for (int v = 0; v < size; v++) {
-                cs_equation sum = {{re[0][v], re[1][v]}, {im[0][v], im[1][v]}, terms[v]};
+                cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
                 cs_residual_entry(args, stored, beside(vector, v), entry, &sum);
-                re[0][v] = sum.re.sum;
-                re[1][v] = sum.re.shed;
-                im[0][v] = sum.im.sum;
-                im[1][v] = sum.im.shed;
+                re[v] = sum.re.sum;
+                re_shed[v] = sum.re.shed;
+                im[v] = sum.im.sum;
+                im_shed[v] = sum.im.shed;
                 terms[v] = sum.terms;
             }
         for (int v = 0; v < size; v++) {
-            const cs_equation sum = {{re[0][v], re[1][v]}, {im[0][v], im[1][v]}, terms[v]};
+            const cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
             cs_residual_finish(args, stored, beside(vector, v), line, sum, rules[v], &readings[v]);
         }
     }

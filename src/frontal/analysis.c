@@ -13,7 +13,6 @@ typedef struct {
     int64_t zeros; /* entries of its rows of R that only merging brought in */
     int32_t pivots, cols;
     int32_t subtree; /* steps, its own included */
-    int32_t depth;   /* of its front */
     int32_t node;
     bool merged; /* into its parent */
 } group;
@@ -45,7 +44,7 @@ static void try_merging(group *child, group *parent) {
     parent->cols = cols;
 }
 
-/* Fills all of `groups` but `node`, and counts the fronts and the height. */
+/* Fills all of `groups` but `node`, and counts the fronts. */
 static void merge_steps(cs_analysis *self, const cs_elimination *steps, group *groups) {
     const cs_singletons *singletons = &self->singleton_rounds;
     const int32_t n = self->pattern.by_row.cols, *parent = steps->parent;
@@ -58,12 +57,8 @@ static void merge_steps(cs_analysis *self, const cs_elimination *steps, group *g
         if (parent[k] >= 0)
             try_merging(&groups[k], &groups[parent[k]]);
     self->node_count = self->singletons = singletons->start[singletons->rounds];
-    for (int32_t k = n - 1; k >= self->singletons; k--) {
-        groups[k].depth = parent[k] < 0 ? 0 : groups[parent[k]].depth + !groups[k].merged;
-        self->height = (int32_t)cs_max(self->height, groups[k].depth + 1);
+    for (int32_t k = self->singletons; k < n; k++)
         self->node_count += !groups[k].merged;
-    }
-    self->height += singletons->rounds;
 }
 
 static void number_fronts(cs_analysis *self, const cs_elimination *steps, group *groups) {

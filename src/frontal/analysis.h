@@ -21,7 +21,7 @@ typedef struct {
     cs_pattern starters;   /* by position: the rows whose leftmost entry is there. Empty rows come last */
 
     /* Fronts are numbered in postorder, so a subtree is a run of fronts that ends at its root. */
-    int32_t node_count, height, widest;
+    int32_t node_count, widest;
     cs_node *nodes;
     int32_t singletons; /* the first fronts and positions: single rows with no parent (singletons.h) */
     cs_singletons singleton_rounds;

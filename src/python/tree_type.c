@@ -65,13 +65,13 @@ static PyObject *picture(PyObject *self, PyObject *vector) {
 
 static PyObject *counts(PyObject *self, PyObject *unused) {
     const cs_analysis *analysis = cs_py_content(self);
-    return Py_BuildValue("Lii", (long long)analysis->r_entries, analysis->singletons, analysis->height);
+    return Py_BuildValue("Li", (long long)analysis->r_entries, analysis->singletons);
 }
 
 static PyMethodDef methods[] = {
     {"elimination_order", elimination_order, METH_O, "Fills in the order that makes this tree again."},
     {"picture", picture, METH_O, "Fills in the lines of cs_draw_r."},
-    {"counts", counts, METH_NOARGS, "The entries of R, the singletons, and the height of the tree."},
+    {"counts", counts, METH_NOARGS, "The entries of R, and the singletons."},
     {0},
 };
 

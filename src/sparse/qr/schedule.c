@@ -19,11 +19,11 @@
 #define WHOLE_ROWS CS_TUNE("WHOLE_ROWS", 256)
 /* One with only low tiles may be wider, since there are many of those to fill the device. */
 #define LOW_ELEMENTS CS_TUNE("LOW_ELEMENTS", 10000)
-#define TASKS_WANTED ((double)CS_TUNE("FACTOR_TASKS", 8192))
+#define TASKS_WANTED ((double)CS_TUNE("FACTOR_TASKS", 32768))
 #define LONGEST_TASK_MICROSECONDS 500.0
 /* The elements that one task copies, and the fewest columns that one updates. */
 #define COPY_ELEMENTS CS_TUNE("COPY_ELEMENTS", 16384)
-#define UPDATE_COLS CS_TUNE("UPDATE_COLS", 128)
+#define UPDATE_COLS CS_TUNE("UPDATE_COLS", 64)
 /* Updates widen rather than make more tasks than this for one panel. */
 enum { MOST_PANEL_TASKS = 2048 };
 
