@@ -46,6 +46,10 @@ typedef struct {
     cs_stack b, solution, x;          /* `x` is an optional copy of the positions, and may be `b` */
     const int32_t *b_index, *x_index; /* optional: the row for each position */
     cs_stack live;                    /* optional doubles, by item and position, that multiply the result */
+    /* Optional int32, by item and position: the column of its band that pivoting has brought there. A band's
+     * own rows of U are in the new order, rows and columns alike. The rows above it, the upward `b` and the
+     * downward result are in the old one. */
+    cs_stack exchange;
 } cs_sweep_args;
 
 typedef struct cs_sweep_ops {
