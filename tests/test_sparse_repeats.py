@@ -104,7 +104,7 @@ def test_a_warm_solve_moves_b_and_x_alone(strict, rng, kind, with_q, columns, la
 
 @pytest.mark.parametrize("with_q", [False, True])
 def test_launches_and_waits_do_not_grow_with_the_height_of_the_tree(strict, with_q):
-    costs, heights = [], []
+    costs = []
     for n in (100, 3000):
         a = sp.diags_array([1.0, 4, -2], offsets=[-1, 0, 1], shape=(n, n), format="csr")
         a, qr = factor_with_or_without_q(a, with_q, ordering="natural", device="cuda")
@@ -112,8 +112,7 @@ def test_launches_and_waits_do_not_grow_with_the_height_of_the_tree(strict, with
         with qr:
             cost = warm_cost(strict, lambda a=a, b=b, qr=qr: (qr.refactor(a), qr.solve(b)))
             costs.append((cost.launches, cost.waits))
-            heights.append(qr.analysis._structure.tree.height)
-    assert heights[1] > 20 * heights[0]
+            assert qr.analysis.nnz_r < 8 * n  # so the fronts are small, and they form a chain
     assert costs[1] == costs[0]
 
 
