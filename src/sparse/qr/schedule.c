@@ -35,7 +35,9 @@ enum { MOST_PANEL_TASKS = 2048 };
 typedef struct {
     int32_t task;     /* of a whole front */
     int32_t finished; /* of a split one: where its tasks start in `finished`. Otherwise -1 */
-    bool low;         /* it and all below it are whole, with only low tiles */
+    /* Of a split one: the ticks by which it is assembled, and by which its children are. */
+    int32_t assembled, children_assembled;
+    bool low; /* it and all below it are whole, with only low tiles */
 } front_state;
 
 /* Of the split front at hand. */
@@ -176,12 +178,17 @@ static cs_status add_handing_on(scheduler *self, int32_t c) {
     return CS_OK;
 }
 
-/* The front takes its memory no sooner than every child has begun to pass rows on. */
+/* The front takes its memory no sooner than every child has begun to pass rows on, and every grandchild is
+ * assembled. Without the second rule, all fronts of a chain would be at work and in memory together. */
 static cs_status add_assembly(scheduler *self, int32_t f) {
     const cs_front *fronts = self->plan->fronts;
+    front_state *own = &self->fronts[f];
     int32_t start = 0;
-    for (int32_t c = fronts[f].first_child; c >= 0; c = fronts[c].sibling)
-        start = (int32_t)cs_max(start, cs_task_end(self->list, finisher_of(self, c, fronts[c].pivots)) - 1);
+    for (int32_t c = fronts[f].first_child; c >= 0; c = fronts[c].sibling) {
+        const int32_t passing = cs_task_end(self->list, finisher_of(self, c, fronts[c].pivots)) - 1;
+        start = (int32_t)cs_max(start, cs_max(passing, self->fronts[c].children_assembled));
+        own->children_assembled = (int32_t)cs_max(own->children_assembled, self->fronts[c].assembled);
+    }
     CS_CHECK(add_clearing(self, f, start));
     self->deliveries.count = 0;
     for (int32_t c = fronts[f].first_child; c >= 0; c = fronts[c].sibling)
@@ -194,8 +201,10 @@ static cs_status add_assembly(scheduler *self, int32_t f) {
         self->blocks[keys[k] >> 32].assembled = cs_newest_task(self->list);
         CS_CHECK(await(self, (int32_t)keys[k]));
     }
-    for (int64_t block = 0; block < cs_ceil_div(fronts[f].rows, CS_PANEL); block++)
+    for (int64_t block = 0; block < cs_ceil_div(fronts[f].rows, CS_PANEL); block++) {
         self->ready[block] = cs_task_end(self->list, self->blocks[block].assembled);
+        own->assembled = (int32_t)cs_max(own->assembled, self->ready[block]);
+    }
     return CS_OK;
 }
 
