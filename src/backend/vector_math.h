@@ -88,9 +88,15 @@ CS_INLINE void cs_scale_entry(const cs_scale_args *args, cs_dtype dtype, cs_scal
                               int64_t line, int64_t entry, cs_squares *sum) {
     const int64_t source = args->lines.source ? args->lines.source[entry] : entry;
     const int along = task == CS_APPLY_EXPONENTS ? cs_stack_exponent(args->along, item, line) : 0;
-    const cs_element value =
-        cs_shifted(cs_stack_load(args->values, dtype, item, source),
-                   along + cs_stack_exponent(args->across, item, args->lines.index[entry]));
+    if (task == CS_FIND_DIAGONAL && args->lines.index[entry] != line)
+        return;
+    cs_element value = cs_shifted(cs_stack_load(args->values, dtype, item, source),
+                                  along + cs_stack_exponent(args->across, item, args->lines.index[entry]));
+    if (task == CS_COMPARE_ADJOINT || task == CS_COMPARE_TRANSPOSE) {
+        const cs_element mirror = cs_stack_load(args->values, dtype, item, entry);
+        value = cs_make_element(value.re - mirror.re,
+                                task == CS_COMPARE_ADJOINT ? value.im + mirror.im : value.im - mirror.im);
+    }
     if (task == CS_APPLY_EXPONENTS) {
         cs_stack_store(args->values, dtype, item, source, value);
         if (cs_dtype_is_single(dtype))
@@ -104,11 +110,15 @@ CS_INLINE void cs_scale_entry(const cs_scale_args *args, cs_dtype dtype, cs_scal
 
 CS_INLINE void cs_scale_finish(const cs_scale_args *args, cs_scale_task task, int64_t item, int64_t line,
                                cs_squares sum) {
-    if (task != CS_FIND_EXPONENTS)
+    if (task == CS_APPLY_EXPONENTS)
         return;
     const double norm = cs_squares_root(sum);
-    ((int32_t *)args->along.data)[item * args->along.stride + line] =
-        norm > 0 ? -cs_exponent_of(norm * 1.4142135623730951) : 0;
+    int exponent = norm > 0 ? -cs_exponent_of(norm * 1.4142135623730951) : 0;
+    if (task == CS_COMPARE_ADJOINT || task == CS_COMPARE_TRANSPOSE)
+        exponent = norm == 0 ? -CS_EXPONENT_BIAS / 2 : -exponent;
+    else if (task != CS_FIND_EXPONENTS)
+        exponent = (exponent + cs_stack_exponent(args->across, item, line) + 1) >> 1;
+    ((int32_t *)args->along.data)[item * args->along.stride + line] = exponent;
 }
 
 /* Residuals. */

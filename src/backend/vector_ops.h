@@ -56,8 +56,14 @@ typedef struct {
 } cs_gauges;
 
 typedef enum {
-    CS_FIND_EXPONENTS, /* along = what brings the line's 2-norm nearest to 1; 0 for a line of zeros */
-    CS_APPLY_EXPONENTS /* multiplies the values by 2^(along + across), and copies them to `wide` */
+    CS_FIND_EXPONENTS,  /* along = what brings the line's 2-norm nearest to 1; 0 for a line of zeros */
+    CS_APPLY_EXPONENTS, /* multiplies the values by 2^(along + across), and copies them to `wide` */
+    /* The others are for a symmetric pattern. */
+    CS_FIND_DIAGONAL, /* along = half of what brings the diagonal entry nearest to 1 */
+    CS_BALANCE,       /* along = halfway from the line's own `across` to what the first task finds */
+    /* For the lines by column: along = the exponent of the norm of their difference from the rows. */
+    CS_COMPARE_ADJOINT,
+    CS_COMPARE_TRANSPOSE,
 } cs_scale_task;
 
 /* `along` goes by line and `across` by index. They are int32, and no data stands for zeros. */

@@ -35,8 +35,10 @@ static void scale_lines(const void *record, int64_t item, int64_t first, int64_t
     const cs_scale_args args = *(const cs_scale_args *)record;
     if (args.task == CS_FIND_EXPONENTS) {
         WITH_DTYPE(scale_as, args.dtype, CS_FIND_EXPONENTS, &args, item, first, last)
-    } else {
+    } else if (args.task == CS_APPLY_EXPONENTS) {
         WITH_DTYPE(scale_as, args.dtype, CS_APPLY_EXPONENTS, &args, item, first, last)
+    } else {
+        WITH_DTYPE(scale_as, args.dtype, args.task, &args, item, first, last)
     }
 }
 

@@ -229,6 +229,7 @@ static const cs_backend backend = {
     .vectors = &cs_cuda_vector_ops,
     .sweeps = &cs_cuda_sweep_ops,
     .qr = &cs_cuda_qr_ops,
+    .square = &cs_cuda_square_ops,
 };
 
 const cs_plugin cs_cuda_plugin = {CS_PLUGIN_VERSION, &backend, &cs_cuda_vendor};

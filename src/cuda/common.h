@@ -47,6 +47,7 @@ extern const cs_blocked_ops cs_cuda_blocked_ops;
 extern const struct cs_vector_ops cs_cuda_vector_ops;
 extern const struct cs_sweep_ops cs_cuda_sweep_ops;
 extern const struct cs_qr_ops cs_cuda_qr_ops;
+extern const struct cs_square_ops cs_cuda_square_ops;
 extern const cs_vendor cs_cuda_vendor;
 
 /* errors.c. Each turns a vendor's status into ours. */

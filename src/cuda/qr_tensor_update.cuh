@@ -1,4 +1,4 @@
-/* The update in double precision, on the tensor cores, which round as fused multiply-adds do.
+/* The update in double precision, on the tensor cores.
  *
  * A warp has one block of the tile's rows, and works on the transpose of 16 columns of C at a time. A sum
  * then lies in the lanes just as the next product wants its left factor, so C is read once and stays in
@@ -7,23 +7,9 @@
 #define CS_CUDA_QR_TENSOR_UPDATE_CUH
 
 #include "cuda/qr_update.cuh"
+#include "cuda/tensor.cuh"
 
 namespace kernels {
-
-/* sum (16 by 8) += a (16 by 4) * b (4 by 8). Lane 4 m + q holds a[m][q] and a[m + 8][q], b[q][m], and
- * sum[m + 8 h][2 q + e] in sum[2 h + e]. */
-__device__ inline void multiply_add(double (&sum)[4], double a, double a_below, double b) {
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
-        : "d"(a), "d"(a_below), "d"(b));
-#else
-    for (int h = 0; h < 2; h++)
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(sum[2 * h]), "+d"(sum[2 * h + 1])
-            : "d"(h ? a_below : a), "d"(b));
-#endif
-}
 
 template <int WARPS> struct Update<double, WARPS> {
     static constexpr int SIDE = 8, GROUPS = CS_PANEL / SIDE, STRIP = 2 * SIDE;

@@ -84,18 +84,24 @@ template <typename T, bool UPWARD> struct Band {
         await_rows<COUNT>(got, row);
     }
 
-    /* These three go by lane. */
-    __device__ int target() const {
-        return threadIdx.x < width ? cs_band_row(&band, args.tables.positions, band.left + threadIdx.x) : -1;
+    /* The rest go by lane. The column that pivoting has brought to it. */
+    __device__ int old_column() const {
+        return args.exchange.data && threadIdx.x < height
+                   ? item_of<int32_t>(args.exchange, vector.item)[band.first_pivot + band.left + threadIdx.x]
+                   : threadIdx.x;
     }
 
-    __device__ int index_in(const int32_t *indices) const {
-        const int position = band.first_pivot + band.left + threadIdx.x;
+    __device__ int row_of(int col) const {
+        return threadIdx.x < width ? cs_band_row(&band, args.tables.positions, band.left + col) : -1;
+    }
+
+    __device__ int index_in(const int32_t *indices, int col) const {
+        const int position = band.first_pivot + band.left + col;
         return threadIdx.x >= height ? -1 : indices ? indices[position] : position;
     }
 
     __device__ bool is_dead() const {
-        return threadIdx.x < height && cs_stack_factor(args.live, vector.item, target()) == 0;
+        return threadIdx.x < height && cs_stack_factor(args.live, vector.item, row_of(threadIdx.x)) == 0;
     }
 
     __device__ const T *rows_of_factor(int top) const {

@@ -15,16 +15,18 @@ template <typename T> struct alignas(16) StagedSquare { T entry[CS_BAND][CS_BAND
 /* For a band that gives at most ROWS rows. */
 template <typename T, bool UPWARD, int ROWS> struct HeldRows {
     const Band<T, UPWARD> &own;
+    int old; /* by lane, as in Band */
     T value[ROWS];
 
-    template <bool TRIANGULAR> __device__ static void stage(StagedSquare<T> &to, const Square<T> &from) {
-        const int lane = threadIdx.x;
+    /* On the way up, the columns of a square go to the rows that pivoting has brought them to. */
+    template <bool TRIANGULAR> __device__ void stage(StagedSquare<T> &to, const Square<T> &from) const {
+        const int lane = threadIdx.x, source = UPWARD && !TRIANGULAR ? old : lane;
         const auto place = [&](int row, int col) {
             return UPWARD ? &to.entry[row][col] : &to.entry[col][row];
         };
         if (from.rows <= BATCH_ROWS) {
             const T *column =
-                from.entries + (TRIANGULAR ? (int)cs_band_column(from.rows, lane) : lane * from.rows);
+                from.entries + (TRIANGULAR ? (int)cs_band_column(from.rows, lane) : source * from.rows);
             const int rows = lane >= from.cols ? 0 : TRIANGULAR ? min(from.rows, lane + 1) : from.rows;
 #pragma unroll
             for (int row = 0; row < BATCH_ROWS; row++)
@@ -35,6 +37,8 @@ template <typename T, bool UPWARD, int ROWS> struct HeldRows {
             for (int first = 0; first < from.cols; first += BATCH_ROWS)
 #pragma unroll
                 for (int col = first; col < first + BATCH_ROWS; col++) {
+                    if (UPWARD && !TRIANGULAR)
+                        entry = from.entries + lane + from_lane(source, col) * from.rows;
                     start_copy(place(lane, col), entry, col < cols && (!TRIANGULAR || lane <= col));
                     entry += TRIANGULAR ? min(col + 1, from.rows) : from.rows;
                 }
@@ -132,10 +136,11 @@ template <typename T, bool UPWARD, int ROWS> struct HeldRows {
 
     __device__ void run(StagedSquare<T> *staged) {
         const cs_sweep_args &args = own.args;
-        const int target = own.target(), index = own.index_in(args.b_index), squares = own.squares();
-        const int copy = args.x.data ? own.index_in(args.x_index) : -1;
+        const int in = UPWARD ? old : threadIdx.x, out = UPWARD ? threadIdx.x : old;
+        const int target = own.row_of(out), index = own.index_in(args.b_index, in), squares = own.squares();
+        const int copy = args.x.data ? own.index_in(args.x_index, out) : -1;
         const bool dead = own.is_dead();
-        const Inflow inflow(args.tables, UPWARD ? target : -1);
+        const Inflow inflow(args.tables, UPWARD ? own.row_of(in) : -1);
         const Vector<T> b(args.b, own.vector);
         Square<T> square = start(0, squares, staged);
 #pragma unroll
@@ -187,9 +192,9 @@ template <typename T, bool UPWARD> struct ManyVectors {
     __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared) {
         constexpr int FEW_ROWS = UPWARD ? 2 * BATCH_ROWS : BATCH_ROWS;
         if (own.width <= FEW_ROWS)
-            HeldRows<T, UPWARD, FEW_ROWS>{own, {}}.run(shared);
+            HeldRows<T, UPWARD, FEW_ROWS>{own, own.old_column(), {}}.run(shared);
         else
-            HeldRows<T, UPWARD, CS_BAND>{own, {}}.run(shared);
+            HeldRows<T, UPWARD, CS_BAND>{own, own.old_column(), {}}.run(shared);
     }
 };
 

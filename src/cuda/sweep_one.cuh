@@ -112,8 +112,8 @@ template <typename T, bool UPWARD> struct OneVector {
     /* All that can be is asked for before anything is waited for. */
     __device__ void run() {
         const cs_sweep_args &args = own.args;
-        const int lane = threadIdx.x, target = own.target(), index = own.index_in(args.b_index);
-        const int copy = args.x.data ? own.index_in(args.x_index) : -1;
+        const int lane = threadIdx.x, old = own.old_column(), index = own.index_in(args.b_index, lane);
+        const int target = own.row_of(lane), copy = args.x.data ? own.index_in(args.x_index, lane) : -1;
         const bool dead = own.is_dead(),
                    is_one_long_row = !UPWARD && own.height == 1 && own.beyond() >= LONG_SUM;
         const Inflow inflow(args.tables, UPWARD ? target : -1);
@@ -139,12 +139,15 @@ template <typename T, bool UPWARD> struct OneVector {
             if (number < squares)
                 square = start_square(number);
         }
+        if (UPWARD && args.exchange.data)
+            value = from_lane(value, old);
         substitute();
         value = dead ? T{} : value;
+        const int place = UPWARD ? lane : old, second = from_lane(copy, place);
         if (target >= 0)
-            publish(own.solution.at(target), value);
-        if (copy >= 0)
-            *Vector<T>(args.x, own.vector).at(copy) = value;
+            publish(own.solution.at(target + (place - lane)), value);
+        if (second >= 0)
+            *Vector<T>(args.x, own.vector).at(second) = value;
         __syncwarp();
     }
 

@@ -8,7 +8,7 @@
 
 typedef struct {
     cs_context *context;
-    cs_queue *queue;
+    cs_queue *queue; /* NULL where the buffer has them already */
     cs_arena arena;
     cs_status status;
     cs_error *err;
@@ -20,7 +20,7 @@ static inline void *cs_send(cs_sender *self, const void *table, int64_t bytes) {
         return (void *)table;
     void *place = cs_arena_take(&self->arena, bytes);
     const int64_t words = bytes / cs_dtype_size(CS_INT32);
-    if (self->context && self->status == CS_OK)
+    if (self->queue && self->status == CS_OK)
         self->status = cs_upload(self->context, self->queue, cs_view_vector(place, CS_INT32, words),
                                  cs_view_vector(table, CS_INT32, words), self->err);
     return place;

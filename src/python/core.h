@@ -14,6 +14,7 @@ typedef enum {
     CS_PY_HANDLE,
     CS_PY_TREE,
     CS_PY_QR_PLAN,
+    CS_PY_SQUARE_PLAN,
     CS_PY_RESIDENT,
     CS_PY_FACTORS,
     CS_PY_TYPES
@@ -97,6 +98,7 @@ int cs_py_add_pattern(PyObject *module);
 int cs_py_add_entries(PyObject *module);
 int cs_py_add_tree(PyObject *module);
 int cs_py_add_qr_plan(PyObject *module);
+int cs_py_add_square_plan(PyObject *module);
 int cs_py_add_resident(PyObject *module);
 int cs_py_add_factors(PyObject *module);
 

@@ -43,7 +43,8 @@ static PyObject *solve(PyObject *self, PyObject *args) {
 
 static PyObject *nbytes(PyObject *self, PyObject *unused) {
     const cs_factors *factors = cs_py_content(self);
-    return PyLong_FromLongLong(factors->buffer->bytes + factors->other_bytes);
+    return PyLong_FromLongLong(factors->buffer->bytes + (factors->tables ? factors->tables->bytes : 0) +
+                               factors->other_bytes);
 }
 
 static PyObject *smallest(PyObject *self, PyObject *unused) {

@@ -47,12 +47,9 @@ static PyObject *factor(PyObject *self, PyObject *args) {
     cs_place place;
     cs_qr_request job = {.plan = cs_py_content(self)};
     if (!PyArg_ParseTuple(args, "O&OO!dO", cs_py_to_place, &place, &resident, &PyTuple_Type, &given, &job.tol,
-                          &left))
+                          &left) ||
+        cs_py_read_resident(self, resident, &place, &job.tables) < 0)
         return NULL;
-    if (Py_IS_TYPE(resident, state->types[CS_PY_RESIDENT])) {
-        job.resident = cs_py_content(resident);
-        place.device = job.resident->buffer->device;
-    }
     const cs_pattern *matrix = &job.plan->analysis->pattern.by_row;
     const bool damped = job.plan->damped;
     cs_py_arrays arrays = {0};
@@ -61,9 +58,7 @@ static PyObject *factor(PyObject *self, PyObject *args) {
         cs_py_expect(!damped ||
                          cs_py_has_shape(&job.left, CS_FLOAT64, job.given.values.count, matrix->cols, 1),
                      "left") == 0 &&
-        cs_py_expect(job.plan->state != CS_PLAN_DEFICIENT &&
-                         (!job.resident || job.resident->plan == job.plan),
-                     "plan") == 0)
+        cs_py_expect(job.plan->state != CS_PLAN_DEFICIENT, "plan") == 0)
         cs_py_run(state, place, cs_qr_factor, &job);
     cs_py_return_arrays(&arrays);
     return cs_py_wrap_factors(state, (cs_factors *)job.qr, self);

@@ -46,6 +46,9 @@ int cs_py_borrow_pattern(cs_py_arrays *arrays, PyObject *indptr, PyObject *indic
 int cs_py_borrow_values(cs_py_arrays *arrays, PyObject *given, const cs_pattern *pattern, bool damped,
                         cs_values *out);
 
+/* resident_type.c. If `resident` is one, which it must be for that plan, gives its device and its tables. */
+int cs_py_read_resident(PyObject *plan, PyObject *resident, cs_place *place, cs_buffer **tables);
+
 /* factors_type.c. As cs_py_wrap. */
 PyObject *cs_py_wrap_factors(cs_py_state *state, cs_factors *factors, PyObject *lender);
 

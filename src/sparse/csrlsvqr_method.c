@@ -84,7 +84,7 @@ static cs_status fill(vendor_factors *self, cs_pass *pass, const cs_csrlsvqr_job
 
     const int64_t entries = self->base.values.stride;
     const cs_stack values = {self->matrix[CS_BY_ROW].values, entries};
-    CS_CHECK(cs_factors_load(&self->base, pass, &job->given, values));
+    CS_CHECK(cs_factors_load(&self->base, pass, &job->given, CS_SCALE_ONCE, values));
     CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = entries,
                                                .to = {self->matrix[CS_BY_COLUMN].values, entries},
                                                .from = values,
@@ -123,7 +123,7 @@ cs_status cs_csrlsvqr_prepare(cs_context *context, void *arg, cs_error *err) {
     CS_TRY(CS_NEW(self, 1, err));
     /* The caller's `tol` speaks of M's own R. */
     const cs_vendor_csrlsvqr matrix = {dtype, (int)n, (int)entries, job->reorder, .tol = 0};
-    *self = (vendor_factors){{&method, dtype, .items = 1}, .matrix = {matrix, matrix}};
+    *self = (vendor_factors){{&method, .dtype = dtype, .items = 1}, .matrix = {matrix, matrix}};
     self->matrix[CS_BY_ROW].tol = job->tol;
     job->factors = &self->base;
     status = fill(self, &pass, job, &pattern, narrow);

@@ -1,7 +1,12 @@
 /* What the judge must know of each item: its least singular value, by inverse iteration, and how far its
- * scales spread. */
+ * scales spread.
+ *
+ * Factors F that may be unstable are tested on the way, by the residuals of the iteration's solves. That of
+ * the first, whose right-hand side is random, is about the Frobenius norm of I - F⁻¹M. That of the last is
+ * relative, for a right-hand side near the least singular vector. A singular M leaves both near 1. */
 #include <math.h>
 
+#include "backend/element.h"
 #include "base/alloc.h"
 #include "sparse/factors.h"
 
@@ -9,17 +14,21 @@
  * within MARGIN of the critical value earns more. Those stop once a round gains little. */
 enum { MARGIN = 1000, MOST_ROUNDS = 6 };
 #define SLOW_PROGRESS 0.8
+/* One over the standard deviation of cs_probe. */
+#define PROBE_SCALE 1.7320508075688772
 
 typedef struct {
     cs_stack z;
     cs_stack weights; /* where the rows are not scaled: the exponents that would scale them */
     cs_gauges *spans; /* by half and then by item. The norms follow at once, so that one download gets both */
     double *norms;
+    double *residuals; /* by item, for the first solve and then for the last. They follow too */
+    cs_stack before;   /* z, and then the residual */
     char *workspace;
 } estimator;
 
 static int64_t result_bytes(int64_t items) {
-    return cs_size_mul(items, 2 * sizeof(cs_gauges) + sizeof(double));
+    return cs_size_mul(items, 2 * sizeof(cs_gauges) + 3 * sizeof(double));
 }
 
 static estimator lay_out(const cs_factors *factors, cs_arena *arena) {
@@ -29,6 +38,9 @@ static estimator lay_out(const cs_factors *factors, cs_arena *arena) {
         self.weights = cs_arena_stack(arena, CS_INT32, factors->items, factors->lines[CS_BY_ROW].count);
     self.spans = cs_arena_take(arena, result_bytes(factors->items));
     self.norms = self.spans ? (double *)(self.spans + 2 * factors->items) : NULL;
+    self.residuals = self.spans ? self.norms + factors->items : NULL;
+    if (factors->method->may_be_unstable)
+        self.before = cs_arena_stack(arena, factors->dtype, factors->items, self.z.stride);
     self.workspace = cs_arena_take(arena, 0);
     factors->method->reserve(factors, factors->items, arena);
     return self;
@@ -82,15 +94,34 @@ static void note_spans(cs_factors *factors, const cs_gauges *spans) {
         }
 }
 
+static cs_status measure(cs_pass *pass, cs_stack vectors, double *out) {
+    const cs_norms_args norms = {pass->dtype, pass->items, 1, vectors.stride, vectors, .out = out};
+    return pass->context->backend->vectors->norms(pass->queue, &norms, pass->err);
+}
+
+/* Stretches z, and measures what M or its adjoint then leaves of the old one. */
+static cs_status stretch_and_test(const cs_factors *factors, cs_pass *pass, const estimator *self,
+                                  bool adjoint) {
+    cs_application both = {.given = {true, true}};
+    both.half[adjoint] = self->before;
+    both.half[!adjoint] = self->z;
+    CS_CHECK(
+        cs_pass_move(pass, (cs_move_args){.length = self->z.stride, .to = self->before, .from = self->z}));
+    CS_CHECK(factors->method->stretch(factors, pass, self->z, adjoint, self->workspace));
+    CS_CHECK(cs_factors_subtract_product(factors, pass, &both, adjoint ? CS_BY_COLUMN : CS_BY_ROW));
+    return measure(pass, self->before, self->residuals + (adjoint ? 0 : pass->items));
+}
+
 static cs_status run_round(const cs_factors *factors, cs_pass *pass, const estimator *self, bool first) {
     const cs_stack z = self->z;
-    const cs_norms_args norms = {factors->dtype, factors->items, 1, z.stride, z, .out = self->norms};
     for (int adjoint = 1; adjoint >= 0; adjoint--) {
         const cs_move_args start = {.length = z.stride, .to = z};
         const cs_move_args normalize = {.length = z.stride, .to = z, .from = z, .norm = self->norms};
         CS_CHECK(cs_pass_move(pass, first && adjoint ? start : normalize));
-        CS_CHECK(factors->method->stretch(factors, pass, z, adjoint, self->workspace));
-        CS_CHECK(pass->context->backend->vectors->norms(pass->queue, &norms, pass->err));
+        CS_CHECK(factors->method->may_be_unstable && (first || !adjoint)
+                     ? stretch_and_test(factors, pass, self, adjoint)
+                     : factors->method->stretch(factors, pass, z, adjoint, self->workspace));
+        CS_CHECK(measure(pass, z, self->norms));
     }
     return CS_OK;
 }
@@ -115,6 +146,8 @@ cs_status cs_factors_estimate(cs_factors *factors, cs_pass *pass, double critica
             const bool gaining = round == 0 || now < SLOW_PROGRESS * factors->known[item].smallest;
             unsettled |= gaining && now < MARGIN * critical && now * MARGIN > critical;
             factors->known[item].smallest = now;
+            const double left = cs_worse(PROBE_SCALE * grown[items + item], grown[2 * items + item]);
+            factors->known[item].contraction = isnan(left) ? INFINITY : left;
         }
     }
     note_spans(factors, spans);

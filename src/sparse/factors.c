@@ -1,4 +1,4 @@
-/* The matrix on the device, scaled so that rows and columns have about unit norm. One sweep serves
+/* The matrix on the device, scaled so that rows and columns have about unit norm. One pass serves
  * nearly every matrix; equilibration.h is for the rest. */
 #include "sparse/factors.h"
 #include "base/alloc.h"
@@ -28,25 +28,51 @@ static cs_status scale(cs_pass *pass, const cs_scale_args *args) {
     return cs_pass_pace_entries(pass, args->lines.entries);
 }
 
-cs_status cs_factors_load(cs_factors *factors, cs_pass *pass, const cs_values *given, cs_stack working) {
+/* Each round halves the spread of the rows' logarithms (Ruiz, report RAL-TR-2001-034). The two arrays of
+ * exponents take turns, and the last round fills both. */
+static cs_status scale_symmetrically(const cs_factors *factors, cs_pass *pass, cs_scale_args args,
+                                     bool started) {
+    enum { ROUNDS = 5 };
+    const int rounds = args.task == CS_FIND_DIAGONAL ? 1 : ROUNDS;
+    for (int round = 0; round < rounds; round++) {
+        args.along = factors->exponents[round % 2];
+        args.across = round > 0 || started ? factors->exponents[1 - round % 2] : (cs_stack){0};
+        CS_CHECK(scale(pass, &args));
+    }
+    const cs_view to =
+        cs_view_vector(factors->exponents[rounds % 2].data, CS_INT32, pass->items * args.along.stride);
+    const cs_view from = cs_view_vector(args.along.data, CS_INT32, to.rows);
+    return pass->context->backend->copy(pass->queue, &to, &from, pass->err);
+}
+
+cs_status cs_factors_load(cs_factors *factors, cs_pass *pass, const cs_values *given, cs_scaling scaling,
+                          cs_stack working) {
     const cs_stack *exponents = factors->exponents;
+    const bool started = given->exponents[CS_BY_ROW].count > 0;
     CS_CHECK(upload(pass, working, 0, given->values));
     if (given->damp.count > 0)
         CS_CHECK(upload(pass, working, given->values.rows, given->damp));
+    for (int half = scaling != CS_SCALE_ONCE; started && half < 2; half++)
+        CS_CHECK(upload(pass, exponents[half], 0, given->exponents[half]));
     cs_scale_args rows = {factors->dtype,    factors->items,
                           CS_FIND_EXPONENTS, factors->lines[CS_BY_ROW],
                           .values = working, .wide = factors->values};
     cs_scale_args columns = rows;
-    if (given->exponents[CS_BY_ROW].count > 0) {
-        for (int half = 0; half < 2; half++)
-            CS_CHECK(upload(pass, exponents[half], 0, given->exponents[half]));
-    } else {
+    if (scaling == CS_SCALE_SYMMETRIC || scaling == CS_SCALE_DIAGONAL) {
+        rows.task = scaling == CS_SCALE_DIAGONAL ? CS_FIND_DIAGONAL : CS_BALANCE;
+        CS_CHECK(scale_symmetrically(factors, pass, rows, started && scaling == CS_SCALE_SYMMETRIC));
+    } else if (scaling == CS_SCALE_FURTHER || !started) {
         rows.along = columns.across = exponents[CS_BY_ROW];
-        if (given->scales_rows)
+        rows.across = started ? exponents[CS_BY_COLUMN] : (cs_stack){0};
+        if (rows.along.data)
             CS_CHECK(scale(pass, &rows));
         columns.lines = factors->lines[CS_BY_COLUMN];
-        columns.along = rows.across = exponents[CS_BY_COLUMN];
+        columns.along = exponents[CS_BY_COLUMN];
         CS_CHECK(scale(pass, &columns));
+    }
+    if (scaling != CS_SCALE_ONCE || !started) {
+        rows.along = exponents[CS_BY_ROW];
+        rows.across = exponents[CS_BY_COLUMN];
     }
     rows.task = CS_APPLY_EXPONENTS;
     return scale(pass, &rows);
@@ -71,7 +97,9 @@ cs_status cs_factors_subtract_product(const cs_factors *factors, cs_pass *pass, 
 void cs_factors_destroy(cs_factors *factors) {
     if (!factors)
         return;
-    factors->method->release(factors);
+    if (factors->method->release)
+        factors->method->release(factors);
+    cs_buffer_release(factors->tables);
     cs_buffer_release(factors->buffer);
     cs_free(factors->known);
     cs_free(factors);

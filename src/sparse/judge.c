@@ -6,6 +6,8 @@
  *
  * The semi-normal equations err by eps κ² ‖d‖ instead, and the residual adds only eps κ times its size.
  *
+ * Factors that are not backward stable err by their measured contraction instead of eps κ, if that is more.
+ *
  * The componentwise backward error (Oettli and Prager, Numer. Math. 6, 1964), which alone notices unknowns
  * far below the largest. Correcting every equation stirs up new rounding errors at the size of the largest.
  * So once the bound is met, only the unmet equations are corrected, and each round reaches 1 / (eps κ)
@@ -59,12 +61,17 @@ static double condition_of(const cs_trial *trial, const cs_item *item) {
     return 1 / fmax(fmin(item->smallest, 1), eps * eps);
 }
 
+/* What stands for κ in the error of a solve. */
+static double magnification_of(const cs_trial *trial, const cs_item *item) {
+    return fmax(condition_of(trial, item), fmin(item->contraction, 1) / cs_dtype_eps(trial->dtype));
+}
+
 bool cs_judge_allows_semi_normal(cs_dtype dtype, double smallest) {
     return MOST_SEMI_NORMAL_LOSS * smallest * smallest * smallest >= cs_dtype_eps(dtype);
 }
 
 bool cs_judge_expects_correction(const cs_trial *trial, const cs_item *item) {
-    const double kappa = condition_of(trial, item);
+    const double kappa = magnification_of(trial, item);
     if (trial->semi_normal)
         return kappa * kappa > GOOD_LEAST_SQUARES_ERROR;
     return cs_dtype_eps(trial->dtype) * kappa > good_error(trial);
@@ -134,7 +141,7 @@ static bool gains(cs_case *self, double now) {
 static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {
     const double eps = cs_dtype_eps(trial->dtype), good = good_error(trial);
     const double kappa = condition_of(trial, &self->item);
-    const growth found = growth_of(trial, gauges, gauges->step, kappa);
+    const growth found = growth_of(trial, gauges, gauges->step, magnification_of(trial, &self->item));
     if (isnan(self->sensitivity))
         self->sensitivity = sensitivity_of(*trial, gauges, kappa);
     self->bound = eps * (found.step + found.limit);
@@ -182,8 +189,9 @@ static double relative_bound(const cs_trial *trial, const cs_case *self) {
     const double bound = trial->rounded ? cs_worse(self->bound, eps * self->sensitivity) : self->bound;
     if (bound == 0)
         return 0;
-    return eps <= MOST_CONTRACTION * self->item.smallest && bound == bound ? bound / self->size_unscaled
-                                                                           : INFINITY;
+    const bool contracts =
+        eps <= MOST_CONTRACTION * self->item.smallest && self->item.contraction <= MOST_CONTRACTION;
+    return contracts && bound == bound ? bound / self->size_unscaled : INFINITY;
 }
 
 void cs_judge_weigh(const cs_trial *trial, const cs_gauges *gauges, cs_case *self) {

@@ -208,7 +208,8 @@ static cs_status refine(solver *self, cs_case *cases) {
 static cs_status open_cases(solver *self, cs_case *cases) {
     for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k++) {
         const cs_item known = self->factors->known[k / self->pass.each];
-        cs_judge_open(&self->trial, self->job->scaled ? (cs_item){.smallest = known.smallest} : known,
+        cs_judge_open(&self->trial,
+                      self->job->scaled ? (cs_item){known.smallest, .contraction = known.contraction} : known,
                       &cases[k], &self->read[k]);
     }
     return cs_pass_upload(&self->pass, self->gauges, self->read, gauge_bytes(self));

@@ -1,7 +1,5 @@
 /* The numeric factorization: scale, run the tasks, estimate the conditioning, and drop Q if R alone will do.
  */
-#include <inttypes.h>
-
 #include "base/alloc.h"
 #include "device/staging.h"
 #include "sparse/judge.h"
@@ -16,18 +14,36 @@ typedef struct {
     char *estimator;
 } workspace;
 
-/* All but the memory. Until the plan is on the device, its lines have only their counts. */
+static void send_plan(cs_sender *sender, cs_factors *factors) {
+    const cs_plan *plan = factors->plan;
+    cs_resident *out = &((cs_qr *)factors)->resident;
+    const int64_t cols = plan->pattern->by_row.cols, entries = cs_pattern_entries(&plan->pattern->by_row);
+    if (plan->state != CS_PLAN_READY)
+        return;
+    cs_factors_send_lines(factors, plan->pattern, sender);
+    out->order = CS_SEND(sender, plan->analysis->order, cols);
+    out->pivot_slot = CS_SEND(sender, plan->pivot_slot, cols);
+    out->sweeps = cs_sweeps_send(&plan->sweeps, sender);
+    out->factoring = cs_tasks_send(&plan->factoring, sender);
+    for (int adjoint = 0; adjoint < 2; adjoint++)
+        out->reflecting[adjoint] = cs_tasks_send(&plan->reflecting[adjoint], sender);
+    cs_qr_tables *tables = &out->tables;
+    tables->jobs = CS_SEND(sender, plan->jobs.at, plan->jobs.count);
+    tables->fronts = CS_SEND(sender, plan->fronts, plan->analysis->node_count);
+    tables->tiles = CS_SEND(sender, plan->tiles.at, plan->tiles.count);
+    tables->slot = CS_SEND(sender, plan->slot, plan->front_rows);
+    tables->parent_col = CS_SEND(sender, plan->columns.parent_col, plan->columns.passed);
+    tables->parent_row = CS_SEND(sender, plan->parent_row, plan->columns.passed);
+    tables->entry_source = CS_SEND(sender, plan->entry_source, entries);
+    tables->entry_target = CS_SEND(sender, plan->entry_target, entries);
+}
+
 static cs_qr describe(const cs_plan *plan, cs_dtype dtype, int64_t items) {
-    const cs_pattern *matrix = &plan->pattern->by_row;
-    const int64_t entries = cs_pattern_entries(matrix);
-    return (cs_qr){
-        .base = {&cs_qr_method, dtype, items,
-                 .lines = {{matrix->rows, entries, .start = NULL}, {matrix->cols, entries, .start = NULL}}},
-        .resident.plan = plan};
+    return (cs_qr){.base = cs_factors_describe(&cs_qr_method, plan, &plan->pattern->by_row, dtype, items)};
 }
 
 static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
-    const cs_plan *plan = qr->resident.plan;
+    const cs_plan *plan = qr->base.plan;
     const int64_t items = qr->base.items, cols = plan->pattern->by_row.cols;
     cs_factors_lay_out(&qr->base, scales_rows, arena);
     qr->r = cs_arena_stack(arena, qr->base.dtype, items, plan->analysis->r_entries);
@@ -39,13 +55,14 @@ static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
 }
 
 static void lay_out_q(cs_qr *qr, cs_arena *arena) {
-    qr->q = cs_arena_stack(arena, qr->base.dtype, qr->base.items, qr->resident.plan->q_entries);
+    qr->q =
+        cs_arena_stack(arena, qr->base.dtype, qr->base.items, ((const cs_plan *)qr->base.plan)->q_entries);
 }
 
 static void lay_out_workspace(workspace *space, cs_arena *arena) {
     const cs_factors *base = &space->qr->base;
     space->scaled = cs_factors_working_values(base, arena);
-    const cs_plan *plan = space->qr->resident.plan;
+    const cs_plan *plan = space->qr->base.plan;
     space->fronts = cs_arena_stack(arena, base->dtype, base->items, plan->work);
     space->flags = cs_arena_stack(arena, CS_INT32, base->items, plan->factoring.longest_wave).data;
     space->estimator = cs_arena_take(arena, cs_factors_estimate_bytes(base));
@@ -53,31 +70,11 @@ static void lay_out_workspace(workspace *space, cs_arena *arena) {
 
 int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items) {
     cs_qr qr = describe(plan, dtype, items);
-    cs_arena kept = {.used = cs_resident_bytes(plan)}, passing = {0};
+    cs_arena kept = {.used = cs_factors_table_bytes(&qr.base, send_plan)}, passing = {0};
     lay_out_factors(&qr, !plan->damped, &kept);
     lay_out_q(&qr, &kept);
     lay_out_workspace(&(workspace){.qr = &qr}, &passing);
     return cs_size_add(kept.used, cs_max(passing.used, cs_solve_bytes(&qr.base)));
-}
-
-/* Asking how much is free takes longer than a small factorization, whose allocations speak for themselves. */
-#define SMALL_BYTES (64 * CS_MIB)
-
-static cs_status check_room(cs_context *context, const cs_qr_request *job, cs_error *err) {
-    const cs_plan *plan = job->plan;
-    const int64_t needed = cs_qr_memory(plan, job->given.values.dtype, job->given.values.count);
-    if (needed < SMALL_BYTES && plan->state == CS_PLAN_READY)
-        return CS_OK;
-    int64_t available, used, cached;
-    CS_CHECK(context->backend->free_bytes(&available, err));
-    cs_pool_usage(context->device, &used, &cached);
-    available += cached + (job->resident ? cs_resident_bytes(plan) : 0);
-    if (needed <= available && plan->state == CS_PLAN_READY)
-        return CS_OK;
-    return CS_FAIL(err, CS_NO_DEVICE_MEMORY,
-                   "the sparse QR does not fit in %s memory: %s%" PRId64 " bytes needed, %" PRId64 " free",
-                   context->backend->on_host ? "host" : "device",
-                   plan->state == CS_PLAN_READY ? "" : "at least ", needed, available);
 }
 
 typedef struct {
@@ -94,7 +91,7 @@ static cs_status launch(cs_pass *pass, const void *arg) {
 
 static cs_status run_tasks(workspace *space, double tol) {
     const cs_qr *qr = space->qr;
-    const cs_plan *plan = qr->resident.plan;
+    const cs_plan *plan = qr->base.plan;
     factoring job = {{.dtype = qr->base.dtype,
                       .items = qr->base.items,
                       .wave = qr->resident.factoring,
@@ -121,7 +118,7 @@ static void keep_q_if_needed(cs_qr *qr) {
         qr->q_buffer = NULL;
         qr->q = (cs_stack){0};
     }
-    qr->base.other_bytes = qr->resident.buffer->bytes + (qr->q_buffer ? qr->q_buffer->bytes : 0);
+    qr->base.other_bytes = qr->q_buffer ? qr->q_buffer->bytes : 0;
 }
 
 /* Tells the judge which columns are live, and the caller what was left of each. */
@@ -140,20 +137,14 @@ static cs_status report_columns(const workspace *space, const cs_qr_request *job
 cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     cs_qr_request *job = arg;
     const cs_values *given = &job->given;
-    CS_CHECK(check_room(context, job, err));
+    CS_CHECK(cs_check_room(context, "QR", cs_qr_memory(job->plan, given->values.dtype, given->values.count),
+                           job->plan->state != CS_PLAN_READY, job->tables, err));
     CS_CHECK(CS_NEW(job->qr, 1, err));
     cs_qr *qr = job->qr;
     *qr = describe(job->plan, given->values.dtype, given->values.count);
     workspace space = {{context, NULL, qr->base.dtype, qr->base.items, 1, .err = err}, .qr = qr};
     CS_CHECK(cs_context_queue(context, 0, &space.pass.queue, err));
-    if (job->resident) {
-        qr->resident = *job->resident;
-        cs_buffer_retain(qr->resident.buffer);
-    } else {
-        CS_CHECK(cs_resident_create(context, space.pass.queue, job->plan, &qr->resident, err));
-    }
-    for (int half = 0; half < 2; half++)
-        qr->base.lines[half] = qr->resident.lines[half];
+    CS_CHECK(cs_factors_find_tables(&qr->base, &space.pass, send_plan, job->tables));
 
     cs_arena kept = {0}, q = {0}, passing = {0};
     lay_out_factors(qr, given->scales_rows, &kept);
@@ -167,7 +158,7 @@ cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     lay_out_q(qr, &(cs_arena){qr->q_buffer->data, 0});
     lay_out_workspace(&space, &(cs_arena){scratch, 0});
 
-    CS_CHECK(cs_factors_load(&qr->base, &space.pass, given, space.scaled));
+    CS_CHECK(cs_factors_load(&qr->base, &space.pass, given, CS_SCALE_ONCE, space.scaled));
     CS_CHECK(run_tasks(&space, job->tol));
     CS_CHECK(cs_factors_estimate(&qr->base, &space.pass, given->critical, space.estimator));
     keep_q_if_needed(qr);

@@ -7,9 +7,6 @@
 
 /* A plan's tables on a device. */
 typedef struct {
-    const cs_plan *plan; /* borrowed */
-    cs_buffer *buffer;
-    cs_lines lines[2];
     cs_sweeps sweeps;
     cs_qr_tables tables;
     cs_wave factoring, reflecting[2];
@@ -28,9 +25,9 @@ extern const cs_method cs_qr_method;
 
 typedef struct {
     const cs_plan *plan;
-    const cs_resident *resident; /* that plan on this device, or NULL */
-    cs_values given;             /* with `damp`, for a damped plan */
-    double tol;                  /* for dead columns, in a damped plan; negative to keep all */
+    cs_buffer *tables; /* that plan's on this device, or NULL */
+    cs_values given;   /* with `damp`, for a damped plan */
+    double tol;        /* for dead columns, in a damped plan; negative to keep all */
     /* On the host, for a damped plan, by position: gets the norm that was left of each column. */
     cs_view left;
     cs_qr *qr;
@@ -41,10 +38,5 @@ int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items);
 
 /* A cs_work, for a cs_qr_request. Destroy `qr` also where it fails. */
 cs_status cs_qr_factor(cs_context *context, void *request, cs_error *err);
-
-int64_t cs_resident_bytes(const cs_plan *plan);
-/* `out->buffer` is the caller's to release, also on failure. */
-cs_status cs_resident_create(cs_context *context, cs_queue *queue, const cs_plan *plan, cs_resident *out,
-                             cs_error *err);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct {
 
 static solver lay_out(const cs_factors *factors, cs_pass *pass, int64_t vectors, cs_arena *arena) {
     solver self = {(const cs_qr *)factors, pass, .flags = NULL};
-    const cs_plan *plan = self.qr->resident.plan;
+    const cs_plan *plan = factors->plan;
     const int64_t n = factors->lines[CS_BY_COLUMN].count;
     self.solutions[false] = cs_arena_stack(arena, factors->dtype, vectors, n);
     self.solutions[true] = cs_arena_stack(arena, factors->dtype, vectors, n + plan->columns.passed);
@@ -45,12 +45,13 @@ static cs_status launch_reflect(cs_pass *pass, const void *args) {
 /* In place: y = Q y, or Qᴴy. */
 static cs_status reflect(const solver *self, cs_stack y, bool adjoint) {
     const cs_resident *resident = &self->qr->resident;
+    const cs_plan *plan = self->qr->base.plan;
     cs_pass *pass = self->pass;
     cs_reflect_args args = {
         pass->dtype,      pass->items, pass->each, resident->reflecting[adjoint], self->flags, adjoint,
         resident->tables, self->qr->q, y};
-    return cs_tasks_run(&resident->plan->reflecting[adjoint], pass, cs_pass_copies(pass), &args.wave,
-                        launch_reflect, &args);
+    return cs_tasks_run(&plan->reflecting[adjoint], pass, cs_pass_copies(pass), &args.wave, launch_reflect,
+                        &args);
 }
 
 static cs_status apply_with_q(const solver *self, const cs_application *what) {
@@ -102,7 +103,6 @@ static cs_status stretch(const cs_factors *factors, cs_pass *pass, cs_stack z, b
 
 static void release(cs_factors *factors) {
     cs_buffer_release(((cs_qr *)factors)->q_buffer);
-    cs_buffer_release(((cs_qr *)factors)->resident.buffer);
 }
 
 const cs_method cs_qr_method = {reserve, apply, stretch, release, .one_at_a_time = false};

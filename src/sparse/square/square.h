@@ -7,7 +7,6 @@
 
 /* A plan's tables on a device. */
 typedef struct {
-    cs_lines lines[2];
     cs_sweeps sweeps;
     cs_square_tables tables;
     cs_wave factoring;
@@ -16,7 +15,6 @@ typedef struct {
 
 typedef struct {
     cs_factors base;
-    const cs_square_plan *plan; /* borrowed */
     cs_square_resident resident;
     bool transposes;
     cs_stack factors[2], exchange, pivots, inverse; /* as in cs_square_args */
@@ -53,8 +51,8 @@ int64_t cs_square_memory(const cs_square_plan *plan, cs_dtype dtype, int64_t ite
 /* A cs_work, for a cs_square_request. Destroy `square` also where it fails. */
 cs_status cs_square_factor(cs_context *context, void *request, cs_error *err);
 
-/* Views on the host, with one column for each item. The first two are as in cs_square_args, and a Cholesky
- * leaves `exchange` alone. The exponents go by row and by column. */
+/* Packed views on the host, with one column for each item. `pivots` is as in cs_square_args, and `exchange`
+ * gets the position that pivoting has brought to each. The exponents go by row and by column. */
 typedef struct {
     const cs_square *square;
     cs_view pivots, exchange, exponents[2];
