@@ -67,8 +67,8 @@ typedef struct {
     const cs_piece *pieces;
     const int32_t *parent_col; /* by passed column: the same column in the parent. They ascend */
     /* By job: entries of M, each as its place among the values, its row in the tile and its column, with
-     * CS_TILE_BITS for each of the last two. The second side conjugates them. Cholesky and LDL list only those
-     * on or above the diagonal. */
+     * CS_TILE_BITS for each of the last two. The second side conjugates them. Cholesky and LDL list only
+     * those on or above the diagonal. */
     const int64_t *entries;
 } cs_square_tables;
 

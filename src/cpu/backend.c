@@ -154,6 +154,7 @@ static const cs_backend backend = {
     .vectors = &cs_cpu_vector_ops,
     .sweeps = &cs_cpu_sweep_ops,
     .qr = &cs_cpu_qr_ops,
+    .square = &cs_cpu_square_ops,
 };
 
 const cs_plugin cs_cpu_plugin = {CS_PLUGIN_VERSION, &backend, NULL};

@@ -15,5 +15,6 @@ extern const cs_blocked_ops cs_cpu_blocked_ops;
 extern const struct cs_vector_ops cs_cpu_vector_ops;
 extern const struct cs_sweep_ops cs_cpu_sweep_ops;
 extern const struct cs_qr_ops cs_cpu_qr_ops;
+extern const struct cs_square_ops cs_cpu_square_ops;
 
 #endif

@@ -20,30 +20,59 @@ typedef REAL loose_lanes __attribute__((vector_size(sizeof(lanes)), aligned(size
 /* So many rows, of two vectors each, stay in registers. */
 enum { PRODUCT_ROWS = IS_COMPLEX ? 2 : 4, PRODUCT_COLUMNS = 2 * LANE_ELEMENTS };
 
-INLINE void subtract_block(const product *p, const bool conjugated, int first, const int rows,
-                           int64_t column) {
-    lanes by_real[PRODUCT_ROWS][2], by_imaginary[PRODUCT_ROWS][2];
+/* Sums of rows times factors, with those for the factors' imaginary parts kept apart until the end. */
+typedef struct {
+    lanes by_real[2], by_imaginary[2];
+} row_sum;
+
+INLINE void add_to_sum(row_sum *sum, scalar factor, const scalar *row) {
+#pragma GCC unroll 2
+    for (int g = 0; g < 2; g++) {
+        sum->by_real[g] += __real__ factor * ((const loose_lanes *)row)[g];
+        if (IS_COMPLEX)
+            sum->by_imaginary[g] += __imag__ factor * ((const loose_lanes *)row)[g];
+    }
+}
+
+/* Adds up the two parts in `by_real`. With `conjugated`, as if the factors had been their conjugates. */
+INLINE void close_sum(row_sum *sum, bool conjugated) {
+    const REAL sign = conjugated ? -1 : 1;
+#pragma GCC unroll 2
+    for (int g = 0; IS_COMPLEX && g < 2; g++) {
+        lanes swapped = {0}, signs = {0};
 #pragma GCC unroll 8
-    for (int g = 0; g < 2 * rows; g++)
-        by_real[g / 2][g % 2] = by_imaginary[g / 2][g % 2] = (lanes){0};
-    for (int k = 0; k < p->depth; k++) {
-        const loose_lanes *from = (const loose_lanes *)(p->from[k] + column);
-        const scalar *a = p->a + first * p->down + k * p->across;
-#pragma GCC unroll 8
-        for (int g = 0; g < 2 * rows; g++) {
-            by_real[g / 2][g % 2] += __real__ a[g / 2 * p->down] * from[g % 2];
-            if (IS_COMPLEX)
-                by_imaginary[g / 2][g % 2] += __imag__ a[g / 2 * p->down] * from[g % 2];
+        for (int c = 0; c < 2 * LANE_ELEMENTS; c++) {
+            swapped[c] = sum->by_imaginary[g][c ^ 1];
+            signs[c] = c % 2 ? sign : -sign;
         }
+        sum->by_real[g] += signs * swapped;
     }
-#pragma GCC unroll 8
-    for (int g = 0; g < 2 * rows; g++) {
-        lanes sum = by_real[g / 2][g % 2];
-#pragma GCC unroll 8
-        for (int c = 0; IS_COMPLEX && c < 2 * LANE_ELEMENTS; c++)
-            sum[c] += (c % 2 != conjugated ? 1 : -1) * by_imaginary[g / 2][g % 2][c ^ 1];
-        ((loose_lanes *)(p->to[first + g / 2] + column))[g % 2] -= sum;
-    }
+}
+
+INLINE void subtract_sum(scalar *row, row_sum *sum, bool conjugated) {
+    close_sum(sum, conjugated);
+    ((loose_lanes *)row)[0] -= sum->by_real[0];
+    ((loose_lanes *)row)[1] -= sum->by_real[1];
+}
+
+INLINE void subtract_block(const product *p, bool conjugated, int first, const int rows, int64_t column) {
+    row_sum sums[PRODUCT_ROWS] = {0};
+    for (int k = 0; k < p->depth; k++)
+#pragma GCC unroll 4
+        for (int i = 0; i < rows; i++)
+            add_to_sum(&sums[i], p->a[(first + i) * p->down + k * p->across], p->from[k] + column);
+#pragma GCC unroll 4
+    for (int i = 0; i < rows; i++)
+        subtract_sum(p->to[first + i] + column, &sums[i], conjugated);
+}
+
+/* The first `outputs` rows, in PRODUCT_COLUMNS from `column` on. */
+INLINE void subtract_strip(const product *p, bool conjugated, int outputs, int64_t column) {
+    int first = 0;
+    for (; first + PRODUCT_ROWS <= outputs; first += PRODUCT_ROWS)
+        subtract_block(p, conjugated, first, PRODUCT_ROWS, column);
+    for (; first < outputs; first++)
+        subtract_block(p, conjugated, first, 1, column);
 }
 
 INLINE void subtract_column(const product *p, const bool conjugated, int64_t column) {
@@ -65,13 +94,8 @@ INLINE void subtract_column(const product *p, const bool conjugated, int64_t col
 /* `down` or `across` is 1. With `conjugated`, the conjugate of `a` serves. */
 INLINE void subtract_product(const product p, const bool conjugated) {
     int64_t column = 0;
-    for (; column + PRODUCT_COLUMNS <= p.each; column += PRODUCT_COLUMNS) {
-        int first = 0;
-        for (; first + PRODUCT_ROWS <= p.outputs; first += PRODUCT_ROWS)
-            subtract_block(&p, conjugated, first, PRODUCT_ROWS, column);
-        for (; first < p.outputs; first++)
-            subtract_block(&p, conjugated, first, 1, column);
-    }
+    for (; column + PRODUCT_COLUMNS <= p.each; column += PRODUCT_COLUMNS)
+        subtract_strip(&p, conjugated, p.outputs, column);
     for (; column < p.each; column++)
         subtract_column(&p, conjugated, column);
 }

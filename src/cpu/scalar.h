@@ -32,6 +32,29 @@ INLINE scalar conjugate(scalar a) {
     return make(__real__ a, -__imag__ a);
 }
 
+INLINE scalar conjugate_if(bool wanted, scalar a) {
+    return wanted ? conjugate(a) : a;
+}
+
+/* |re| + |im| */
+INLINE REAL size_of(scalar a) {
+    return (REAL)fabs(__real__ a) + (IS_COMPLEX ? (REAL)fabs(__imag__ a) : 0);
+}
+
+/* C's complex quotient is a call, so it serves only where a square would leave the range. */
+INLINE scalar reciprocal(scalar a) {
+    const double re = __real__ a, im = __imag__ a, square = re * re + im * im;
+    if (IS_COMPLEX && square > 0x1p-900 && square < 0x1p900)
+        return make((REAL)(re / square), (REAL)(-im / square));
+    return 1 / a;
+}
+
+INLINE void swap(scalar *a, scalar *b) {
+    const scalar kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
 /* The alignment is stated, or _Alignas would give only that of the narrowest target. */
 typedef REAL lanes __attribute__((vector_size(32), aligned(32), may_alias));
 enum { LANE_ELEMENTS = sizeof(lanes) / sizeof(scalar) };
@@ -46,6 +69,10 @@ INLINE scalar *item_of(cs_stack stack, int64_t item) {
 
 INLINE scalar *vector_row(cs_stack stack, int64_t item, int64_t each, int64_t row) {
     return (scalar *)stack.data + (item * stack.stride + row) * each;
+}
+
+INLINE int32_t *integers_of(cs_stack stack, int64_t item) {
+    return (int32_t *)stack.data + item * stack.stride;
 }
 
 /* y += factor * x */

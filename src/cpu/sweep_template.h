@@ -2,7 +2,7 @@
 #ifndef CS_CPU_SWEEP_TEMPLATE_H
 #define CS_CPU_SWEEP_TEMPLATE_H
 
-#include "cpu/products.h"
+#include "cpu/triangles.h"
 
 /* One item's part in a band. */
 typedef struct {
@@ -43,10 +43,12 @@ INLINE void end_rows(const band_work *self) {
     }
 }
 
-INLINE void divide_row(scalar *row, scalar divisor, int64_t each) {
-    const scalar inverse = 1 / divisor;
-    for (int64_t v = 0; v < each; v++)
-        row[v] = times(row[v], inverse);
+INLINE void exchange_band(const band_work *self, bool back) {
+    const cs_stack exchange = self->args->exchange;
+    if (exchange.data)
+        exchange_rows(self->rows,
+                      integers_of(exchange, self->item) + self->band->first_pivot + self->band->left,
+                      self->height, self->each, back);
 }
 
 INLINE void sweep_up(band_work *self) {
@@ -71,13 +73,9 @@ INLINE void sweep_up(band_work *self) {
             self->front + cs_band_rows(band->cols, top) + cs_band_column(depth, band->left - top);
         subtract_product((product){self->rows, width, a, depth, 1, known, depth, each}, true);
     }
-    for (int i = 0; i < height; i++) {
-        const scalar *column = self->own + cs_band_column(height, i);
-        if (each == 1)
-            *self->rows[i] -= dot_conjugate(column, self->rows[0], i);
-        else
-            subtract_product((product){self->rows + i, 1, column, 0, 1, self->rows, i, each}, true);
-        divide_row(self->rows[i], conjugate(column[i]), each);
+    if (height > 0) {
+        exchange_band(self, false);
+        solve_triangle(self->rows, self->own, height, each, true);
     }
     if (height > 0 && height < width)
         subtract_product((product){self->rows + height, width - height,
@@ -101,14 +99,8 @@ INLINE void sweep_down(band_work *self) {
         const scalar *a = self->own + cs_band_column(height, left - band->left);
         subtract_product((product){self->rows, height, a, 1, height, known, depth, each}, false);
     }
-    for (int k = height - 1; k >= 0; k--) {
-        const scalar *column = self->own + cs_band_column(height, k);
-        divide_row(self->rows[k], column[k], each);
-        if (each == 1)
-            add_row(self->rows[0], column, -*self->rows[k], k);
-        for (int i = 0; each > 1 && i < k; i++)
-            add_row(self->rows[i], self->rows[k], -column[i], each);
-    }
+    solve_triangle(self->rows, self->own, height, each, false);
+    exchange_band(self, true);
 }
 
 INLINE void sweep_as(const cs_sweep_args *args, int64_t item, const cs_band *band, const int64_t each) {

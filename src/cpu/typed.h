@@ -3,11 +3,15 @@
 #define CS_CPU_TYPED_H
 
 #include "backend/qr_ops.h"
+#include "backend/square_ops.h"
+#include "cpu/share.h"
 
 typedef struct {
     void (*sweep)(const cs_sweep_args *args, int64_t item, const cs_band *band);
     void (*factor)(const cs_factor_args *args, int64_t item, const cs_qr_job *job);
     void (*reflect)(const cs_reflect_args *args, int64_t item, const cs_tile *tile);
+    void (*make_tile)(const cs_square_args *args, int64_t item, const cs_square_job *job);
+    cs_range_run divide;
 } cs_leaves;
 
 extern const cs_leaves cs_typed_float32, cs_typed_float64, cs_typed_complex64, cs_typed_complex128;

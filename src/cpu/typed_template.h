@@ -1,7 +1,8 @@
 /* The body of typed.h, compiled once for each dtype by a file that defines REAL, IS_COMPLEX, DTYPE and
  * LEAVES. */
 #include "cpu/qr_template.h"
+#include "cpu/square_template.h"
 #include "cpu/sweep_template.h"
 #include "cpu/typed.h"
 
-const cs_leaves LEAVES = {sweep, factor, reflect};
+const cs_leaves LEAVES = {sweep, factor, reflect, make_tile, divide};

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     cs_two_way pattern;
-    int32_t *order, *position; /* inverse permutations: by position and by column */
+    int32_t *order, *position;         /* inverse permutations: by position and by column */
     int32_t *row_order, *row_position; /* the same for the rows. NULL in an analysis for QR */
     int32_t *
         elimination_order; /* the order before fronts were merged. Given again, it makes this same analysis */

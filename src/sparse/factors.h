@@ -33,7 +33,7 @@ typedef struct {
 
 /* What the host knows of one item. */
 typedef struct {
-    double smallest;       /* an estimate from above of the least singular value of the live columns */
+    double smallest; /* an estimate from above of the least singular value of the live columns */
     /* For a method that is not backward stable, and otherwise 0: an estimate from above of the share of an
      * error that one correction leaves. Near 1 or beyond, M is singular or badly factored. */
     double contraction;

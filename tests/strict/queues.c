@@ -256,4 +256,5 @@ const cs_backend strict_backend = {
     .vectors = &strict_vector_ops,
     .sweeps = &strict_sweep_ops,
     .qr = &strict_qr_ops,
+    .square = &strict_square_ops,
 };

@@ -7,6 +7,7 @@
 #define STRICT_H
 
 #include "backend/qr_ops.h"
+#include "backend/square_ops.h"
 #include "backend/vendor.h"
 #include "base/workers.h"
 
@@ -38,6 +39,7 @@ extern const cs_blocked_ops strict_blocked_ops;
 extern const cs_vector_ops strict_vector_ops;
 extern const cs_sweep_ops strict_sweep_ops;
 extern const cs_qr_ops strict_qr_ops;
+extern const cs_square_ops strict_square_ops;
 extern const cs_vendor strict_vendor;
 
 /* state.c. One recursive lock guards everything, and is held while deferred work runs. */
@@ -73,6 +75,7 @@ cs_view strict_reach_span(cs_view view, int64_t size, int64_t least, int64_t mos
 static inline void reach_stack(cs_stack *stack, cs_dtype dtype, int64_t count) {
     stack->data = strict_reach(stack->data, count * stack->stride * cs_dtype_size(dtype));
 }
+#define REACH_ARRAY(array, count) ((array) = strict_reach((array), (count) * (int64_t)sizeof *(array)))
 /* A record does not say how long a table is, so only its start is checked. */
 #define REACH_TABLE(table) ((table) = strict_reach((table), 0))
 static inline bool strict_sound(void) {

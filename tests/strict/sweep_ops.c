@@ -17,6 +17,7 @@ static cs_status run_sweep(cs_queue *cpu, void *record, cs_error *err) {
     REACH_TABLE(args->x_index);
     reach_stack(&args->factor, args->dtype, args->items);
     reach_stack(&args->live, CS_FLOAT64, args->items);
+    reach_stack(&args->exchange, CS_INT32, args->items);
     reach_stack(&args->b, args->dtype, args->items * args->each);
     reach_stack(&args->solution, args->dtype, args->items * args->each);
     reach_stack(&args->x, args->dtype, args->items * args->each);

@@ -2,8 +2,6 @@
  * addresses into host ones. */
 #include "strict.h"
 
-#define REACH_ARRAY(array, count) ((array) = strict_reach((array), (count) * (int64_t)sizeof *(array)))
-
 static void reach_lines(cs_lines *lines) {
     REACH_ARRAY(lines->start, lines->count + 1);
     REACH_ARRAY(lines->index, lines->entries);
