@@ -30,7 +30,7 @@ static inline int32_t add_column(const column_set *set, int32_t found, int32_t p
 /* Leaves the front's columns in the set, in order. The analysis has counted them exactly. */
 static void find_columns(const search *self, const cs_node *node, const column_set *set) {
     const cs_analysis *analysis = self->analysis;
-    const cs_pattern *matrix = &analysis->pattern.by_row;
+    const cs_pattern *lists = cs_front_lists(analysis);
     const int32_t *first_passed = self->out->first_passed;
     int32_t found = 0;
     for (int32_t k = 0; k < node->pivots; k++)
@@ -38,12 +38,14 @@ static void find_columns(const search *self, const cs_node *node, const column_s
     for (int32_t child = node->first_child; child >= 0; child = analysis->nodes[child].sibling)
         for (int32_t k = first_passed[child]; k < first_passed[child + 1] && found < node->cols; k++)
             found = add_column(set, found, self->out->position[k]);
-    const int64_t *starters = analysis->starters.start + node->first_pivot;
-    for (int64_t k = starters[0]; k < starters[node->pivots] && found < node->cols; k++) {
-        const int32_t row = analysis->starters.index[k];
-        for (int64_t entry = matrix->start[row]; entry < matrix->start[row + 1]; entry++)
-            found = add_column(set, found, analysis->position[matrix->index[entry]]);
-    }
+    int64_t count;
+    const int32_t *rows = cs_front_rows(analysis, node, &count);
+    for (int64_t k = 0; k < count && found < node->cols; k++)
+        for (int64_t entry = lists->start[rows[k]]; entry < lists->start[rows[k] + 1]; entry++) {
+            const int32_t position = analysis->position[lists->index[entry]];
+            if (position >= node->first_pivot + node->pivots)
+                found = add_column(set, found, position);
+        }
     cs_sort(set->keys + node->pivots, set->keys + found, found - node->pivots);
 }
 

@@ -17,6 +17,7 @@ enum { NONE = -1 };
 
 typedef struct {
     const cs_pattern *by_column;
+    const int32_t *weight;
     const cs_elimination *plan;
     int32_t *top;        /* by step: the highest step of its heavy path */
     atomic_int *foreign; /* by step: the marks that it got from later pieces of the loop */
@@ -57,39 +58,40 @@ static cs_status mark_columns(void *arg, int64_t first, int64_t last, cs_error *
     const count_job *job = arg;
     const cs_pattern *by_column = job->by_column;
     const cs_elimination *plan = job->plan;
+    const int32_t *neighbour = cs_neighbour_steps(plan);
     int64_t longest = 0, *neighbours;
     for (int64_t step = first; step < last; step++)
         longest = cs_max(longest, cs_pattern_length(by_column, plan->order[step]));
     CS_CHECK(CS_NEW(neighbours, 2 * longest, err));
     for (int64_t step = first; step < last; step++) {
-        const int32_t column = plan->order[step];
+        const int32_t column = plan->order[step], weight = job->weight ? job->weight[column] : 1;
         int64_t found = 0;
         for (int64_t k = by_column->start[column]; k < by_column->start[column + 1]; k++) {
-            const int32_t other = plan->leftmost[by_column->index[k]];
-            if (other != step && (found == 0 || other != neighbours[found - 1]))
+            const int32_t other = neighbour[by_column->index[k]];
+            if (other < step && (found == 0 || other != neighbours[found - 1]))
                 neighbours[found++] = other;
         }
-        plan->count[step] = found == 0;
+        plan->count[step] = found == 0 ? weight : 0;
         cs_sort(neighbours, neighbours + longest, found);
         for (int64_t i = 0; i < found; i++) {
             const int32_t other = (int32_t)neighbours[i];
             const int32_t meeting = i ? common_ancestor(job, (int32_t)neighbours[i - 1], other) : NONE;
             if (meeting == other)
                 continue;
-            mark(job, first, other, 1);
+            mark(job, first, other, weight);
             if (meeting != NONE)
-                mark(job, first, meeting, -1);
+                mark(job, first, meeting, -weight);
         }
     }
     cs_free(neighbours);
     return CS_OK;
 }
 
-cs_status cs_row_counts(const cs_pattern *by_column, cs_elimination *plan, cs_workers *workers,
-                        cs_error *err) {
+cs_status cs_row_counts(const cs_pattern *by_column, const int32_t *weight, cs_elimination *plan,
+                        cs_workers *workers, cs_error *err) {
     const int32_t steps = by_column->rows;
     const int64_t grain = cs_grain(steps, cs_pattern_entries(by_column));
-    count_job job = {by_column, plan, NULL, NULL};
+    count_job job = {by_column, weight, plan, NULL, NULL};
     cs_status status;
 
     CS_TRY(CS_NEW(job.top, steps, err));
@@ -100,10 +102,12 @@ cs_status cs_row_counts(const cs_pattern *by_column, cs_elimination *plan, cs_wo
     double squares = 0;
     for (int32_t k = 0; k < steps; k++) {
         const int32_t count = plan->count[k] += atomic_load_explicit(&job.foreign[k], memory_order_relaxed);
+        const int64_t own = weight ? weight[plan->order[k]] : 1;
         if (plan->parent[k] != NONE)
-            plan->count[plan->parent[k]] += count - 1;
-        entries += count;
-        squares += (double)count * count;
+            plan->count[plan->parent[k]] += count - (int32_t)own;
+        const double mean = count - (double)(own - 1) / 2;
+        entries += own * count - own * (own - 1) / 2;
+        squares += (double)own * mean * mean;
     }
     plan->entries = entries;
     plan->squares = squares;

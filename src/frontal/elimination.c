@@ -30,53 +30,54 @@
 #define AMD_SAVING 0.1
 
 typedef struct {
-    const cs_pattern *by_row, *by_column;
-    const int32_t *given;
+    const cs_pattern *by_row, *by_column; /* a graph has only the second */
+    const int32_t *weight, *given;
     cs_workers *workers;
 } problem;
 
-/* `seen` is working space. */
-static cs_status copy_permutation(const int32_t *given, int32_t count, int32_t *order, int32_t *seen,
-                                  cs_error *err) {
-    memset(seen, 0, (size_t)count * sizeof *seen);
+cs_status cs_copy_permutation(const int32_t *given, int32_t count, const char *name, int32_t *copy,
+                              int32_t *inverse, cs_error *err) {
+    memset(inverse, -1, (size_t)count * sizeof *inverse);
     for (int32_t k = 0; k < count; k++) {
-        const int32_t column = order[k] = given[k];
-        if (column < 0 || column >= count)
-            return CS_FAIL(err, CS_BAD_VALUE,
-                           "ordering is not a permutation: entry %d is %d, outside 0 to %d", k, column,
-                           count - 1);
-        if (seen[column]++)
-            return CS_FAIL(err, CS_BAD_VALUE, "ordering is not a permutation: %d appears twice", column);
+        const int32_t value = copy[k] = given[k];
+        if (value < 0 || value >= count)
+            return CS_FAIL(err, CS_BAD_VALUE, "%s is not a permutation: entry %d is %d, outside 0 to %d",
+                           name, k, value, count - 1);
+        if (inverse[value] >= 0)
+            return CS_FAIL(err, CS_BAD_VALUE, "%s is not a permutation: %d appears twice", name, value);
+        inverse[value] = k;
     }
     return CS_OK;
 }
 
 static cs_status find_order(const problem *p, cs_elimination *plan, cs_error *err) {
-    const int32_t cols = p->by_row->cols;
+    const int32_t cols = p->by_column->rows;
     if (plan->method == CS_ORDER_GIVEN)
-        return copy_permutation(p->given, cols, plan->order, plan->step, err);
+        return cs_copy_permutation(p->given, cols, "ordering", plan->order, plan->step, err);
     if (plan->method == CS_ORDER_NATURAL) {
         for (int32_t k = 0; k < cols; k++)
             plan->order[k] = k;
         return CS_OK;
     }
+    const cs_structure structure = {p->by_row, p->by_column, p->weight};
     if (plan->method == CS_ORDER_ND)
-        return cs_nested_dissection(p->by_row, p->by_column, plan->order, p->workers, err);
-    return cs_minimum_degree_all(p->by_row, plan->order, p->workers, err);
+        return cs_nested_dissection(structure, plan->order, p->workers, err);
+    return cs_minimum_degree_all(structure, plan->order, p->workers, err);
 }
 
 /* The caller frees `plan` whatever the outcome. */
 static cs_status plan_with(const problem *p, cs_order_method method, cs_elimination *plan, cs_error *err) {
-    const int32_t cols = p->by_row->cols;
+    const int32_t cols = p->by_column->rows;
     plan->method = method;
     CS_CHECK(CS_NEW(plan->order, cols, err));
     CS_CHECK(CS_NEW(plan->step, cols, err));
     CS_CHECK(CS_NEW(plan->parent, cols, err));
     CS_CHECK(CS_NEW(plan->count, cols, err));
-    CS_CHECK(CS_NEW(plan->leftmost, p->by_row->rows, err));
+    if (p->by_row)
+        CS_CHECK(CS_NEW(plan->leftmost, p->by_row->rows, err));
     CS_CHECK(find_order(p, plan, err));
     CS_CHECK(cs_column_tree(p->by_row, p->by_column, plan, p->workers, err));
-    return cs_row_counts(p->by_column, plan, p->workers, err);
+    return cs_row_counts(p->by_column, p->weight, plan, p->workers, err);
 }
 
 static double dissection_seconds(const cs_pattern *by_row) {
@@ -107,19 +108,19 @@ static cs_status factor_seconds(const cs_elimination *plan, int32_t steps, doubl
 
 /* Runs the ordering that should be quicker, then the other if it may save more than it costs. */
 static cs_status plan_best(const problem *p, cs_elimination *plan, cs_error *err) {
-    const double amd = AMD_SECONDS_AN_ENTRY * (double)cs_pattern_entries(p->by_row);
-    const double nd = dissection_seconds(p->by_row);
+    const double amd = AMD_SECONDS_AN_ENTRY * (double)cs_pattern_entries(p->by_column);
+    const double nd = p->by_row ? dissection_seconds(p->by_row) : 2e-3 + amd / 4;
     const bool dissect_first = nd < amd;
     cs_elimination rival = {0};
     double seconds, rival_seconds;
     cs_status status;
 
     CS_CHECK(plan_with(p, dissect_first ? CS_ORDER_ND : CS_ORDER_AMD, plan, err));
-    CS_CHECK(factor_seconds(plan, p->by_row->cols, &seconds, err));
+    CS_CHECK(factor_seconds(plan, p->by_column->rows, &seconds, err));
     if (dissect_first ? AMD_SAVING * seconds < amd : ND_SAVING * seconds < nd)
         return CS_OK;
     CS_TRY(plan_with(p, dissect_first ? CS_ORDER_AMD : CS_ORDER_ND, &rival, err));
-    CS_TRY(factor_seconds(&rival, p->by_row->cols, &rival_seconds, err));
+    CS_TRY(factor_seconds(&rival, p->by_column->rows, &rival_seconds, err));
     if (rival_seconds < seconds) {
         const cs_elimination loser = *plan;
         *plan = rival;
@@ -134,7 +135,7 @@ cs_status cs_elimination_create(const cs_pattern *by_row, const cs_pattern *by_c
                                 const int32_t *given, cs_workers *workers, cs_elimination *out,
                                 cs_error *err) {
     cs_pattern transposed = {0};
-    const problem p = {by_row, by_column ? by_column : &transposed, given, workers};
+    const problem p = {by_row, by_column ? by_column : &transposed, NULL, given, workers};
     cs_status status;
 
     *out = (cs_elimination){0};
@@ -146,6 +147,12 @@ done:
     if (status != CS_OK)
         cs_elimination_free(out);
     return status;
+}
+
+cs_status cs_eliminate_graph(const cs_pattern *graph, const int32_t *weight, cs_order_method method,
+                             const int32_t *given, cs_workers *workers, cs_elimination *out, cs_error *err) {
+    const problem p = {NULL, graph, weight, given, workers};
+    return method == CS_ORDER_AUTO ? plan_best(&p, out, err) : plan_with(&p, method, out, err);
 }
 
 void cs_elimination_free(cs_elimination *elimination) {

@@ -13,6 +13,15 @@ cs_status cs_elimination_create(const cs_pattern *by_row, const cs_pattern *by_c
                                 const int32_t *given, cs_workers *workers, cs_elimination *out,
                                 cs_error *err);
 
+/* The same for the Cholesky factor of a graph (pattern/adjacency.h), whose vertices stand for `weight`
+ * columns each, or one. `out` comes zeroed. Free it also on failure. */
+cs_status cs_eliminate_graph(const cs_pattern *graph, const int32_t *weight, cs_order_method method,
+                             const int32_t *given, cs_workers *workers, cs_elimination *out, cs_error *err);
+
+/* CS_BAD_VALUE, under `name`, unless `given` is a permutation. */
+cs_status cs_copy_permutation(const int32_t *given, int32_t count, const char *name, int32_t *copy,
+                              int32_t *inverse, cs_error *err);
+
 /* Accepts a zeroed record, and leaves one. */
 void cs_elimination_free(cs_elimination *elimination);
 

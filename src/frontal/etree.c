@@ -60,7 +60,7 @@ static cs_status find_first_neighbours(void *arg, int64_t first, int64_t last, c
         const int32_t step = job->plan->step[column];
         int64_t least = step;
         for (int64_t k = by_column->start[column]; k < by_column->start[column + 1]; k++)
-            least = cs_min(least, job->plan->leftmost[by_column->index[k]]);
+            least = cs_min(least, cs_neighbour_steps(job->plan)[by_column->index[k]]);
         job->reach[step] = (int32_t)least;
     }
     return CS_OK;
@@ -89,6 +89,7 @@ static int32_t find_runs(const tree_job *job, int32_t steps) {
 /* Makes each step the parent of the roots of its earlier neighbours. */
 static cs_status link_steps(const tree_job *job, int32_t first, int32_t last, cs_error *err) {
     const cs_pattern *by_column = job->by_column;
+    const int32_t *neighbour = cs_neighbour_steps(job->plan);
     int32_t *ancestor = job->ancestor;
     for (int32_t step = first; step < last; step++) {
         if ((step - first + 1) % CS_PIECE_ENTRIES == 0)
@@ -96,7 +97,7 @@ static cs_status link_steps(const tree_job *job, int32_t first, int32_t last, cs
         const int32_t column = job->order[step];
         job->parent[step] = ancestor[step] = NONE;
         for (int64_t k = by_column->start[column]; k < by_column->start[column + 1]; k++)
-            for (int32_t j = job->plan->leftmost[by_column->index[k]]; j != step;) {
+            for (int32_t j = neighbour[by_column->index[k]]; j < step;) {
                 const int32_t above = ancestor[j];
                 ancestor[j] = step;
                 if (above == NONE) {
@@ -174,8 +175,8 @@ static cs_status renumber_rows(void *arg, int64_t first, int64_t last, cs_error 
 
 cs_status cs_column_tree(const cs_pattern *by_row, const cs_pattern *by_column, cs_elimination *plan,
                          cs_workers *workers, cs_error *err) {
-    const int32_t steps = by_row->cols, rows = by_row->rows;
-    const int64_t entries = cs_pattern_entries(by_row);
+    const int32_t steps = by_column->rows, rows = by_row ? by_row->rows : 0;
+    const int64_t entries = cs_pattern_entries(by_column);
     tree_job job = {by_row, by_column, plan, workers, .grain = cs_grain(steps, entries)};
     cs_status status;
 

@@ -29,12 +29,19 @@ typedef struct {
     double squares;         /* the sum of their squares */
 } cs_elimination;
 
-/* Takes a permutation in `order`, turns it into a postorder, and fills `step`, `parent` and `leftmost`. */
+/* By entry of a column: a step that is its neighbour. */
+static inline const int32_t *cs_neighbour_steps(const cs_elimination *plan) {
+    return plan->leftmost ? plan->leftmost : plan->step;
+}
+
+/* Takes a permutation in `order`, turns it into a postorder, and fills `step`, `parent` and `leftmost`. With
+ * no `by_row`, `by_column` is itself the graph, as in pattern/adjacency.h, and `leftmost` is NULL. */
 cs_status cs_column_tree(const cs_pattern *by_row, const cs_pattern *by_column, cs_elimination *plan,
                          cs_workers *workers, cs_error *err);
 
-/* Fills `count`, `entries` and `squares` from the rest. */
-cs_status cs_row_counts(const cs_pattern *by_column, cs_elimination *plan, cs_workers *workers,
-                        cs_error *err);
+/* Fills `count`, `entries` and `squares` from the rest. With `weight`, a column stands for that many, and its
+ * count is that of the first. */
+cs_status cs_row_counts(const cs_pattern *by_column, const int32_t *weight, cs_elimination *plan,
+                        cs_workers *workers, cs_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 /* On the way up, a band waits for the band before it, and a front's first band for what its children pass on.
- * The way down is the same backwards. */
+ * A singleton has no children, but earlier singletons pass columns straight to it. The way down is the same
+ * backwards. */
 #include "frontal/sweeps.h"
 
 #include <math.h>
@@ -26,7 +27,9 @@ typedef struct {
     double *cost;
     front_tasks *fronts;
     int32_t ticks;    /* in all */
-    int32_t boundary; /* the task that ends the last round of singletons, or -1 */
+    int32_t boundary; /* the task that follows all singletons, or -1 */
+    int32_t *maker;   /* by column that a singleton passes on: the task that does so */
+    int32_t *waiter;  /* by task of singletons: the last task that waited for it */
     int64_t factor;
     cs_error *err;
 } planner;
@@ -47,8 +50,27 @@ static cs_status add_bands(planner *self, int32_t front) {
     return CS_OK;
 }
 
-static cs_status await_singletons(const planner *self) {
-    return self->boundary < 0 ? CS_OK : cs_tasks_await(self->list, self->boundary, self->err);
+/* Makes the newest task wait for the singletons that add to the pivots of fronts `first` to `end` - 1. */
+static cs_status await_singletons(const planner *self, int32_t first, int32_t end) {
+    if (first >= self->analysis->singletons)
+        return self->boundary < 0 ? CS_OK : cs_tasks_await(self->list, self->boundary, self->err);
+    const cs_columns *columns = self->plan->columns;
+    const int32_t own = cs_newest_task(self->list);
+    for (int32_t k = columns->inflow_start[first]; k < columns->inflow_start[end]; k++) {
+        const int32_t task = self->maker[columns->inflow[k] - self->plan->positions];
+        if (task == own || self->waiter[task] == own)
+            continue;
+        self->waiter[task] = own;
+        CS_CHECK(cs_tasks_await(self->list, task, self->err));
+    }
+    return CS_OK;
+}
+
+/* `task` has all the front's bands or, with `banded`, the first. */
+static void note_maker(const planner *self, int32_t front, int32_t task, bool banded) {
+    const int32_t *first_passed = self->plan->columns->first_passed + front;
+    for (int32_t k = first_passed[0]; front < self->analysis->singletons && k < first_passed[1]; k++)
+        self->maker[k] = task + (banded ? (1 + k - first_passed[0]) / CS_BAND : 0);
 }
 
 static cs_status add_subtrees(planner *self, int32_t first, int32_t end, double cost) {
@@ -57,10 +79,13 @@ static cs_status add_subtrees(planner *self, int32_t first, int32_t end, double 
     for (int32_t front = first; front < end; front++) {
         CS_CHECK(add_bands(self, front));
         self->fronts[front] = (front_tasks){task, .end = task + 1};
+        note_maker(self, front, task, false);
     }
+    /* Such tasks of singletons can form a long chain, which waves must cut. */
+    const int32_t ticks = first < self->analysis->singletons ? end - first : 1;
     CS_CHECK(cs_tasks_add(self->list, first_band, self->plan->bands.count - first_band,
-                          (cs_task_timing){.ticks = 1, .microseconds = (float)cost}, self->err));
-    return await_singletons(self);
+                          (cs_task_timing){.ticks = ticks, .microseconds = (float)cost}, self->err));
+    return await_singletons(self, first, end);
 }
 
 /* Each band starts as late as the root allows, which on the way down is as early. */
@@ -71,12 +96,13 @@ static cs_status add_front(planner *self, int32_t front) {
     const int32_t start =
         front < self->analysis->singletons ? 0 : self->ticks - self->fronts[front].depth - solved;
     CS_CHECK(add_bands(self, front));
+    note_maker(self, front, first, true);
     for (int32_t k = 0; k < bands_of(node->cols); k++) {
         const double cost = BAND_MICROSECONDS + SQUARE_MICROSECONDS * (double)cs_min(k, solved);
         const cs_task_timing timing = {start, k < solved, .microseconds = (float)cost};
         CS_CHECK(cs_tasks_add(self->list, first_band + k, 1, timing, self->err));
-        CS_CHECK(k > 0 ? cs_tasks_await(self->list, first + (int32_t)cs_min(k, solved) - 1, self->err)
-                       : await_singletons(self));
+        CS_CHECK(k > 0 ? cs_tasks_await(self->list, first + (int32_t)cs_clamp(solved, 1, k) - 1, self->err)
+                       : await_singletons(self, front, front + 1));
         for (int32_t child = k == 0 ? node->first_child : -1; child >= 0; child = nodes[child].sibling)
             for (int32_t task = self->fronts[child].first; task < self->fronts[child].end; task++)
                 CS_CHECK(cs_tasks_await(self->list, task, self->err));
@@ -107,15 +133,12 @@ static cs_status add_tasks(planner *self) {
     const double limit =
         fmin(cs_sum_subtrees(analysis, self->cost) / TASKS_WANTED, LONGEST_TASK_MICROSECONDS);
 
-    /* A singleton's columns may belong to any later front, so all that follows waits for its whole round. */
-    const cs_singletons *rounds = &analysis->singleton_rounds;
-    for (int32_t round = 0; round < rounds->rounds; round++) {
-        const int32_t first = cs_newest_task(self->list) + 1;
-        CS_CHECK(add_fronts(self, rounds->start[round], rounds->start[round + 1], limit));
+    /* A singleton's columns may belong to any later front, so all the others wait for all singletons. */
+    CS_CHECK(add_fronts(self, 0, analysis->singletons, limit));
+    if (analysis->singletons > 0 && analysis->singletons < analysis->node_count) {
         CS_CHECK(cs_tasks_add(self->list, 0, 0, (cs_task_timing){0}, self->err));
-        CS_CHECK(await_singletons(self));
         self->boundary = cs_newest_task(self->list);
-        for (int32_t task = first; task < self->boundary; task++)
+        for (int32_t task = 0; task < self->boundary; task++)
             CS_CHECK(cs_tasks_await(self->list, task, self->err));
     }
     return add_fronts(self, analysis->singletons, analysis->node_count, limit);
@@ -129,6 +152,9 @@ cs_status cs_sweep_plan_create(const cs_analysis *analysis, const cs_columns *co
     out->columns = columns;
     CS_TRY(CS_NEW(self.cost, analysis->node_count, err));
     CS_TRY(CS_NEW(self.fronts, analysis->node_count, err));
+    const int64_t from_singletons = columns->first_passed[analysis->singletons];
+    CS_TRY(CS_NEW(self.maker, from_singletons, err));
+    CS_TRY(CS_NEW_ZEROED(self.waiter, analysis->singletons + from_singletons / CS_BAND, err));
     CS_TRY(add_tasks(&self));
     CS_TRY(cs_tasks_sort(self.list, err));
     CS_TRY(cs_tasks_reverse(self.list, &out->lists[false], err));
@@ -138,6 +164,8 @@ cs_status cs_sweep_plan_create(const cs_analysis *analysis, const cs_columns *co
 done:
     cs_free(self.cost);
     cs_free(self.fronts);
+    cs_free(self.maker);
+    cs_free(self.waiter);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* Nested dissection (George, SIAM J. Numer. Anal. 10(2), 1973) of the graph of AᵀA: a separator goes last,
+/* Nested dissection (George, SIAM J. Numer. Anal. 10(2), 1973): a separator goes last,
  * and each side is ordered in the same way, down to leaves that go by minimum degree.
  *
  * A region is a range of the final order and a range of edges. It keeps its graph in those ranges of one of
@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "ordering/density.h"
+#include "ordering/leaf.h"
 #include "ordering/locality.h"
 #include "ordering/minimum_degree.h"
 #include "ordering/separator.h"
@@ -32,7 +33,7 @@ typedef struct {
 typedef struct {
     cs_column_set columns;
     store stores[2];
-    uint8_t *row_taken; /* a row meets one leaf only, so one thread reads and writes each */
+    uint8_t *row_taken;
     int32_t *order;
 } dissection;
 
@@ -54,60 +55,10 @@ static store view_of(const region *r) {
     return (store){graph, in->column + r->first};
 }
 
-/* Lists the rows that meet a leaf, and counts their entries. */
-static cs_status take_rows(const dissection *whole, const store *leaf, int32_t **rows, int32_t *count,
-                           int64_t *entries, cs_scratch *scratch, cs_error *err) {
-    const cs_pattern *by_column = whole->columns.by_column;
-    int64_t most = 0;
-    for (int32_t v = 0; v < leaf->graph.vertices; v++)
-        most += cs_pattern_length(by_column, leaf->column[v]);
-    CS_CHECK(CS_TAKE(*rows, most, scratch, err));
-    for (int32_t v = 0; v < leaf->graph.vertices; v++)
-        for (int64_t k = by_column->start[leaf->column[v]]; k < by_column->start[leaf->column[v] + 1]; k++) {
-            const int32_t row = by_column->index[k], length = cs_pattern_length(whole->columns.by_row, row);
-            if (length < 2 || length > whole->columns.longest_row || whole->row_taken[row])
-                continue;
-            whole->row_taken[row] = 1;
-            (*rows)[(*count)++] = row;
-            *entries += length;
-        }
-    return CS_OK;
-}
-
-/* Minimum degree sees the separators around the leaf as its border (Pellegrini, Roman and Amestoy,
- * Concurrency Pract. Exper. 12(2), 2000). */
 static cs_status order_leaf(const region *r, cs_hand *hand, cs_error *err) {
-    const cs_pattern *by_row = r->whole->columns.by_row;
-    const store leaf = view_of(r);
-    cs_pattern local = {.cols = r->vertices};
-    int32_t *rows, *column, *number = hand->slots, *order = r->whole->order + r->first;
-    int64_t entries = 0;
-    CS_CHECK(take_rows(r->whole, &leaf, &rows, &local.rows, &entries, &hand->scratch, err));
-    CS_CHECK(CS_TAKE(local.start, (int64_t)local.rows + 1, &hand->scratch, err));
-    CS_CHECK(CS_TAKE(local.index, entries, &hand->scratch, err));
-    CS_CHECK(CS_TAKE(column, r->vertices + entries, &hand->scratch, err));
-    for (int32_t v = 0; v < r->vertices; v++) {
-        column[v] = leaf.column[v];
-        number[column[v]] = v + 1;
-    }
-    local.start[0] = entries = 0;
-    for (int32_t i = 0; i < local.rows; i++) {
-        for (int64_t k = by_row->start[rows[i]]; k < by_row->start[rows[i] + 1]; k++) {
-            const int32_t other = by_row->index[k];
-            if (!number[other]) {
-                column[local.cols++] = other;
-                number[other] = local.cols;
-            }
-            local.index[entries++] = number[other] - 1;
-        }
-        local.start[i + 1] = entries;
-    }
-    for (int32_t v = 0; v < local.cols; v++)
-        number[column[v]] = 0;
-    CS_CHECK(cs_minimum_degree(&local, r->vertices, order, &hand->scratch, hand->workers, err));
-    for (int32_t k = 0; k < r->vertices; k++)
-        order[k] = column[order[k]];
-    return CS_OK;
+    const dissection *whole = r->whole;
+    return cs_order_leaf(&whole->columns, view_of(r).column, r->vertices, whole->row_taken,
+                         whole->order + r->first, hand, err);
 }
 
 typedef struct {
@@ -257,31 +208,39 @@ static cs_status begin(void *arg, cs_hand *hand, cs_error *err) {
     return dissect(&all, hand, err);
 }
 
-/* Sets aside, at the end of the order, the dense columns and the columns of dense rows: no separator could do
- * without them. Bounds the edges among the rest. */
-static void choose_columns(dissection *whole) {
-    cs_column_set *columns = &whole->columns;
-    const cs_pattern *by_row = columns->by_row;
-    cs_graph *graph = &whole->stores[0].graph;
+/* Marks the columns of dense rows with -1, and bounds the edges that the other rows make. */
+static int64_t mark_dense_rows(cs_column_set *columns) {
+    const cs_pattern *by_row = columns->structure.by_row;
     cs_census census = {0};
+    int64_t edges = 0;
     for (int32_t row = 0; row < by_row->rows; row++)
         cs_census_add(&census, cs_pattern_length(by_row, row));
     columns->longest_row = cs_census_limit(&census, by_row->cols);
-    memset(columns->vertex, 0, (size_t)by_row->cols * sizeof *columns->vertex);
-    int32_t end = by_row->cols;
     for (int32_t row = 0; row < by_row->rows; row++) {
         const int64_t length = cs_pattern_length(by_row, row);
         if (length <= columns->longest_row) {
-            graph->edges += length * (length - 1);
+            edges += length * (length - 1);
             continue;
         }
         for (int64_t k = by_row->start[row]; k < by_row->start[row + 1]; k++)
             columns->vertex[by_row->index[k]] = -1;
     }
-    const int64_t dense =
-        cs_max(cs_dense_length(by_row->cols), cs_unusual_length(census.entries, by_row->cols));
-    for (int32_t column = 0; column < by_row->cols; column++) {
-        if (columns->vertex[column] < 0 || cs_pattern_length(columns->by_column, column) > dense) {
+    return edges;
+}
+
+/* Sets aside, at the end of the order, the dense columns and the columns of dense rows: no separator could do
+ * without them. Bounds the edges among the rest. */
+static void choose_columns(dissection *whole) {
+    cs_column_set *columns = &whole->columns;
+    const cs_pattern *by_column = columns->structure.by_column;
+    const int32_t cols = by_column->rows;
+    const int64_t entries = cs_pattern_entries(by_column);
+    const int64_t dense = cs_max(cs_dense_length(cols), cs_unusual_length(entries, cols));
+    cs_graph *graph = &whole->stores[0].graph;
+    memset(columns->vertex, 0, (size_t)cols * sizeof *columns->vertex);
+    graph->edges = columns->structure.by_row ? mark_dense_rows(columns) : entries;
+    for (int32_t column = 0, end = cols; column < cols; column++) {
+        if (columns->vertex[column] < 0 || cs_pattern_length(by_column, column) > dense) {
             columns->vertex[column] = -1;
             whole->order[--end] = column;
         } else {
@@ -291,10 +250,9 @@ static void choose_columns(dissection *whole) {
     }
 }
 
-cs_status cs_nested_dissection(const cs_pattern *by_row, const cs_pattern *by_column, int32_t *order,
-                               cs_workers *workers, cs_error *err) {
-    const int32_t cols = by_row->cols;
-    dissection whole = {.columns = {.by_row = by_row, .by_column = by_column}, .order = order};
+cs_status cs_nested_dissection(cs_structure structure, int32_t *order, cs_workers *workers, cs_error *err) {
+    const int32_t cols = structure.by_column->rows;
+    dissection whole = {.columns.structure = structure, .order = order};
     cs_status status;
 
     for (int i = 0; i < 2; i++) {
@@ -302,12 +260,12 @@ cs_status cs_nested_dissection(const cs_pattern *by_row, const cs_pattern *by_co
         CS_TRY(CS_NEW(whole.stores[i].graph.degree, cols, err));
         CS_TRY(CS_NEW(whole.stores[i].column, cols, err));
     }
-    CS_TRY(CS_NEW_ZEROED(whole.row_taken, by_row->rows, err));
+    CS_TRY(CS_NEW_ZEROED(whole.row_taken, structure.by_row ? structure.by_row->rows : 0, err));
     whole.columns.column = whole.stores[0].column;
     whole.columns.vertex = whole.stores[1].column;
     choose_columns(&whole);
     if (whole.stores[0].graph.vertices < cols / 2) {
-        CS_TRY(cs_minimum_degree_all(by_row, order, workers, err));
+        CS_TRY(cs_minimum_degree_all(structure, order, workers, err));
         goto done;
     }
     const int64_t threads =

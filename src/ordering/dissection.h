@@ -1,13 +1,12 @@
-/* Nested dissection of the columns of a pattern. */
+/* Nested dissection of the columns of a pattern, or the vertices of a graph. */
 #ifndef CS_ORDERING_DISSECTION_H
 #define CS_ORDERING_DISSECTION_H
 
-#include "pattern/pattern.h"
+#include "ordering/structure.h"
 
-/* Fills `order` with the columns in an order that keeps the Cholesky factor of AᵀA sparse. It is the same for
+/* Fills `order` with the columns in an order that keeps the Cholesky factor sparse. It is the same for
  * any number of threads. Where dense rows hold most of the columns there are no separators, and it is that of
  * minimum degree. Runs a loop on `workers`, so a task may not call it. */
-cs_status cs_nested_dissection(const cs_pattern *by_row, const cs_pattern *by_column, int32_t *order,
-                               cs_workers *workers, cs_error *err);
+cs_status cs_nested_dissection(cs_structure structure, int32_t *order, cs_workers *workers, cs_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The graph of AᵀA. */
+/* The graph of AᵀA, or a copy of a graph, on the columns that take part. */
 #include "ordering/graph.h"
 
 #include <stdatomic.h>
@@ -18,7 +18,7 @@ typedef struct {
 
 /* Returns the degree. `list` has room for one entry more. */
 static int32_t list_neighbours(const cs_column_set *columns, int32_t column, int32_t *list, int32_t *seen) {
-    const cs_pattern by_row = *columns->by_row, by_column = *columns->by_column;
+    const cs_pattern by_row = *columns->structure.by_row, by_column = *columns->structure.by_column;
     int32_t found = 0, degree = 0;
     seen[column] = 1;
     for (int64_t i = by_column.start[column]; i < by_column.start[column + 1]; i++) {
@@ -41,17 +41,30 @@ static int32_t list_neighbours(const cs_column_set *columns, int32_t column, int
     return degree;
 }
 
+static int32_t copy_neighbours(const cs_column_set *columns, int32_t column, int32_t *list) {
+    const cs_pattern graph = *columns->structure.by_column;
+    int32_t degree = 0;
+    for (int64_t k = graph.start[column], end = graph.start[column + 1]; k < end; k++) {
+        list[degree] = columns->vertex[graph.index[k]];
+        degree += (list[degree] >= 0) & (graph.index[k] != column);
+    }
+    return degree;
+}
+
 /* Gathers lists in a buffer and moves them to the graph, if it has room yet, whenever the buffer is full. */
 static cs_status link_columns(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
     graph_job *job = arg;
     const cs_graph *graph = job->graph;
     int32_t *buffer;
-    CS_CHECK(CS_TAKE(buffer, CS_PIECE_ENTRIES + (int64_t)job->columns->by_row->cols, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(buffer, CS_PIECE_ENTRIES + (int64_t)job->columns->structure.by_column->rows,
+                     &hand->scratch, err));
     while (first < last) {
         int64_t filled = 0, v = first;
         for (; v < last && filled < CS_PIECE_ENTRIES; v++) {
-            graph->degree[v] =
-                list_neighbours(job->columns, job->columns->column[v], buffer + filled, hand->slots);
+            const int32_t column = job->columns->column[v];
+            graph->degree[v] = job->columns->structure.by_row
+                                   ? list_neighbours(job->columns, column, buffer + filled, hand->slots)
+                                   : copy_neighbours(job->columns, column, buffer + filled);
             filled += graph->degree[v];
         }
         int64_t start = atomic_fetch_add(&job->used, filled);
@@ -67,7 +80,7 @@ static cs_status link_columns(void *arg, int64_t first, int64_t last, cs_hand *h
 cs_status cs_column_graph(const cs_column_set *columns, cs_graph *graph, cs_hand *hand, cs_error *err) {
     graph_job job = {columns, graph, 0};
     const int64_t grain = cs_graph_grain(graph);
-    if (graph->edges / TRUSTED_DEGREE > cs_max(graph->vertices, CS_MIB / 2)) {
+    if (columns->structure.by_row && graph->edges / TRUSTED_DEGREE > cs_max(graph->vertices, CS_MIB / 2)) {
         CS_CHECK(cs_crew_for(hand, graph->vertices, grain, link_columns, &job, err));
         graph->edges = atomic_exchange(&job.used, 0);
     }

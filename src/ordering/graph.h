@@ -4,7 +4,7 @@
 
 #include "base/crew.h"
 #include "base/ranges.h"
-#include "pattern/pattern.h"
+#include "ordering/structure.h"
 
 /* The lists of neighbours may lie anywhere in `adjacent`, so threads can write them without first agreeing on
  * their lengths. A graph owns nothing. */
@@ -34,7 +34,7 @@ static inline int64_t cs_graph_grain(const cs_graph *graph) {
 
 /* The columns that take part in a dissection. */
 typedef struct {
-    const cs_pattern *by_row, *by_column;
+    cs_structure structure;
     int64_t longest_row; /* longer ones join nothing */
     int32_t *vertex;     /* by column: its vertex, or -1 */
     int32_t *column;     /* by vertex */

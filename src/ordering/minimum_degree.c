@@ -3,9 +3,12 @@
  *
  * The graph of AᵀA is a union of cliques, one for each row of A. Eliminating a column replaces the cliques
  * that hold it by their union, so the lists never outgrow A. Columns that come to lie in the same cliques
- * merge into one node, whose weight is their number. */
+ * merge into one node, whose weight is their number.
+ *
+ * A graph starts with no cliques. A node lists its neighbours instead, until a clique holds both. */
 #include "ordering/minimum_degree.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "ordering/density.h"
@@ -23,6 +26,7 @@ enum { NONE = -1 };
 typedef struct {
     int64_t start; /* of its cliques, in `memberships` */
     int32_t length;
+    int32_t direct; /* the neighbours that it lists, just before its cliques */
     int32_t weight; /* 0 once merged, eliminated or set aside; negated while in the newest clique */
     int32_t degree; /* a bound on the weight of its neighbours */
     int32_t key;    /* its list in `queue`, or in `twins` while in the newest clique */
@@ -96,17 +100,20 @@ static void retire(quotient_graph *g, int32_t v) {
     int32_t column = v;
     do {
         g->order[g->ordered++] = column;
-        g->remaining--;
         column = g->ring[column];
     } while (column != v);
+    g->remaining -= abs(g->nodes[v].weight);
     g->nodes[v].weight = 0;
 }
 
 /* Gives each column its room, and sets the dense ones aside at the end of the order: a step would have to
  * read their long lists, and they would come late in any case. */
-static cs_status place_nodes(quotient_graph *g, const cs_pattern *by_row, cs_error *err) {
+static cs_status place_nodes(quotient_graph *g, cs_structure structure, cs_error *err) {
+    const cs_pattern *by_row = structure.by_row;
     memset(g->nodes, 0, (size_t)g->columns * sizeof *g->nodes);
-    for (int32_t row = 0; row < by_row->rows; row++) {
+    for (int32_t v = 0; !by_row && v < g->columns; v++)
+        g->nodes[v].length = cs_pattern_length(structure.by_column, v);
+    for (int32_t row = 0; by_row && row < by_row->rows; row++) {
         g->work += cs_pattern_length(by_row, row);
         CS_CHECK(poll_if_due(g, err));
         if (cs_pattern_length(by_row, row) > 1)
@@ -117,17 +124,18 @@ static cs_status place_nodes(quotient_graph *g, const cs_pattern *by_row, cs_err
     cs_census census = {0};
     for (int32_t v = 0; v < g->columns; v++)
         cs_census_add(&census, g->nodes[v].length);
-    const int64_t dense = cs_max(cs_census_limit(&census, cs_min(by_row->rows, g->columns)),
-                                 cs_unusual_length(census.entries, g->columns));
+    const int64_t dense =
+        cs_max(cs_census_limit(&census, by_row ? cs_min(by_row->rows, g->columns) : g->columns),
+               cs_unusual_length(census.entries, g->columns));
     for (int32_t v = g->columns - 1; v >= 0; v--) {
         node *self = &g->nodes[v];
         g->ring[v] = v;
-        g->queue[v] = g->twins[v] = NONE;
+        g->twins[v] = NONE;
         if (self->length <= dense) {
             self->start = start;
-            self->weight = 1;
+            self->weight = structure.weight ? structure.weight[v] : 1;
             start += self->length;
-            g->remaining++;
+            g->remaining += self->weight;
         } else if (v < g->count) {
             g->order[--g->wanted] = v;
         }
@@ -154,9 +162,23 @@ static cs_status load_cliques(quotient_graph *g, const cs_pattern *by_row, cs_er
         g->cliques[g->cliques_made++] = (clique){g->members_used, length, length, 0, NONE};
         g->members_used += length;
     }
-    for (int32_t v = g->count - 1; v >= 0; v--)
-        if (g->nodes[v].weight)
-            enqueue(g, v, g->nodes[v].degree);
+    return CS_OK;
+}
+
+static cs_status load_neighbours(quotient_graph *g, const cs_pattern *graph, cs_error *err) {
+    for (int32_t v = 0; v < g->columns; v++) {
+        node *self = &g->nodes[v];
+        g->work += cs_pattern_length(graph, v);
+        CS_CHECK(poll_if_due(g, err));
+        for (int64_t k = graph->start[v]; self->weight && k < graph->start[v + 1]; k++) {
+            const int32_t other = graph->index[k];
+            if (other == v || !g->nodes[other].weight)
+                continue;
+            g->memberships[self->start++] = other;
+            self->direct++;
+            self->degree += g->nodes[other].weight;
+        }
+    }
     return CS_OK;
 }
 
@@ -176,28 +198,32 @@ static void compact(quotient_graph *g) {
     g->members_used = used;
 }
 
-/* Absorbs the cliques of the pivot into a new one, and takes its nodes out of the queue. */
+/* Adds nodes to the new clique, and takes them out of the queue. */
+static inline void recruit(quotient_graph *g, const int32_t *list, int32_t length, clique *made) {
+    for (int32_t k = 0; k < length; k++) {
+        const int32_t v = list[k];
+        node *member = &g->nodes[v];
+        if (member->weight <= 0)
+            continue;
+        made->weight += member->weight;
+        member->weight = -member->weight;
+        g->members[made->start + made->length++] = v;
+        if (v < g->count)
+            dequeue(g, member);
+    }
+}
+
+/* Absorbs the cliques and the neighbours of the pivot into a new clique. */
 static clique unite(quotient_graph *g, const node *pivot) {
     if (g->members_room - g->members_used < g->remaining)
         compact(g);
     clique made = {.start = g->members_used, .seen_by = NONE};
-    int32_t *list = g->members + made.start;
     for (int32_t i = 0; i < pivot->length; i++) {
         clique *old = &g->cliques[g->memberships[pivot->start + i]];
-        const int32_t *old_list = g->members + old->start;
-        for (int32_t k = 0, length = old->length; k < length; k++) {
-            const int32_t v = old_list[k];
-            node *member = &g->nodes[v];
-            if (member->weight <= 0)
-                continue;
-            made.weight += member->weight;
-            member->weight = -member->weight;
-            list[made.length++] = v;
-            if (v < g->count)
-                dequeue(g, member);
-        }
+        recruit(g, g->members + old->start, old->length, &made);
         old->weight = 0;
     }
+    recruit(g, g->memberships + pivot->start - pivot->direct, pivot->direct, &made);
     return made;
 }
 
@@ -217,7 +243,7 @@ static void measure_overlaps(quotient_graph *g, const clique *made) {
             other->seen_by = id;
         }
         member->length = kept;
-        g->work += length;
+        g->work += length + member->direct;
     }
 }
 
@@ -228,25 +254,35 @@ static void bound_degrees(quotient_graph *g, clique *made) {
     for (int32_t k = 0; k < made->length; k++) {
         const int32_t v = g->members[made->start + k];
         node *member = &g->nodes[v];
-        int32_t *list = g->memberships + member->start, kept = 0;
+        const int32_t *old = g->memberships + member->start;
+        int32_t *list = g->memberships + member->start - member->direct, direct = 0, kept = 0;
         int64_t outside = 0;
         uint32_t hash = 0;
+        for (int32_t i = 0, listed = member->direct; i < listed; i++) {
+            const int32_t other = list[direct] = list[i], weight = g->nodes[other].weight;
+            outside += weight > 0 ? weight : 0;
+            hash += weight > 0 ? (uint32_t)other : 0;
+            direct += weight > 0;
+        }
+        list += direct;
+        member->start -= member->direct - direct;
+        member->direct = direct;
         for (int32_t i = 0, length = member->length; i < length; i++) {
-            clique *other = &cliques[list[i]];
+            clique *other = &cliques[old[i]];
             if (other->outside == 0) {
                 other->weight = 0;
                 continue;
             }
             outside += other->outside;
-            hash += (uint32_t)list[i];
-            list[kept++] = list[i];
+            hash += (uint32_t)old[i];
+            list[kept++] = old[i];
         }
-        if (kept == 0 && v < g->count) {
+        if (kept + direct == 0 && v < g->count) {
             made->weight += member->weight;
             retire(g, v);
             continue;
         }
-        /* There is room: the node has lost a clique of the pivot. */
+        /* There is room: the node has lost the pivot, or a clique of the pivot. */
         list[kept] = g->cliques_made;
         member->length = kept + 1;
         member->degree = (int32_t)cs_min(member->degree, outside);
@@ -257,12 +293,13 @@ static void bound_degrees(quotient_graph *g, clique *made) {
     }
 }
 
-/* Lists of cliques are always in ascending order, so equal sets are equal lists. */
+/* Lists of cliques are always in ascending order, and neighbours in one order too, so equal sets are equal
+ * lists. */
 static bool are_twins(const quotient_graph *g, int32_t u, int32_t v) {
     const node *a = &g->nodes[u], *b = &g->nodes[v];
-    if (a->length != b->length || (u < g->count) != (v < g->count))
+    if (a->length != b->length || a->direct != b->direct || (u < g->count) != (v < g->count))
         return false;
-    int32_t i = 0;
+    int32_t i = -a->direct;
     while (i < a->length && g->memberships[a->start + i] == g->memberships[b->start + i])
         i++;
     return i == a->length;
@@ -316,10 +353,13 @@ static void requeue(quotient_graph *g, clique made) {
  * factor is nearly dense in any order. */
 static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_error *err) {
     int64_t allowance = cs_max(LONG_WORK_AN_ENTRY * entries, LONG_WORK_FLOOR);
+    for (int32_t v = g->count - 1; v >= 0; v--)
+        if (g->nodes[v].weight)
+            enqueue(g, v, g->nodes[v].degree);
     while (g->ordered < g->wanted) {
         const int32_t pivot = dequeue_lowest(g);
         retire(g, pivot);
-        if (g->nodes[pivot].length == 0 || allowance < 0)
+        if (g->nodes[pivot].length + g->nodes[pivot].direct == 0 || allowance < 0)
             continue;
         const int64_t work_before = g->work;
         clique made = unite(g, &g->nodes[pivot]);
@@ -334,42 +374,45 @@ static cs_status eliminate_all(quotient_graph *g, int64_t entries, cs_error *err
     return CS_OK;
 }
 
-cs_status cs_minimum_degree(const cs_pattern *by_row, int32_t count, int32_t *order, cs_scratch *scratch,
+cs_status cs_minimum_degree(cs_structure structure, int32_t count, int32_t *order, cs_scratch *scratch,
                             cs_workers *workers, cs_error *err) {
-    const int64_t entries = cs_pattern_entries(by_row), cliques = (int64_t)by_row->rows + count;
+    const cs_pattern *lists = structure.by_row ? structure.by_row : structure.by_column;
+    const int64_t entries = cs_pattern_entries(lists),
+                  cliques = (int64_t)(structure.by_row ? lists->rows : 0) + count;
     if (cliques > INT32_MAX)
         return CS_FAIL(err, CS_BAD_VALUE,
                        "cannot order a matrix whose rows and columns number 2^31 or more together");
     const cs_scratch_mark mark = scratch->top;
-    quotient_graph g = {.columns = by_row->cols,
+    quotient_graph g = {.columns = lists->cols,
                         .count = count,
                         .order = order,
                         .wanted = count,
                         .workers = workers,
                         .next_poll = POLL_WORK};
-    /* With this much slack, the steps between two compactions pay for them. */
-    g.members_room = 2 * entries + 2 * (int64_t)g.columns;
     cs_status status;
 
-    CS_TRY(CS_TAKE(g.members, g.members_room, scratch, err));
     CS_TRY(CS_TAKE(g.cliques, cliques, scratch, err));
     CS_TRY(CS_TAKE(g.nodes, g.columns, scratch, err));
     CS_TRY(CS_TAKE(g.memberships, entries, scratch, err));
     CS_TRY(CS_TAKE(g.ring, g.columns, scratch, err));
-    CS_TRY(CS_TAKE(g.queue, g.columns, scratch, err));
     CS_TRY(CS_TAKE(g.twins, g.columns, scratch, err));
-    CS_TRY(place_nodes(&g, by_row, err));
-    CS_TRY(load_cliques(&g, by_row, err));
+    CS_TRY(place_nodes(&g, structure, err));
+    /* With this much slack, the steps between two compactions pay for them. */
+    g.members_room = 2 * entries + 2 * (int64_t)g.remaining;
+    CS_TRY(CS_TAKE(g.members, g.members_room, scratch, err));
+    CS_TRY(CS_TAKE(g.queue, g.remaining, scratch, err));
+    memset(g.queue, NONE, (size_t)g.remaining * sizeof *g.queue);
+    CS_TRY(structure.by_row ? load_cliques(&g, lists, err) : load_neighbours(&g, lists, err));
     CS_TRY(eliminate_all(&g, entries, err));
 done:
     cs_scratch_rewind(scratch, mark);
     return status;
 }
 
-cs_status cs_minimum_degree_all(const cs_pattern *by_row, int32_t *order, cs_workers *workers,
-                                cs_error *err) {
+cs_status cs_minimum_degree_all(cs_structure structure, int32_t *order, cs_workers *workers, cs_error *err) {
     cs_scratch scratch = {0};
-    const cs_status status = cs_minimum_degree(by_row, by_row->cols, order, &scratch, workers, err);
+    const cs_status status =
+        cs_minimum_degree(structure, structure.by_column->rows, order, &scratch, workers, err);
     cs_scratch_free(&scratch);
     return status;
 }

@@ -73,8 +73,8 @@ static void augment(const matcher *self, int32_t root) {
     }
 }
 
-cs_status cs_match(const cs_pattern *pattern, const double *logs, cs_workers *workers, int32_t *row_of_column,
-                   cs_error *err) {
+cs_status cs_match_rest(const cs_pattern *pattern, const double *logs, cs_workers *workers,
+                        int32_t *row_of_column, cs_error *err) {
     matcher self = {pattern, logs, .row_of_column = row_of_column};
     cs_status status;
     CS_TRY(CS_NEW(self.column, pattern->rows, err));
@@ -84,7 +84,8 @@ cs_status cs_match(const cs_pattern *pattern, const double *logs, cs_workers *wo
     for (int32_t row = 0; row < pattern->rows; row++)
         self.column[row] = -1;
     for (int32_t col = 0; col < pattern->cols; col++)
-        row_of_column[col] = -1;
+        if (row_of_column[col] >= 0)
+            self.column[row_of_column[col]] = col;
     while (rank_rows(&self)) {
         for (int32_t row = 0; row < pattern->rows; row++)
             if (self.column[row] < 0)
@@ -97,4 +98,11 @@ done:
     cs_free(self.rows);
     cs_free(self.next);
     return status;
+}
+
+cs_status cs_match(const cs_pattern *pattern, const double *logs, cs_workers *workers, int32_t *row_of_column,
+                   cs_error *err) {
+    for (int32_t col = 0; col < pattern->cols; col++)
+        row_of_column[col] = -1;
+    return cs_match_rest(pattern, logs, workers, row_of_column, err);
 }

@@ -11,6 +11,10 @@
 cs_status cs_match(const cs_pattern *pattern, const double *logs, cs_workers *workers, int32_t *row_of_column,
                    cs_error *err);
 
+/* Makes a largest matching of the one that comes in. */
+cs_status cs_match_rest(const cs_pattern *pattern, const double *logs, cs_workers *workers,
+                        int32_t *row_of_column, cs_error *err);
+
 /* For a square matrix: the matching with the largest product. The two arrays bring in any logarithms of
  * scales, and take out ones nearby under which the matched entries are 1 and none is larger.
  *

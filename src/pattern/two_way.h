@@ -11,6 +11,8 @@ typedef struct {
 
 /* Makes the rest from `by_row`. */
 cs_status cs_two_way_finish(cs_two_way *pattern, cs_workers *workers, cs_error *err);
+/* Makes all from a copy of `pattern`. Free `out` also on failure. */
+cs_status cs_two_way_copy(const cs_pattern *pattern, cs_two_way *out, cs_workers *workers, cs_error *err);
 void cs_two_way_free(cs_two_way *pattern);
 
 #endif

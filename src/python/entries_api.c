@@ -83,6 +83,38 @@ static PyObject *match(PyObject *module, PyObject *args) {
     return run_on_entries(module, run_matching, &(entries_job){0}, indptr, indices, logs, NULL, rows);
 }
 
+typedef struct {
+    entries_job entries; /* first, so that run_on_entries can hand the whole on */
+    cs_view row_logs, column_logs;
+} heaviest_job;
+
+static cs_status run_heaviest(cs_context *context, void *arg, cs_error *err) {
+    const heaviest_job *job = arg;
+    const cs_pattern *pattern = &job->entries.pattern;
+    if (pattern->rows != pattern->cols || job->row_logs.rows != pattern->rows ||
+        job->column_logs.rows != pattern->rows)
+        return CS_FAIL(err, CS_BAD_VALUE, "the matrix must be square, with a scale for each row and column");
+    double *row_logs = (double *)job->row_logs.data, *column_logs = (double *)job->column_logs.data;
+    const double *logs = (double *)job->entries.logs.data;
+    int32_t *rows = (int32_t *)job->entries.by_column.data;
+    for (int32_t k = 0; k < pattern->rows; k++)
+        row_logs[k] = column_logs[k] = 0;
+    CS_CHECK(cs_match_heaviest(pattern, logs, context->workers, row_logs, column_logs, rows, err));
+    return cs_match_rest(pattern, logs, context->workers, rows, err);
+}
+
+static PyObject *match_heaviest(PyObject *module, PyObject *args) {
+    PyObject *indptr, *indices, *logs, *rows, *row_logs, *column_logs, *answer = NULL;
+    heaviest_job job = {0};
+    cs_py_arrays arrays = {0};
+    if (PyArg_ParseTuple(args, "OOOOOO", &indptr, &indices, &logs, &rows, &row_logs, &column_logs) &&
+        cs_py_borrow_vector(&arrays, row_logs, "row_logs", true, CS_FLOAT64, &job.row_logs) == 0 &&
+        cs_py_borrow_vector(&arrays, column_logs, "column_logs", true, CS_FLOAT64, &job.column_logs) == 0)
+        answer = run_on_entries(module, run_heaviest, &job.entries, indptr, indices, logs, NULL, rows);
+    cs_py_return_arrays(&arrays);
+    return answer;
+}
+
 static cs_status run_equilibration(cs_context *context, void *arg, cs_error *err) {
     const entries_job *job = arg;
     return cs_equilibrate(&job->pattern, (double *)job->logs.data, (cs_equilibration)job->kind,
@@ -101,6 +133,8 @@ static PyMethodDef functions[] = {
     {"peel", peel, METH_VARARGS,
      "Fills in each row's singleton column or -1, and the degrees that are left. Returns the growth."},
     {"match", match, METH_VARARGS, "Fills in each column's row in a largest matching, or -1."},
+    {"match_heaviest", match_heaviest, METH_VARARGS,
+     "Fills in each column's row in the matching of the largest product, or -1, and the scales' logarithms."},
     {"equilibrate", equilibrate, METH_VARARGS,
      "Fills in the exponents of the rows' and the columns' scales."},
     {0},

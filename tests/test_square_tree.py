@@ -1,0 +1,155 @@
+"""The analysis for Cholesky, LDL and LU, against a dense symbolic factorization."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from cusolvepy import _core
+
+AUTO, AMD, ND, NATURAL, GIVEN = range(5)
+
+
+class Tree:
+    def __init__(self, a, method=AUTO, symmetric=True, matched=None, order=None):
+        a = sp.csr_array(a)
+        a.sum_duplicates()
+        n = a.shape[0]
+        self.a, self.symmetric = a, symmetric
+        self.matched = None if matched is None else np.asarray(matched, np.int32)
+        self.order = np.zeros(n, np.int32) if order is None else np.array(order, np.int32)
+        self.rows = np.empty(n, np.int32)
+        pattern = a.indptr.astype(np.int64), a.indices.astype(np.int32)
+        self.core = _core.square_tree(*pattern, method, symmetric, self.matched, self.order, self.rows)
+        self.entries, self.singletons = self.core.counts()
+        self.fronts = np.frombuffer(self.core.fronts(), np.int32).reshape(-1, 6)[:, :4]
+
+    def again(self):
+        order = np.empty_like(self.order)
+        self.core.elimination_order(order)
+        return Tree(self.a, GIVEN, self.symmetric, self.matched, order)
+
+
+def check(tree):
+    """Each front has just the columns that its entries and children bring, and the factors fit in them."""
+    n = tree.a.shape[0]
+    assert sorted(tree.order) == list(range(n))
+    moved = tree.matched is not None and not tree.symmetric
+    assert np.array_equal(tree.rows, tree.matched[tree.order] if moved else tree.order)
+    b = tree.a.toarray()[np.ix_(tree.rows, tree.order)] != 0
+    stored, passed = np.zeros((n, n), bool), np.zeros((len(tree.fronts), n), bool)
+    subtree = np.ones(len(tree.fronts), int)
+    end = 0
+    for front, (first, pivots, cols, parent) in enumerate(tree.fronts):
+        assert first == end
+        assert not passed[front, :first].any()
+        end += pivots
+        own = passed[front] | b[first:end].any(0) | b[:, first:end].any(1)
+        own[:first], own[first:end] = False, True
+        assert own.sum() == cols
+        stored[first:end] = own
+        assert (tree.fronts[front + 1 - subtree[front] : front, 3] <= front).all()
+        if front < tree.singletons:
+            assert (pivots, parent) == (1, -1)
+            assert not (b[first, end:].any() and b[end:, first].any())
+        elif parent < 0:
+            assert cols == pivots
+        else:
+            passed[parent, end:] |= own[end:]
+            subtree[parent] += subtree[front]
+    assert end == n
+    assert np.triu(stored).sum() == tree.entries
+    for k in range(n):
+        b[k + 1 + np.flatnonzero(b[k + 1 :, k]), k + 1 :] |= b[k, k + 1 :]
+    assert not (np.triu(b | b.T) & ~stored).any()
+    twin = tree.again()
+    assert np.array_equal(twin.order, tree.order)
+    assert np.array_equal(twin.fronts, tree.fronts)
+    assert twin.singletons == tree.singletons
+
+
+def grid(*sides):
+    a = sp.eye_array(1)
+    for side in sides:
+        a = sp.kronsum(a, sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(side, side)))
+    return sp.csr_array(a)
+
+
+def scattered(n, per_row, seed):
+    rng = np.random.default_rng(seed)
+    count = int(n * per_row)
+    return sp.csr_array((np.ones(count), rng.integers(n, size=(2, count))), shape=(n, n))
+
+
+def bordered(a, rows):
+    return sp.block_array([[a, np.ones((a.shape[0], rows))], [np.ones((rows, a.shape[0])), None]])
+
+
+PATTERNS = {
+    "empty": lambda: sp.csr_array((0, 0)),
+    "zero": lambda: sp.csr_array((5, 5)),
+    "dense": lambda: np.ones((70, 70)),
+    "chain": lambda: grid(400),
+    "grid": lambda: grid(21, 23),
+    "solid": lambda: grid(8, 7, 9),
+    "blocks": lambda: sp.kron(grid(14, 13), np.ones((3, 3))),
+    "arrow": lambda: bordered(sp.eye_array(600), 2),
+    "bordered": lambda: bordered(grid(20, 20), 1),
+    "thin": lambda: scattered(500, 1.2, 1),
+    "thick": lambda: scattered(300, 4, 2),
+}
+
+
+@pytest.mark.parametrize("method", [AUTO, AMD, ND, NATURAL, GIVEN])
+@pytest.mark.parametrize("name", PATTERNS)
+def test_fronts_hold_the_factors(name, method):
+    a = sp.csr_array(PATTERNS[name]())
+    rng = np.random.default_rng(0)
+    order, matched = rng.permutation(a.shape[0]), rng.permutation(a.shape[0])
+    check(Tree(a + a.T, method, order=order))
+    check(Tree(a[np.argsort(matched)], method, False, matched, order))
+
+
+@pytest.mark.parametrize("method", [AMD, ND, NATURAL, GIVEN])
+def test_pairs_share_a_front_and_a_band(method):
+    n = 400
+    rng = np.random.default_rng(3)
+    pairs = rng.permutation(n)[:260].reshape(-1, 2)
+    matched = np.arange(n)
+    matched[pairs] = pairs[:, ::-1]
+    a = scattered(n, 2, 4) + sp.eye_array(n, format="csr")[matched]
+    tree = Tree(a + a.T, method, matched=matched, order=rng.permutation(n))
+    check(tree)
+    first, second = np.sort(np.argsort(tree.order)[pairs]).T
+    start = np.repeat(tree.fronts[:, 0], tree.fronts[:, 1])
+    assert np.array_equal(second, first + 1)
+    assert np.array_equal(start[first], start[second])
+    assert ((first - start[first]) % 2 == 0).all()
+
+
+@pytest.mark.parametrize("length", [3, 4, 7, 10])
+def test_a_cycle_is_cut_into_pairs_and_leaves_a_diagonal_entry_single(length):
+    matched = np.roll(np.arange(length), 1)
+    a = sp.eye_array(length, format="lil")[matched]
+    a[1, 1] = 1
+    tree = Tree(a + a.T, NATURAL, matched=matched)
+    check(tree)
+    paired = tree.order[tree.order != 1] if length % 2 else tree.order
+    assert all(matched[i] == j or matched[j] == i for i, j in paired.reshape(-1, 2))
+
+
+def test_a_permuted_triangular_matrix_has_no_fill():
+    n = 20000
+    rng = np.random.default_rng(5)
+    a = sp.csr_array(sp.tril(scattered(n, 6, 6) + grid(n)))
+    rows, columns = rng.permutation(n), rng.permutation(n)
+    tree = Tree(a[rows][:, columns], AUTO, False, np.argsort(rows)[columns])
+    assert (tree.entries, tree.singletons) == (a.nnz, n)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("bad", [[0, 0, 1], [0, 1, 3], [-1, 0, 1]])
+def test_permutations_are_checked(bad, symmetric):
+    with pytest.raises(ValueError, match="matched is not a permutation"):
+        Tree(grid(3), AUTO, symmetric, bad)
+    with pytest.raises(ValueError, match="ordering is not a permutation"):
+        Tree(grid(3), GIVEN, symmetric, order=bad)
