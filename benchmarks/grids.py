@@ -1,10 +1,16 @@
-"""Model problems on regular grids and on random meshes."""
+"""Model problems on regular grids and on random meshes, and public matrices by name."""
 
-from functools import reduce
+import os
+from functools import partial, reduce
+from operator import add
+from pathlib import Path
 
 import numpy as np
+import scipy.io
 import scipy.sparse as sp
 from scipy.spatial import Delaunay
+
+FOLDER = Path(os.environ.get("CUSOLVEPY_MATRICES", "."))
 
 
 def _along_each_axis(operator: sp.dia_array, dimensions: int) -> list[sp.csr_array]:
@@ -16,10 +22,37 @@ def _along_each_axis(operator: sp.dia_array, dimensions: int) -> list[sp.csr_arr
     return terms
 
 
+def _tridiagonal(side: int, *bands: float) -> sp.dia_array:
+    return sp.diags_array(list(bands), offsets=[-1, 0, 1], shape=(side, side), dtype=float)
+
+
+def laplacian(side: int, dimensions: int) -> sp.csr_array:
+    return reduce(add, _along_each_axis(_tridiagonal(side, -1, 2, -1), dimensions))
+
+
 def convection(side: int, dimensions: int) -> sp.csr_array:
-    """The Kronecker sum of the tridiagonal (-1.2, 2.2, -1.0): square and not symmetric."""
-    line = sp.diags_array([-1.2, 2.2, -1.0], offsets=[-1, 0, 1], shape=(side, side))
-    return reduce(lambda a, b: a + b, _along_each_axis(line, dimensions))
+    """Square and not symmetric."""
+    return reduce(add, _along_each_axis(_tridiagonal(side, -1.2, 2.2, -1), dimensions))
+
+
+def helmholtz(side: int, dimensions: int) -> sp.csr_array:
+    """Complex symmetric and indefinite."""
+    return sp.csr_array(laplacian(side, dimensions) - (0.39 + 0.004j) * sp.eye_array(side**dimensions))
+
+
+def saddle_point(side: int, dimensions: int) -> sp.csr_array:
+    """The optimality conditions of a control problem, with a zero block."""
+    eye = sp.eye_array(side**dimensions)
+    constraints = sp.hstack([laplacian(side, dimensions), -eye])
+    cost = sp.block_diag([eye, 0.01 * eye])
+    return sp.csr_array(sp.block_array([[cost, constraints.T], [constraints, None]]))
+
+
+def blocks(side: int, dimensions: int) -> sp.csr_array:
+    """Positive definite, with three unknowns at each point, which meets all the points around it."""
+    around = reduce(partial(sp.kron, format="csr"), [_tridiagonal(side, 1, 1, 1)] * dimensions)
+    nodes = 3**dimensions * sp.eye_array(side**dimensions) - around
+    return sp.csr_array(sp.kron(nodes, np.eye(3) + 0.2, format="csr"))
 
 
 def gradient(side: int, dimensions: int) -> sp.csr_array:
@@ -32,7 +65,14 @@ def gradient(side: int, dimensions: int) -> sp.csr_array:
 def grid(name: str) -> sp.csr_array:
     """The problem with a name such as conv2d_1000 or grad3d_40, which ends in the points a side."""
     kind, side = name.split("_")
-    return {"conv": convection, "grad": gradient}[kind[:4]](int(side), int(kind[4]))
+    makers = {"lap": laplacian, "conv": convection, "helm": helmholtz, "kkt": saddle_point}
+    return (makers | {"block": blocks, "grad": gradient})[kind[:-2]](int(side), int(kind[-2]))
+
+
+def load(name: str) -> sp.csr_array:
+    """A matrix from the folder that CUSOLVEPY_MATRICES names, or else a grid."""
+    path = FOLDER / f"{name}.mtx.gz"
+    return sp.csr_array(scipy.io.mmread(path, spmatrix=False)) * 1.0 if path.exists() else grid(name)
 
 
 def mesh(points: int, dimensions: int = 2, seed: int = 0) -> sp.csr_array:

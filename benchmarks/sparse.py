@@ -15,18 +15,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.sparse as sp
 import scipy.sparse.linalg
 import sparse_peers as peers
 import sparse_reuse as reuse
-from grids import grid
+from grids import FOLDER, grid, load
 from numpy.typing import NDArray
+from sparse_reuse import backward_error
 
 import cusolvepy as cs
 from cusolvepy import sparse
 
-FOLDER = Path(os.environ.get("CUSOLVEPY_MATRICES", "."))
 # With SuiteSparseQR's fastest ordering for each, which saves trying all three.
 LARGE = {
     "wang4": "metis",
@@ -37,21 +36,13 @@ LARGE = {
     "grad2d_1000": "amd",
 }
 TALL = ["grad2d_1000", "grad3d_40", "slam_city10000"]
-# No problem should take more than so many times as long as SuiteSparseQR, plus so many seconds.
-AIM, DEFICIENT_AIM, AIM_SECONDS = 1.5, 3, 2e-3
 RATIOS = {
-    "the time aimed at over one shot": ("aim", "one-shot"),
     "one-shot speed-up over SuiteSparseQR": ("spqr", "one-shot"),
     "refactor speed-up over its factor phase": ("spqr factor", "refactor"),
     "its factor phase over a further solve": ("spqr factor", "solve"),
     "one-shot speed-up over csrlsvqr": ("csrlsvqr", "one-shot"),
     "one-shot speed-up over SciPy": ("scipy", "one-shot"),
 }
-
-
-def load(name: str) -> Any:
-    path = FOLDER / f"{name}.mtx.gz"
-    return sp.csr_array(scipy.io.mmread(path, spmatrix=False)) * 1.0 if path.exists() else grid(name)
 
 
 def median_of(run: Callable[[], peers.Timed], budget: float) -> peers.Timed:
@@ -61,11 +52,6 @@ def median_of(run: Callable[[], peers.Timed], budget: float) -> peers.Timed:
         runs.append(run())
     kept = [phases for _, phases in runs[1:] or runs]
     return runs[-1][0], {name: float(np.median([phases[name] for phases in kept])) for name in kept[0]}
-
-
-def error(a: Any, x: NDArray[Any], b: NDArray[Any]) -> float:
-    """The backward error, as every b here is in the range of its matrix."""
-    return float(abs(b - a @ x).max() / (scipy.sparse.linalg.norm(a, np.inf) * abs(x).max() + abs(b).max()))
 
 
 def one_shot(a: Any, b: NDArray[Any], device: str, ordering: str) -> peers.Timed:
@@ -102,8 +88,8 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
     notes = []
     for run in (one_shot,) if options.brief else (one_shot, by_phase):
         x, phases = median_of(partial(run, a, b, options.device, options.ordering), options.budget)
-        if not error(a, x, b) <= 1e-14:
-            raise SystemExit(f"{name}: our backward error is {error(a, x, b):.1e}")
+        if not backward_error(a, x, b) <= 1e-14:
+            raise SystemExit(f"{name}: our backward error is {backward_error(a, x, b):.1e}")
         row |= phases
     for device in ("cpu", "cuda") if options.break_even else ():
         row[device] = median_of(partial(one_shot, a, b, device, options.ordering), options.budget)[1][
@@ -124,12 +110,8 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
                 (median_of(run, options.budget / 3) for run in runs), key=lambda got: got[1]["total"]
             )
             row |= {peer if phase == "total" else f"{peer} {phase}": value for phase, value in phases.items()}
-            if not error(a, x, b) <= 1e-10:
-                notes.append(f"{peer}'s backward error is {error(a, x, b):.0e}")
-    if options.brief and "spqr" in row:
-        deficient = sparse.lstsq(a, b, min_norm=False, device=options.device).rank < min(a.shape)
-        row["aim"] = (DEFICIENT_AIM if deficient else AIM) * row["spqr"] + AIM_SECONDS
-        notes += ["(misses)"] if row["one-shot"] > row["aim"] else []
+            if not backward_error(a, x, b) <= 1e-10:
+                notes.append(f"{peer}'s backward error is {backward_error(a, x, b):.0e}")
     print(
         f"{name:16}",
         "  ".join([*(f"{key} {1e3 * value:.1f}" for key, value in row.items()), *notes]),
@@ -138,34 +120,11 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
     return row
 
 
-def stack(name: str, count: int, options: argparse.Namespace) -> None:
-    a, rng = load(name), np.random.default_rng(0)
-    values = a.data * rng.uniform(0.99, 1.01, (count, a.nnz))
-    items = [sp.csr_array((row, a.indices, a.indptr), shape=a.shape) for row in values]
-    b = np.array([item @ rng.standard_normal(a.shape[1]) for item in items])
-
-    def ours() -> peers.Timed:
-        start = time.perf_counter()
-        with sparse.analyze(a).factor(values, device=options.device) as qr:
-            return qr.solve(b, vector=True), {"total": time.perf_counter() - start}
-
-    x, phases = median_of(ours, options.budget)
-    if not all(error(*system) <= 1e-14 for system in zip(items, x, b, strict=True)):
-        raise SystemExit(f"{name}: an item of the stack was not solved")
-    loop = sum(peers.scipy_spsolve(*system)[1]["total"] for system in zip(items, b, strict=True))
-    total = phases["total"]
-    print(f"{count} x {name}: {1e3 * total:.1f}  SciPy loop {1e3 * loop:.1f}  speed-up {loop / total:.1f}")
-
-
-def summarize(title: str, ratios: list[float]) -> None:
-    print(f"{title}: geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, least {min(ratios):.2f}")
-
-
 def compare_with_cudss(names: list[str], card: str, options: argparse.Namespace) -> None:
     print("Each pair is cuDSS / ours")
-    ratios = {name: reuse.beside_cudss(name, load(name), options.budget / 10) for name in names}
+    ratios = {name: reuse.beside_cudss(name, load(name), sparse.qr_factor, options.budget / 10) for name in names}
     for phase in reuse.PHASES:
-        summarize(f"{phase}, cuDSS's time over ours", [row[phase] for row in ratios.values()])
+        reuse.summarize(f"{phase}, cuDSS's time over ours", [row[phase] for row in ratios.values()])
     if options.plot:
         reuse.plot(ratios, card, options.plot)
 
@@ -181,7 +140,6 @@ def main() -> None:
     parser.add_argument(
         "--break-even", action="store_true", help="also time the CPU and the GPU, each forced"
     )
-    parser.add_argument("--stack", type=int, help="solve this many matrices with each case's pattern")
     parser.add_argument("--plot", metavar="FILE", help="draw the comparison with cuDSS")
     options = parser.parse_args()
     sets = {
@@ -195,10 +153,6 @@ def main() -> None:
     print(
         f"Milliseconds, with large problems on {card}, and {len(os.sched_getaffinity(0))} cores", flush=True
     )
-    if options.stack:
-        for name in names:
-            stack(name, options.stack, options)
-        return
     if "cudss" in options.peers:
         compare_with_cudss(names, card, options)
         options.peers.remove("cudss")
@@ -207,7 +161,7 @@ def main() -> None:
     rows = [measure(name, options) for name in names]
     for title, (theirs, ours) in RATIOS.items():
         if ratios := [row[theirs] / row[ours] for row in rows if theirs in row and ours in row]:
-            summarize(title, ratios)
+            reuse.summarize(title, ratios)
 
 
 if __name__ == "__main__":

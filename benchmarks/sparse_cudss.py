@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib.metadata
-from ctypes import byref, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Self
 
 import cupy
@@ -15,7 +15,7 @@ import scipy.sparse as sp
 _ANALYSIS, _FACTORIZATION, _REFACTORIZATION, _SOLVE = 3, 4, 8, 1008
 _KINDS = {"general": 0, "symmetric": 1, "definite": 3}
 _TYPES = {np.dtype(code): number for code, number in zip("fdFDi", (0, 1, 4, 5, 10), strict=True)}
-_ENTRIES_STORED = 1
+_ENTRIES_STORED, _BATCH_SIZE = 1, 18
 
 
 def _path(name: str) -> str:
@@ -51,11 +51,17 @@ def as_given(a: Any, kind: str) -> Any:
 
 
 class Factors:
-    """Of a matrix from `as_given`. Like ours, it takes and gives NumPy's arrays or CuPy's."""
+    """Of a matrix from `as_given`. Like ours, it takes and gives NumPy's arrays or CuPy's.
 
-    def __init__(self, a: Any, kind: str) -> None:
+    With a `stack` of values it is a uniform batch, whose right-hand sides follow one another in one vector.
+    """
+
+    def __init__(self, a: Any, kind: str, stack: Any = None) -> None:
         self._indptr, self._indices = cupy.asarray(a.indptr, np.int32), cupy.asarray(a.indices, np.int32)
-        self._values, self._config, self._data = cupy.asarray(a.data), _create("ConfigCreate"), c_void_p()
+        self._values, self._config, self._data = cupy.asarray(a.data if stack is None else stack), _create("ConfigCreate"), c_void_p()
+        self._order, items = a.shape[0], self._values.size // a.nnz
+        if stack is not None:
+            _call("ConfigSet", self._config, _BATCH_SIZE, byref(c_int(items)), c_size_t(4))
         _call("DataCreate", _handle(), byref(self._data))
         starts, indices, values = (
             c_void_p(part.data.ptr) for part in (self._indptr, self._indices, self._values)
@@ -65,12 +71,12 @@ class Factors:
         self._matrix = _create(
             "MatrixCreateCsr", *sizes, starts, None, indices, values, *types, _KINDS[kind], lower, 0
         )
-        self._vector = cupy.zeros(a.shape[0], a.dtype)
+        self._vector = cupy.zeros(items * self._order, a.dtype)
         for phase in (_ANALYSIS, _FACTORIZATION):
             self._execute(phase, self._vector, self._vector)
 
     def _execute(self, phase: int, x: Any, b: Any) -> None:
-        sizes = [c_int64(size) for size in (len(b), b.size // len(b), len(b))]
+        sizes = [c_int64(size) for size in (self._order, b.size // len(b), self._order)]
         dense = [
             _create("MatrixCreateDn", *sizes, c_void_p(part.data.ptr), _TYPES[part.dtype], 0)
             for part in (x, b)
@@ -87,7 +93,7 @@ class Factors:
         return count.value
 
     def refactor(self, values: Any) -> None:
-        self._values = cupy.asarray(values if isinstance(values, cupy.ndarray) else values.data)
+        self._values = cupy.asarray(values.data if sp.issparse(values) else values)
         _call("MatrixSetValues", self._matrix, c_void_p(self._values.data.ptr))
         self._execute(_REFACTORIZATION, self._vector, self._vector)
 
@@ -103,3 +109,8 @@ class Factors:
         _call("MatrixDestroy", self._matrix)
         _call("DataDestroy", _handle(), self._data)
         _call("ConfigDestroy", self._config)
+
+
+def solve(a: Any, kind: str, b: Any, stack: Any = None) -> Any:
+    with Factors(a, kind, stack) as factors:
+        return factors.solve(b)

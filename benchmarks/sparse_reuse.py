@@ -8,27 +8,38 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import scipy.sparse.linalg
 from numpy.typing import NDArray
 
 from cusolvepy import sparse
 
 # The first two go from the host to the host, and the others from the GPU to the GPU.
 PHASES = ("refactor", "solve", "GPU refactor", "GPU solve", "64 solves")
+ONE_SHOT = "one shot"
 Row = dict[str, float]
 
 
 def median_seconds(call: Callable[[], object], budget: float) -> float:
     call()
     times: list[float] = []
-    while len(times) < 3 or (len(times) < 500 and sum(times) < budget):
+    while len(times) < (3 if sum(times) < 1 else 1) or (len(times) < 500 and sum(times) < budget):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
 
 
+def summarize(title: str, ratios: list[float]) -> None:
+    print(f"{title}: geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, least {min(ratios):.2f}")
+
+
+def backward_error(a: Any, x: NDArray[Any], b: NDArray[Any]) -> float:
+    """For a b in the range of the matrix."""
+    return float(abs(b - a @ x).max() / (scipy.sparse.linalg.norm(a, np.inf) * abs(x).max() + abs(b).max()))
+
+
 def _time_phases(factors: Any, given: Any, a: Any, x: NDArray[Any], budget: float) -> Row:
-    """`given` is what `factors` reads of `a`. "error" is the worst relative error of the 64 solutions."""
+    """`given` is what `factors` reads of `a`. "error" is the backward error of the last of 64 solutions."""
     import cupy
     import cupyx.scipy.sparse
 
@@ -41,30 +52,45 @@ def _time_phases(factors: Any, given: Any, a: Any, x: NDArray[Any], budget: floa
         phase: median_seconds(lambda: call(argument), budget)  # noqa: B023
         for phase, (call, argument) in zip(PHASES, calls, strict=True)
     }
-    return row | {"error": float(abs(factors.solve(many) - exact).max() / abs(exact).max())}
+    return row | {"error": backward_error(a, factors.solve(many)[:, -1].get(), many[:, -1].get())}
 
 
-def beside_cudss(name: str, a: Any, budget: float) -> Row:
-    """For a tall matrix cuDSS gets the normal equations, whose forming is not timed."""
+def kind_of(a: Any, method: str) -> str:
+    """What cuDSS is told of a matrix that we factor by that method."""
+    if a.shape[0] > a.shape[1] or method == "cholesky":
+        return "definite"
+    return "general" if method == "qr" or (a != a.T).nnz else "symmetric"
+
+
+def beside_cudss(name: str, a: Any, factor: Callable[..., Any], budget: float, *, one_shot: bool = False) -> Row:
+    """cuDSS's times over ours. For a tall matrix it gets the normal equations, whose forming is not timed."""
     import sparse_cudss
 
     x = np.random.default_rng(0).standard_normal(a.shape[1])
-    with sparse.qr_factor(a, device="cuda") as qr:
-        ours, held = _time_phases(qr, a, a, x, budget), qr.nbytes
-    kind = "definite" if a.shape[0] > a.shape[1] else "general"
-    square = sp.csr_array(a.conj().T @ a) if kind == "definite" else a
-    with sparse_cudss.Factors(given := sparse_cudss.as_given(square, kind), kind) as factors:
-        theirs = _time_phases(factors, given, square, x, budget)
-    cells = [f"{phase} {1e3 * theirs[phase]:.3g} / {1e3 * ours[phase]:.3g}" for phase in PHASES]
-    cells += [f"error {theirs['error']:.0e} / {ours['error']:.0e}", f"ours holds {held / 1e6:.0f} MB"]
-    print(f"{name:16}", "  ".join(cells), flush=True)
-    return {phase: theirs[phase] / ours[phase] for phase in PHASES}
+    with factor(a, device="cuda") as factors:
+        ours, method = _time_phases(factors, a, a, x, budget), factors.method
+        ours["entries"], held = factors.nnz, factors.nbytes
+    if not ours["error"] <= 1e-14:
+        raise SystemExit(f"{name}: our backward error is {ours['error']:.1e}")
+    kind = kind_of(a, method)
+    square = sp.csr_array(a.conj().T @ a) if a.shape[0] > a.shape[1] else a
+    given, b = sparse_cudss.as_given(square, kind), a @ x
+    with sparse_cudss.Factors(given, kind) as peer:
+        theirs = _time_phases(peer, given, square, x, budget) | {"entries": peer.nnz}
+    if one_shot:
+        ours[ONE_SHOT] = median_seconds(lambda: sparse.spsolve(a, b, device="cuda"), budget)
+        theirs[ONE_SHOT] = median_seconds(lambda: sparse_cudss.solve(given, kind, b), budget)
+    phases = (ONE_SHOT, *PHASES) if one_shot else PHASES
+    cells = [f"{phase} {1e3 * theirs[phase]:.4g} / {1e3 * ours[phase]:.4g}" for phase in phases]
+    cells += [f"{key} {theirs[key]:.1e} / {ours[key]:.1e}" for key in ("error", "entries")]
+    print(f"{name:16}", "  ".join(cells), f" ours by {method}, in {held / 1e6:.0f} MB", flush=True)
+    return {key: theirs[key] / ours[key] for key in (*phases, "entries")}
 
 
 def plot(ratios: dict[str, Row], card: str, path: str) -> None:
     import matplotlib.pyplot as plt
 
-    phases = list(next(iter(ratios.values())))
+    phases = [key for key in next(iter(ratios.values())) if key != "entries"]
     figure, axes = plt.subplots(figsize=(8, 1.2 + 0.16 * len(phases) * len(ratios)), layout="constrained")
     height = 0.85 / len(phases)
     for k, phase in enumerate(phases):

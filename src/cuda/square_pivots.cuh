@@ -10,7 +10,8 @@
 namespace kernels {
 
 template <typename T> struct Pivoting : Tile<T> {
-    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane, Tile<T>::warp;
+    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane,
+        Tile<T>::warp;
     using Tile<T>::at, Tile<T>::mirror;
     using Real = decltype(pivot_size(T()));
 
@@ -19,8 +20,8 @@ template <typename T> struct Pivoting : Tile<T> {
         float size;
     };
 
-    /* Among the band's indices from `first` to `end` - 1, other than `skipped`. The lowest bits of a size make
-     * way for its lane, and NaN counts as infinity. */
+    /* Among the band's indices from `first` to `end` - 1, other than `skipped`. The lowest bits of a size
+     * make way for its lane, and NaN counts as infinity. */
     template <typename Entry> __device__ Largest largest(int first, int end, int skipped, Entry entry) const {
         const int band = (end - 1) / CS_BAND * CS_BAND, own = band + lane;
         const bool competes = own >= first && own < end && own != skipped;
@@ -101,7 +102,8 @@ template <typename T> struct Pivoting : Tile<T> {
 #pragma unroll
             for (int pivot = 0; pivot < ORDER; pivot++)
                 weights[pivot] = weight(row, pivot);
-            for (int left = (args.kind == CS_CHOLESKY ? top : first) + warp; left < order; left += BATCH * TILE_WARPS) {
+            for (int left = (args.kind == CS_CHOLESKY ? top : first) + warp; left < order;
+                 left += BATCH * TILE_WARPS) {
                 const auto has = [&](int n) { return top + lane < order && left + n * TILE_WARPS < order; };
                 T values[BATCH];
 #pragma unroll
@@ -150,7 +152,8 @@ template <typename T> struct Pivoting : Tile<T> {
 
     __device__ void take_two(int k) const {
         const T a = diagonal(k), b = at(k, k + 1), c = diagonal(k + 1);
-        const T full = minus_product(a * c, b, mirror(b)), determinant = args.transposes ? full : real_part(full);
+        const T full = minus_product(a * c, b, mirror(b)),
+                determinant = args.transposes ? full : real_part(full);
         const T scale = reciprocal(determinant);
         const InverseRow<T> upper = {{}, c * scale, -b * scale}, lower = {-mirror(b) * scale, a * scale, {}};
         if (thread < 2) {

@@ -15,8 +15,8 @@ template <typename T> using ChunkColumn = T[CHUNK_PITCH];
 
 /* sum += aᴴb, or aᵀb. They start at the warp's first columns. */
 template <typename T>
-__device__ void add_chunk(Quarter<T> &sum, const ChunkColumn<T> *a, const ChunkColumn<T> *b, int depth, bool transposes,
-                          int lane) {
+__device__ void add_chunk(Quarter<T> &sum, const ChunkColumn<T> *a, const ChunkColumn<T> *b, int depth,
+                          bool transposes, int lane) {
     const int m = lane / 4, q = lane % 4;
     const auto left = [&](int i, int k) { return transposes ? a[m + 8 * i][k] : conjugate(a[m + 8 * i][k]); };
     if constexpr (std::is_same_v<decltype(pivot_size(T())), double>) {
@@ -47,7 +47,8 @@ __device__ void add_chunk(Quarter<T> &sum, const ChunkColumn<T> *a, const ChunkC
 }
 
 template <typename T> struct Product : Tile<T> {
-    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane, Tile<T>::warp;
+    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane,
+        Tile<T>::warp;
 
     template <typename Access> __device__ void for_quarter(Quarter<T> &sum, Access access) const {
         T *corner = &this->at(warp % 2 * CS_BAND + lane / 4, warp / 2 * CS_BAND + lane % 4 * 2);
@@ -104,7 +105,8 @@ template <typename T> struct Product : Tile<T> {
                 fetch(k + CHUNK_ROWS, finished);
             const auto &chunk = shared.chunks[k / CHUNK_ROWS % 2];
             if (is_needed)
-                add_chunk<T>(sum, chunk[0] + top, chunk[1] + left, min(depth - k, CHUNK_ROWS), args.transposes, lane);
+                add_chunk<T>(sum, chunk[0] + top, chunk[1] + left, min(depth - k, CHUNK_ROWS),
+                             args.transposes, lane);
         }
         __syncthreads();
         for_quarter(sum, [](const T &own, T &place) { place = -own; });

@@ -7,15 +7,16 @@
 namespace kernels {
 
 template <typename T> struct Rows : Tile<T> {
-    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane, Tile<T>::warp;
+    using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane,
+        Tile<T>::warp;
     using Tile<T>::at, Tile<T>::item;
 
     __device__ int64_t position(int row) const {
         return job.first_pivot + job.top + row;
     }
 
-    /* The diagonal tile's band at `top`, as it is applied, with reciprocals on the diagonal. The identity pads
-     * it. */
+    /* The diagonal tile's band at `top`, as it is applied, with reciprocals on the diagonal. The identity
+     * pads it. */
     __device__ void fetch_band(int top, int height) const {
         const T *from = this->factor(this->other_side()) + cs_band_rows(job.cols, job.top + top) + lane;
         constexpr int BATCH = CS_BAND / TILE_WARPS;
@@ -39,7 +40,8 @@ template <typename T> struct Rows : Tile<T> {
         __syncthreads();
     }
 
-    template <int COUNT> __device__ static T reduced(T value, const T *weights, const T (&known)[CS_BAND], int count) {
+    template <int COUNT>
+    __device__ static T reduced(T value, const T *weights, const T (&known)[CS_BAND], int count) {
         T sums[COUNT] = {value};
 #pragma unroll
         for (int k = 0; k < CS_BAND; k++)
@@ -105,8 +107,10 @@ template <typename T> struct Rows : Tile<T> {
         if (diagonal && warp == 0)
             *kept = inverse;
         for_band(top, height, [&](int64_t offset, int col) {
-            const T value = plus_product(inverse.on * at(row, col), inverse.before + inverse.after, at(partner, col));
-            u[offset] = diagonal && col <= max(row, partner) ? narrow<T>(cs_make_element(col == row, 0)) : value;
+            const T value =
+                plus_product(inverse.on * at(row, col), inverse.before + inverse.after, at(partner, col));
+            u[offset] =
+                diagonal && col <= max(row, partner) ? narrow<T>(cs_make_element(col == row, 0)) : value;
             if (!diagonal)
                 product[offset] = at(row, col);
         });

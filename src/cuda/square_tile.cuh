@@ -120,8 +120,9 @@ template <typename T> struct Tile {
             for (int k = 0; k < BATCH; k++)
 #pragma unroll
                 for (int half = 0; half < 2; half++)
-                    got[k][half] =
-                        has(k, half) ? block[cs_triangle(first + k * TILE_WARPS) + top + half * CS_WARP] : T{};
+                    got[k][half] = has(k, half)
+                                       ? block[cs_triangle(first + k * TILE_WARPS) + top + half * CS_WARP]
+                                       : T{};
 #pragma unroll
             for (int k = 0; k < BATCH; k++) {
                 const int j = first - left + k * TILE_WARPS;
@@ -137,10 +138,12 @@ template <typename T> struct Tile {
     }
 
     __device__ int fetch_pieces(int first) const {
-        constexpr int WORDS = sizeof(cs_piece) / sizeof(int32_t), MOST = sizeof shared.pieces / sizeof(cs_piece);
+        constexpr int WORDS = sizeof(cs_piece) / sizeof(int32_t),
+                      MOST = sizeof shared.pieces / sizeof(cs_piece);
         const int count = min(job.pieces - first, MOST);
         if (thread < count * WORDS)
-            ((int32_t *)shared.pieces)[thread] = ((const int32_t *)(args.tables.pieces + job.first_piece + first))[thread];
+            ((int32_t *)shared.pieces)[thread] =
+                ((const int32_t *)(args.tables.pieces + job.first_piece + first))[thread];
         return count;
     }
 

@@ -23,7 +23,8 @@ __device__ inline void multiply_add(double (&sum)[4], double a, double a_below, 
 
 __device__ inline void multiply_add(Complex<double> (&sum)[4], Complex<double> a, Complex<double> a_below,
                                     Complex<double> b) {
-    double re[4] = {sum[0].re, sum[1].re, sum[2].re, sum[3].re}, im[4] = {sum[0].im, sum[1].im, sum[2].im, sum[3].im};
+    double re[4] = {sum[0].re, sum[1].re, sum[2].re, sum[3].re},
+           im[4] = {sum[0].im, sum[1].im, sum[2].im, sum[3].im};
     multiply_add(re, a.re, a_below.re, b.re);
     multiply_add(im, a.re, a_below.re, b.im);
     multiply_add(re, a.im, a_below.im, -b.im);
