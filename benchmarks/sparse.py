@@ -11,12 +11,9 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-import scipy.sparse.linalg
 import sparse_peers as peers
 import sparse_reuse as reuse
 from grids import FOLDER, grid, load
@@ -122,7 +119,9 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
 
 def compare_with_cudss(names: list[str], card: str, options: argparse.Namespace) -> None:
     print("Each pair is cuDSS / ours")
-    ratios = {name: reuse.beside_cudss(name, load(name), sparse.qr_factor, options.budget / 10) for name in names}
+    ratios = {
+        name: reuse.beside_cudss(name, load(name), sparse.qr_factor, options.budget / 10) for name in names
+    }
     for phase in reuse.PHASES:
         reuse.summarize(f"{phase}, cuDSS's time over ours", [row[phase] for row in ratios.values()])
     if options.plot:

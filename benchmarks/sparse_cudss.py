@@ -58,7 +58,11 @@ class Factors:
 
     def __init__(self, a: Any, kind: str, stack: Any = None) -> None:
         self._indptr, self._indices = cupy.asarray(a.indptr, np.int32), cupy.asarray(a.indices, np.int32)
-        self._values, self._config, self._data = cupy.asarray(a.data if stack is None else stack), _create("ConfigCreate"), c_void_p()
+        self._values, self._config, self._data = (
+            cupy.asarray(a.data if stack is None else stack),
+            _create("ConfigCreate"),
+            c_void_p(),
+        )
         self._order, items = a.shape[0], self._values.size // a.nnz
         if stack is not None:
             _call("ConfigSet", self._config, _BATCH_SIZE, byref(c_int(items)), c_size_t(4))

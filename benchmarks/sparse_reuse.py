@@ -62,7 +62,9 @@ def kind_of(a: Any, method: str) -> str:
     return "general" if method == "qr" or (a != a.T).nnz else "symmetric"
 
 
-def beside_cudss(name: str, a: Any, factor: Callable[..., Any], budget: float, *, one_shot: bool = False) -> Row:
+def beside_cudss(
+    name: str, a: Any, factor: Callable[..., Any], budget: float, *, one_shot: bool = False
+) -> Row:
     """cuDSS's times over ours. For a tall matrix it gets the normal equations, whose forming is not timed."""
     import sparse_cudss
 

@@ -1,4 +1,4 @@
-"""Times sparse Cholesky, LDL and LU beside cuDSS on a GPU, or beside SciPy on the CPU, and checks every answer.
+"""Times sparse Cholesky, LDL and LU beside cuDSS on a GPU, or beside SciPy on the CPU, with checks.
 
 A case is a grid such as lap3d_64, a matrix in the folder that CUSOLVEPY_MATRICES names, or one of the sets
 "definite", "general", "symmetric" and "small". "folder" is every square matrix there that can be solved.
@@ -93,7 +93,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(SETS))
     parser.add_argument("--peer", default="cudss", choices=["cudss", "scipy"])
-    parser.add_argument("--budget", type=float, default=0.3, help="seconds in which to repeat each measurement")
+    parser.add_argument(
+        "--budget", type=float, default=0.3, help="seconds in which to repeat each measurement"
+    )
     parser.add_argument("--stack", type=int, help="solve this many matrices with each case's pattern")
     parser.add_argument("--plot", metavar="FILE", help="draw the ratios, but for those of the small set")
     options = parser.parse_args()
