@@ -26,8 +26,13 @@ INLINE scalar mirrored(const pivot_square *self, scalar entry) {
     return conjugate_if(self->hermitian, entry);
 }
 
+/* Drops what rounding has left in the imaginary part of a number that should be real. */
+INLINE scalar cleaned(const pivot_square *self, scalar number) {
+    return self->hermitian ? make(__real__ number, 0) : number;
+}
+
 INLINE scalar diagonal_entry(const pivot_square *self, int k) {
-    return self->hermitian ? make(__real__(*at(self, k, k)), 0) : *at(self, k, k);
+    return cleaned(self, *at(self, k, k));
 }
 
 INLINE scalar lifted(pivot_square *self, scalar pivot) {
@@ -150,7 +155,7 @@ INLINE void invert_pivot(pivot_square *self, int k, int order) {
         return;
     }
     const scalar beside = *at(self, k, k + 1), second = diagonal_entry(self, k + 1);
-    self->pivots[k] = times(first, second) - times(beside, mirrored(self, beside));
+    self->pivots[k] = cleaned(self, times(first, second) - times(beside, mirrored(self, beside)));
     self->pivots[k + 1] = *at(self, k + 1, k + 1) = 1;
     *at(self, k, k + 1) = 0;
     const scalar scale = reciprocal(self->pivots[k]);
