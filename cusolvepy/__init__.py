@@ -1,4 +1,4 @@
-"""Dense LU and sparse QR solves for NumPy arrays on NVIDIA GPUs, with SciPy's interface.
+"""Dense and sparse direct solves for NumPy arrays on NVIDIA GPUs, with SciPy's interface.
 
 Importing the package loads neither CUDA, NumPy nor SciPy: each name loads what it needs on first use.
 """
@@ -28,24 +28,24 @@ except ModuleNotFoundError as error:
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cusolvepy import cusolver, sparse
-    from cusolvepy._dense.determinants import SlogdetResult
     from cusolvepy._dense.functions import det, inv, lu, lu_factor, lu_solve, slogdet, solve
     from cusolvepy._dense.lu import LU
+    from cusolvepy._results import SlogdetResult
     from cusolvepy._runtime.devices import Device, MemoryInfo, devices, free_memory, memory_info
     from cusolvepy._runtime.diagnosis import show_config
-    from cusolvepy._trouble import SingularMatrixError
+    from cusolvepy._trouble import NotPositiveDefiniteError, SingularMatrixError
 
 _HOMES = {
     **dict.fromkeys(("det", "inv", "lu", "lu_factor", "lu_solve", "slogdet", "solve"), "_dense.functions"),
     **dict.fromkeys(("Device", "MemoryInfo", "devices", "free_memory", "memory_info"), "_runtime.devices"),
     "show_config": "_runtime.diagnosis",
-    "SingularMatrixError": "_trouble",
-    "SlogdetResult": "_dense.determinants",
+    **dict.fromkeys(("NotPositiveDefiniteError", "SingularMatrixError"), "_trouble"),
+    "SlogdetResult": "_results",
     "LU": "_dense.lu",
     "cusolver": "cusolver",
     "sparse": "sparse",
 }
-_NEED_NUMPY = ("_dense", "_trouble", "sparse")
+_NEED_NUMPY = ("_dense", "_results", "_trouble", "sparse")
 
 __all__ = [
     "LU",
@@ -54,6 +54,7 @@ __all__ = [
     "CUDAUnavailableError",
     "Device",
     "MemoryInfo",
+    "NotPositiveDefiniteError",
     "SingularMatrixError",
     "SlogdetResult",
     "cusolver",

@@ -23,7 +23,7 @@ def _svg(picture: Array) -> str:
     runs = zip(*np.nonzero(edges > 0), np.nonzero(edges < 0)[1], strict=True)
     path = "".join(f"M{start} {line}H{end}v1H{start}z" for line, start, end in runs)
     return (
-        f'<svg role="img" aria-label="The pattern of R" width="{_PICTURE_PIXELS}" height="{_PICTURE_PIXELS}" '
+        f'<svg role="img" aria-label="The factor" width="{_PICTURE_PIXELS}" height="{_PICTURE_PIXELS}" '
         f'viewBox="0 0 {len(picture)} {len(picture)}" shape-rendering="crispEdges" '
         f'style="border:1px solid gray"><path fill="currentColor" d="{path}"/></svg>'
     )

@@ -1,4 +1,4 @@
-"""What `LU` and `QR` have in common."""
+"""What all factor objects have in common."""
 
 from __future__ import annotations
 

@@ -6,7 +6,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FORMAT = 1
+FORMAT = 2
+# By class, the fields that format 2 added, as they are for what format 1 could hold.
+_ADDED_IN_2: dict[str, dict[str, Any]] = {"Analysis": {"elimination": None}, "QR": {"on_singular": "raise"}}
 
 
 def sealed(**fields: Any) -> dict[str, Any]:
@@ -17,6 +19,8 @@ def opened(state: dict[str, Any], owner: object) -> dict[str, Any]:
     """The fields, in the current format. This is the place for migrations from older ones."""
     fields = dict(state)
     version = fields.pop("format", None)
+    if version == 1:
+        return _ADDED_IN_2.get(type(owner).__name__, {}) | fields
     if version != FORMAT:
         import pickle  # which importing the package need not wait for
 

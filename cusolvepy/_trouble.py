@@ -1,4 +1,4 @@
-"""The error and the warning for a matrix in trouble."""
+"""The errors and the warning for a matrix in trouble."""
 
 from __future__ import annotations
 
@@ -19,6 +19,24 @@ class SingularMatrixError(VersionedError, np.linalg.LinAlgError):
     def __init__(self, message: str = "singular matrix", indices: Indices = ()) -> None:
         super().__init__(message)
         self.indices = indices
+
+
+class NotPositiveDefiniteError(VersionedError, np.linalg.LinAlgError):
+    """A Cholesky factorization met a pivot that is not positive, in the caller's `column`.
+
+    For a stack, `indices` says which matrices failed, as `numpy.nonzero` would. `column` is the first one's.
+    """
+
+    __module__ = "cusolvepy"
+
+    def __init__(
+        self,
+        message: str = "the matrix is not positive definite",
+        indices: Indices = (),
+        column: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.indices, self.column = indices, column
 
 
 def warn_ill_conditioned(message: str, indices: Indices = ()) -> None:

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cusolvepy._arrays import Array, DType, real_dtype, widened
 from cusolvepy._gpu.array import Home
 from cusolvepy._gpu.exchange import deliver
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-SlogdetResult.__module__ = "cusolvepy"  # which pickles record
+from cusolvepy._results import SlogdetResult
 
 
 def room_for_determinants(shape: tuple[int, ...], dtype: DType, logarithm: bool, home: Home | None) -> Array:

@@ -13,7 +13,7 @@ from cusolvepy._arguments import as_array, common_home, place_for, require_devic
 from cusolvepy._arrays import CODES, Array, parse_trans, readable, real_dtype, working_dtype
 from cusolvepy._dense import factor_rescue, rescue
 from cusolvepy._dense.cost import gpu_is_faster
-from cusolvepy._dense.determinants import SlogdetResult, room_for_determinants, split_slogdet
+from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.lu import LU
 from cusolvepy._dense.options import SCREEN, SKIP, Band, band_of, check_on_singular, method_of
@@ -21,6 +21,7 @@ from cusolvepy._dense.pairs import checked_pivots, room_for_pair, row_order
 from cusolvepy._dense.system import System, distinct_matrices, fill_nan, flat
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
+from cusolvepy._results import SlogdetResult
 
 _MOST_ORDER = 2**31 - 1  # LAPACK's and cuSOLVER's
 

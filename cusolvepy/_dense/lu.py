@@ -14,7 +14,7 @@ from cusolvepy import _core
 from cusolvepy._arguments import as_array, require_reachable
 from cusolvepy._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
 from cusolvepy._dense import factor_rescue, rescue
-from cusolvepy._dense.determinants import SlogdetResult, room_for_determinants, split_slogdet
+from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.options import ESTIMATE, SCREEN, SKIP, check_on_singular, method_of
 from cusolvepy._dense.pairs import checked_pivots, room_for_pair
@@ -24,6 +24,7 @@ from cusolvepy._factor_object import FactorObject, Lock
 from cusolvepy._gpu.array import Home, home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
+from cusolvepy._results import SlogdetResult
 from cusolvepy._runtime.devices import Place, choose
 
 if TYPE_CHECKING:

@@ -40,6 +40,12 @@ def read_sides(b: Any) -> Array:
     return array
 
 
+def read_values(values: Any) -> Any:
+    """A sparse matrix, or an array on the host or a GPU."""
+    values = as_scipy(values)
+    return values if sp.issparse(values) else as_array(values, "values")
+
+
 def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
     """One value for each column, or None where there is no damping."""
     if damp is None:
@@ -60,3 +66,13 @@ def read_tol(tol: float | None) -> float | None:
     if not 0 <= float(tol) < 1:
         raise ValueError(f"tol is relative to each column's norm and must be in [0, 1), not {tol!r}")
     return float(tol)
+
+
+def read_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> Any:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    return value
+
+
+def read_on_singular(on_singular: str) -> str:
+    return str(read_choice("on_singular", on_singular, ("raise", "warn", "nan")))

@@ -21,8 +21,8 @@ from cusolvepy.sparse._arguments import read_sides, require_finite
 from cusolvepy.sparse._engine import LONG_ROW
 from cusolvepy.sparse._factors import ILL_CONDITIONED
 from cusolvepy.sparse._input import Canonical
-from cusolvepy.sparse._problem import Problem
-from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
+from cusolvepy.sparse._objects import Analysis, LstsqResult, site_for
+from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._rank import Tolerance
 from cusolvepy.sparse._split import DOUBT
 from cusolvepy.sparse._structure import Structure
@@ -50,9 +50,10 @@ def basic_solution(
     b = require_finite(b.astype(working_dtype(values.dtype, b.dtype), copy=False), "b")
     home, width = home_of(b), b.shape[1:]
 
-    def factor(part: Canonical, tol: float | None, long_row: int) -> Problem:
-        analysis = Analysis(Structure(part, ordering, dense=False, long_row=long_row))
-        return QR(analysis, part.data, None, tol, device, home, math.prod(width))._current()
+    def factor(part: Canonical, tol: float | None, long_row: int) -> QRProblem:
+        structure = Structure(part, ordering, dense=False, long_row=long_row)
+        site = site_for(Analysis(structure), part.data, device, home, solves=math.prod(width))
+        return QRProblem(structure, site, part.data, None, tol, "raise")
 
     sides = np.empty((taken + int(in_c.sum()), *width), b.dtype, like=home)
     sides[:taken] = b[np.flatnonzero(in_t)]

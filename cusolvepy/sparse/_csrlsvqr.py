@@ -21,7 +21,7 @@ from cusolvepy.sparse._entries import Entries
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, describe_values
 from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._split import find_dependent
-from cusolvepy.sparse._square import Method, SquareSolver, require_no_empty_line
+from cusolvepy.sparse._square import Method, RescalingSolver, require_no_empty_line
 from cusolvepy.sparse._stiff import Matrix
 
 _MOST_ENTRIES = 2**31 - 2
@@ -90,5 +90,5 @@ def csrlsvqr(
         return deliver(np.empty(given.shape, dtype, like=home))
     require_no_empty_line(copy.shape, copy.indptr, copy.indices, copy.data)
     method = _vendor_method(copy, place, threshold, operator.index(reorder), eps)
-    solver = SquareSolver(method, copy.data.astype(dtype)[None], stacked=False)
+    solver = RescalingSolver(method, copy.data.astype(dtype)[None], stacked=False)
     return deliver(solver.solve(Mode.LEAST_SQUARES, given.reshape(1, n, -1)).reshape(given.shape))

@@ -1,8 +1,9 @@
-"""The native analysis and QR of a matrix M, as `src/sparse/qr/qr.h` describes them."""
+"""Trees and plans on the host, their tables on a device, and the QR of `src/sparse/qr/qr.h`."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,7 +23,8 @@ _PICTURE_SIDE = 64  # CS_MOST_PICTURE_SIDE
 LONG_ROW = 256
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Plan:
     native: _core.QRPlan
     deficient: bool
     flops: float
@@ -30,12 +32,17 @@ class Plan(NamedTuple):
     q_entries: int
 
 
+class AnyPlan(Protocol):
+    @property
+    def native(self) -> Any: ...
+
+
 def is_free(ordering: str | ArrayLike) -> bool:
     """Whether it leaves the order to us."""
     return isinstance(ordering, str) and ordering != "natural"
 
 
-def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[np.int32]]:
+def read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[np.int32]]:
     if isinstance(ordering, str):
         if ordering not in _METHODS:
             raise ValueError(f"ordering must be one of {_METHODS} or a permutation, not {ordering!r}")
@@ -50,7 +57,25 @@ def _read_ordering(ordering: str | ArrayLike, count: int) -> tuple[int, NDArray[
     return _GIVEN, given.astype(np.int32)
 
 
-class Tree:
+class Fronts:
+    """A native tree, of any method. `order` has the columns by position."""
+
+    native: _core.Tree
+    order: NDArray[np.int32]
+
+    def elimination_order(self) -> NDArray[np.int32]:
+        order = np.empty(self.order.size, np.int32)
+        self.native.elimination_order(order)
+        return order
+
+    def picture(self) -> Array:
+        """Which squares of a coarse grid over R hold an entry."""
+        lines = np.empty(min(self.order.size, _PICTURE_SIDE), np.int64)
+        self.native.picture(lines)
+        return (lines[:, None] >> np.arange(lines.size) & 1).astype(bool)
+
+
+class Tree(Fronts):
     """The fronts of a canonical pattern, with its plans, which are made on first use.
 
     With the `elimination_order` of an earlier tree, it is that tree again, and `ordering` is not run.
@@ -71,9 +96,7 @@ class Tree:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self.line = line  # what the caller calls a row of M
-        method, self.order = _read_ordering(
-            ordering if elimination_order is None else elimination_order, cols
-        )
+        method, self.order = read_ordering(ordering if elimination_order is None else elimination_order, cols)
         long_row = long_row if is_free(ordering) else 0
         self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
         self.nnz_r, singletons = self.native.counts()
@@ -81,17 +104,6 @@ class Tree:
         self._whole: Tree | None = None
         self.order.flags.writeable = False
         self._plans: dict[bool, Plan] = {}
-
-    def elimination_order(self) -> NDArray[np.int32]:
-        order = np.empty(self.shape[1], np.int32)
-        self.native.elimination_order(order)
-        return order
-
-    def picture(self) -> Array:
-        """Which squares of a coarse grid over R hold an entry."""
-        lines = np.empty(min(self.shape[1], _PICTURE_SIDE), np.int64)
-        self.native.picture(lines)
-        return (lines[:, None] >> np.arange(lines.size) & 1).astype(bool)
 
     def for_damping(self) -> Tree:
         """The tree to use with damping or dead columns, which leave no singletons."""
@@ -132,7 +144,7 @@ class Site:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.tables: KeptTables = WeakKeyDictionary()
-        self._residents: WeakKeyDictionary[Tree, dict[bool, _core.Resident]] = WeakKeyDictionary()
+        self._residents: WeakKeyDictionary[AnyPlan, _core.Resident] = WeakKeyDictionary()
 
     @property
     def nbytes(self) -> int:
@@ -142,13 +154,12 @@ class Site:
             table.size * table.dtype.itemsize for tables in kept for table in tables if table is not None
         )
 
-    def factor(
-        self, tree: Tree, damped: bool, given: tuple[Any, ...], tol: float, left: Array
-    ) -> _core.Factors:
-        residents = self._residents.setdefault(tree, {})
-        factors = tree.plan(damped).native.factor(self.place, residents.get(damped), given, tol, left)
-        if damped not in residents:
-            residents[damped] = _core.Resident(factors)
+    def factor(self, plan: AnyPlan, *arguments: Any) -> _core.Factors:
+        """The `arguments` are the plan's own."""
+        resident = self._residents.get(plan)
+        factors: _core.Factors = plan.native.factor(self.place, resident, *arguments)
+        if resident is None:
+            self._residents[plan] = _core.Resident(factors)
         return factors
 
 
@@ -174,7 +185,8 @@ class QRFactors(Factors):
         self.left = np.empty((len(values), 0 if damp is None else tree.shape[1], 1))
         given = describe_values(values, damp, exponents, scales_rows, critical)
         try:
-            native = site.factor(tree, damp is not None, given, tol, self.left)
+            native = site.factor(tree.plan(damp is not None), given, tol, self.left)
         except MemoryError as error:
             raise MemoryError(f"{error}{tree.blame()}") from None
         super().__init__(tree.shape, values.dtype, native)
+        self.nnz = tree.nnz_r

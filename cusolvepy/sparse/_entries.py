@@ -12,7 +12,7 @@ from cusolvepy import _core
 from cusolvepy._arrays import Array, widened
 from cusolvepy._gpu.array import on_host
 from cusolvepy._scaling import scaled
-from cusolvepy.sparse._factors import Exponents
+from cusolvepy.sparse._factors import MOST_EXPONENT, Exponents
 
 
 class Scaling(IntEnum):
@@ -61,11 +61,23 @@ class Entries(NamedTuple):
             sizes = abs(self.values)
             return np.asarray(np.log2(np.minimum(sizes, np.finfo(float).max, out=sizes), out=sizes))
 
-    def unmatched_columns(self) -> Array:
-        """Those that a largest matching of the nonzeros leaves out. The others make the structural rank."""
+    def matched_rows(self) -> Array:
+        """Each column's row in a largest matching of the nonzeros, or -1."""
         rows = np.empty(self.cols, np.int32)
         _core.match(self.indptr, self.indices, self._logs(), rows)
-        return np.flatnonzero(rows < 0)
+        return rows
+
+    def unmatched_columns(self) -> Array:
+        """Those that a largest matching leaves out. The others make the structural rank."""
+        return np.flatnonzero(self.matched_rows() < 0)
+
+    def heaviest_matching(self) -> tuple[Array, Exponents] | None:
+        """Each column's row, and scales that make those entries the largest. None if there is no matching."""
+        rows, logs = np.empty(self.cols, np.int32), np.zeros((2, self.cols))
+        _core.match_heaviest(self.indptr, self.indices, self._logs(), rows, *logs)
+        if (rows < 0).any():
+            return None
+        return rows, Exponents(*np.rint(logs.clip(-MOST_EXPONENT, MOST_EXPONENT)).astype(np.int32))
 
     def exponents(self, scaling: Scaling) -> Exponents:
         found = Exponents(np.empty(self.rows, np.int32), np.empty(self.cols, np.int32))

@@ -14,6 +14,7 @@ from cusolvepy._gpu.exchange import empty_result
 
 # In units of eps: bounds on the least singular value of a scaled matrix.
 SINGULAR, ILL_CONDITIONED = 4, 100
+MOST_EXPONENT = 1 << 14  # of a scale, past which nothing is finite
 DOUBLE_EPS = float(np.finfo(np.float64).eps)
 # A relative error, and in units of eps a componentwise backward error.
 TOLERATED_ERROR, TOLERATED_BACKWARD_ERROR = _core.tolerated_errors
@@ -50,15 +51,17 @@ class Solution(NamedTuple):
         verdicts = np.full((*shape, b.shape[-1]), np.array((np.inf, np.inf, 0), _VERDICT))
         return cls(np.zeros((*shape, rows, b.shape[-1]), b.dtype, like=home_of(b)), verdicts)
 
+    def is_stable(self, eps: float) -> Array:
+        return np.asarray(self.verdicts["backward_error"] <= TOLERATED_BACKWARD_ERROR * eps)
+
     def is_poor(self, eps: float) -> Array:
-        stable = self.verdicts["backward_error"] <= TOLERATED_BACKWARD_ERROR * eps
-        return np.asarray(~(stable & (self.verdicts["error"] <= TOLERATED_ERROR)))
+        return np.asarray(~(self.is_stable(eps) & (self.verdicts["error"] <= TOLERATED_ERROR)))
 
 
 def describe_values(
     values: Array, damp: Array | None, exponents: Exponents | None, scales_rows: bool, critical: float
 ) -> tuple[Any, ...]:
-    """cs_values, for `values` of shape (items, entries). With `exponents` they are scaled already."""
+    """cs_values, for `values` of shape (items, entries). QR takes them scaled by any `exponents`."""
     diagonal = None
     if damp is not None:
         diagonal = np.broadcast_to(damp.astype(values.dtype)[:, None], (len(values), damp.size, 1))
@@ -69,17 +72,30 @@ class Factors:
     """`smallest` estimates each item's least singular value, after scaling and without dead columns.
 
     `shape` gives the lengths of the solutions: a caller may see only the first of the unknowns.
+    `sound` marks the items whose factors are close enough to M for `smallest` to be M's.
     """
+
+    method, nnz = "qr", 0
+    # Whether no other factorization could improve a backward-stable answer of these.
+    is_last_word = False
 
     def __init__(self, shape: tuple[int, int], dtype: DType, native: _core.Factors) -> None:
         self.shape, self.dtype, self.native, self.nbytes = shape, dtype, native, native.nbytes()
         self.smallest = np.frombuffer(native.smallest())
+        self.sound = np.ones(self.smallest.size, bool)
 
     def apply(self, mode: Mode, b: Array, **options: bool) -> Solution:
         return self.attempt(mode, b, **options)[0]
 
     def attempt(
-        self, mode: Mode, b: Array, *, scaled: bool = False, rounded: bool = False, norms: bool = False
+        self,
+        mode: Mode,
+        b: Array,
+        *,
+        scaled: bool = False,
+        rounded: bool = False,
+        norms: bool = False,
+        plain: bool = False,
     ) -> tuple[Solution, bool]:
         """`b` is (items, rows, columns), or for one item (rows, columns), of the factors' dtype.
 
@@ -89,5 +105,6 @@ class Factors:
         rows = self.shape[mode is not Mode.SHORTEST]
         x = empty_result((*items, rows, columns), self.dtype, b)
         verdicts = np.empty((*items, columns), _VERDICT)
-        cleared = self.native.solve(mode, b, x, verdicts.reshape(-1).view(float), scaled, rounded, norms)
+        flat = verdicts.reshape(-1).view(float)
+        cleared = self.native.solve(mode, b, x, flat, scaled, rounded, norms, plain)
         return Solution(x, verdicts), cleared

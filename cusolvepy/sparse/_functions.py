@@ -4,36 +4,53 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, cast, overload
 
+import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import real_dtype, working_dtype
 from cusolvepy._gpu.array import home_of
-from cusolvepy.sparse._arguments import read_columns, read_damp, read_tol, require_finite
+from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_sides, read_tol, require_finite
 from cusolvepy.sparse._basic import basic_solution
+from cusolvepy.sparse._elimination.strategy import Request, Sample
+from cusolvepy.sparse._elimination.symmetry import rounding_of
 from cusolvepy.sparse._engine import is_free
 from cusolvepy.sparse._formats import as_scipy
 from cusolvepy.sparse._input import Canonical, canonical
-from cusolvepy.sparse._qr import QR, Analysis, LstsqResult
+from cusolvepy.sparse._objects import (
+    LDL,
+    LU,
+    QR,
+    Analysis,
+    Cholesky,
+    Factorization,
+    LstsqResult,
+    eliminate,
+    site_for,
+)
+from cusolvepy.sparse._sparse_sides import in_kind
 from cusolvepy.sparse._square import require_no_empty_line
 from cusolvepy.sparse._structure import Structure
-
-_BLOCK_ELEMENTS = 1 << 23  # of a sparse b that are made dense at once
 
 
 def _is_dense(A: Any) -> bool:
     return not sp.issparse(A) and not hasattr(A, "to_scipy_sparse")
 
 
-def _factor(
+def _count_solves(b: Any) -> int:
+    return 1 if b is None else math.prod(b.shape[1:])
+
+
+def _by_qr(
     A: Any,
     matrix: Canonical,
     damp: ArrayLike | None,
     tol: float | None,
     ordering: str | ArrayLike,
+    on_singular: str,
     device: str | None,
     b: Any = None,
 ) -> QR:
@@ -41,8 +58,39 @@ def _factor(
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
     analysis = Analysis(Structure(matrix, ordering, dense=_is_dense(A)))
-    solves = 1 if b is None else math.prod(b.shape[1:])
-    return QR(analysis, matrix.data, damping, tolerance, device, home_of(b), solves)
+    site = site_for(analysis, matrix.data, device, home_of(b), damping, _count_solves(b))
+    return QR(analysis, site, matrix.data, damping, tolerance, on_singular)
+
+
+def _by_method(
+    A: Any,
+    matrix: Canonical,
+    request: Request,
+    ordering: str | ArrayLike,
+    on_singular: str,
+    device: str | None,
+    b: Any = None,
+) -> Factorization | QR:
+    """With `b` there is one solve to come, so the plainest singular matrices are refused before any work."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
+    data, refuses = (
+        require_finite(matrix.data, "A"),
+        read_on_singular(on_singular) == "raise" and b is not None,
+    )
+    if request.method == "qr":
+        if refuses:
+            require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)
+        return _by_qr(A, matrix, None, None, ordering, on_singular, device, b)
+    structure = Structure(matrix, ordering, dense=_is_dense(A))
+    sample = Sample(structure, data, request)
+    sample.require_fit(on_singular)
+    if refuses and sample.survey.zero >= 0:
+        require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)
+    analysis = Analysis(structure, sample.strategy())
+    return eliminate(
+        analysis, site_for(analysis, data, device, home_of(b), None, _count_solves(b)), data, on_singular
+    )
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
@@ -55,12 +103,108 @@ def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
     return matrix, b
 
 
-def analyze(A: Any, *, ordering: str | ArrayLike = "auto") -> Analysis:
+def analyze(
+    A: Any,
+    *,
+    method: str = "qr",
+    triangle: str | None = None,
+    hermitian: bool | None = None,
+    ordering: str | ArrayLike = "auto",
+) -> Analysis:
     """Orders and analyses the pattern of A, stored zeros included, without using a GPU.
 
+    `method` is "qr" or, for a square A, "cholesky", "ldl", "lu" or "auto". For those, A's values only guide
+    the first plan, so typical ones are best. See `ldl_factor` for `triangle` and `hermitian`.
     `ordering` is "auto", "amd", "nd", "natural" or an array p, meaning `A[:, p]` (the rows, for a wide A).
     """
-    return Analysis(Structure(canonical(A), ordering, dense=_is_dense(A)))
+    request, matrix = Request.read(method, triangle, hermitian), canonical(A)
+    structure = Structure(matrix, ordering, dense=_is_dense(A))
+    if method == "qr":
+        return Analysis(structure)
+    data = matrix.data if np.isfinite(matrix.data).all() else np.ones_like(matrix.data)
+    return Analysis(structure, Sample(structure, data, request).strategy())
+
+
+@overload
+def factor(
+    A: Any,
+    *,
+    method: Literal["auto", "cholesky", "ldl", "lu"] = ...,
+    ordering: str | ArrayLike = ...,
+    on_singular: str = ...,
+    device: str | None = ...,
+) -> Factorization: ...
+@overload
+def factor(
+    A: Any, *, method: str, ordering: str | ArrayLike = ..., on_singular: str = ..., device: str | None = ...
+) -> Factorization | QR: ...
+def factor(
+    A: Any,
+    *,
+    method: str = "auto",
+    ordering: str | ArrayLike = "auto",
+    on_singular: str = "raise",
+    device: str | None = None,
+) -> Factorization | QR:
+    """Factors a square A, for many solves and for new values in the same pattern.
+
+    Parameters
+    ----------
+    method : {"auto", "cholesky", "ldl", "lu", "qr"}
+        "auto" tries Cholesky for a Hermitian matrix with a positive diagonal, LDL for any other that is
+        Hermitian or symmetric, and LU for the rest. Factors that prove inaccurate are replaced, whatever the
+        method, and last by QR. The result's `method` says what serves.
+    ordering
+        As for `analyze`.
+    on_singular : {"raise", "warn", "nan"}
+        For a matrix that is singular to working precision, "raise" makes its solves raise
+        `SingularMatrixError`, and "nan" makes them NaN. "warn" gives one `scipy.linalg.LinAlgWarning` for
+        each factorization, and solves with a matrix within rounding of A, as shift-invert needs.
+    """
+    return _by_method(A, canonical(A), Request.read(method), ordering, on_singular, device)
+
+
+def cho_factor(
+    A: Any,
+    *,
+    triangle: str | None = None,
+    ordering: str | ArrayLike = "auto",
+    on_singular: str = "raise",
+    device: str | None = None,
+) -> Cholesky:
+    """The Cholesky factorization of a Hermitian positive definite A. See `factor` and `ldl_factor`.
+
+    Any other raises `NotPositiveDefiniteError`, at no more than the cost of one factorization. With
+    `on_singular="warn"` it may be semidefinite, and with "nan" the solves of such a matrix are NaN.
+    """
+    request = Request.read("cholesky", triangle)
+    return cast(Cholesky, _by_method(A, canonical(A), request, ordering, on_singular, device))
+
+
+def ldl_factor(
+    A: Any,
+    *,
+    triangle: str | None = None,
+    hermitian: bool | None = None,
+    ordering: str | ArrayLike = "auto",
+    on_singular: str = "raise",
+    device: str | None = None,
+) -> LDL:
+    """The LDL factorization of a Hermitian or complex symmetric A, which it tells apart. See `factor`.
+
+    A must be symmetric to rounding: more is a `ValueError` that names an entry. With `triangle` "lower" or
+    "upper" only that half is read. A complex half counts as Hermitian if its diagonal is real and otherwise
+    as symmetric, unless `hermitian` says which it is.
+    """
+    request = Request.read("ldl", triangle, hermitian)
+    return cast(LDL, _by_method(A, canonical(A), request, ordering, on_singular, device))
+
+
+def lu_factor(
+    A: Any, *, ordering: str | ArrayLike = "auto", on_singular: str = "raise", device: str | None = None
+) -> LU:
+    """The LU factorization of a square A. See `factor`."""
+    return cast(LU, _by_method(A, canonical(A), Request("lu"), ordering, on_singular, device))
 
 
 def qr_factor(
@@ -69,15 +213,22 @@ def qr_factor(
     damp: ArrayLike | None = None,
     tol: float | None = None,
     ordering: str | ArrayLike = "auto",
+    on_singular: str = "raise",
     device: str | None = None,
 ) -> QR:
-    """Factors A, for many solves and for new values in the same pattern. See `lstsq` for `damp` and `tol`."""
-    return _factor(A, canonical(A), damp, tol, ordering, device)
+    """Factors A, for many solves and for new values in the same pattern.
+
+    See `lstsq` for `damp` and `tol`, and `factor` for `on_singular`, which needs a square A and neither.
+    """
+    return _by_qr(A, canonical(A), damp, tol, ordering, read_on_singular(on_singular), device)
 
 
-def factorized(A: Any, *, device: str | None = None) -> Callable[..., NDArray[Any]]:
-    """A function that solves with A, which is factored once."""
-    return qr_factor(A, device=device).solve
+def factorized(A: Any, *, on_singular: str = "raise", device: str | None = None) -> Callable[..., Any]:
+    """A function that solves with A, which is factored once: by `factor` if it is square, and else by QR."""
+    matrix = canonical(A)
+    if matrix.shape[0] == matrix.shape[1]:
+        return _by_method(A, matrix, Request("auto"), "auto", on_singular, device).solve
+    return _by_qr(A, matrix, None, None, "auto", read_on_singular(on_singular), device).solve
 
 
 def lstsq(
@@ -100,7 +251,7 @@ def lstsq(
     may_peel = rows < cols and not min_norm and damp is None and is_free(ordering)
     if may_peel and (basic := basic_solution(matrix, b, read_tol(tol), ordering, device)):
         return basic
-    with _factor(A, matrix, damp, tol, ordering, device, b) as qr:
+    with _by_qr(A, matrix, damp, tol, ordering, "raise", device, b) as qr:
         return qr.lstsq(b, min_norm=min_norm)
 
 
@@ -110,31 +261,24 @@ def spsolve(
     permc_spec: str | None = None,
     use_umfpack: bool = True,
     *,
+    method: str = "auto",
     ordering: str | ArrayLike = "auto",
+    on_singular: str = "raise",
     device: str | None = None,
 ) -> Any:
     """Solves Ax = b for a square A, with the shapes of `scipy.sparse.linalg.spsolve`.
 
-    `permc_spec` and `use_umfpack` are accepted and unused.
+    See `factor` for `method` and `on_singular`. `permc_spec` and `use_umfpack` are accepted and unused.
     Raises `SingularMatrixError` for a singular A, and warns where the solution may not be accurate.
     """
     matrix, b = _read_system(A, b)
-    rows, cols = matrix.shape
-    if rows != cols:
-        raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
-    require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, require_finite(matrix.data, "A"))
-    with _factor(A, matrix, None, None, ordering, device, b) as qr:
-        single = b.ndim == 1 or b.shape[1] == 1
-        if not sp.issparse(b):
-            return qr.solve(b.reshape(rows) if single else b)
-        if single:
-            return qr.solve(b).ravel()
-        columns, block = read_columns(b), max(1, _BLOCK_ELEMENTS // max(rows, 1))
-        starts = range(0, max(columns.shape[1], 1), block)
-        x = sp.hstack(
-            [sp.csc_array(qr.solve(columns[:, k : k + block].toarray())) for k in starts], format="csc"
-        )
-    by_rows = getattr(A, "format", None) == "csr"
-    if sp.isspmatrix(A):
-        return sp.csr_matrix(x) if by_rows else sp.csc_matrix(x)
-    return x.tocsr() if by_rows else x
+    # Promoting A to b's precision does not make it any more symmetric.
+    given = getattr(A, "dtype", None)
+    request = Request.read(
+        method, tolerance=rounding_of(working_dtype(given)) if isinstance(given, np.dtype) else 0
+    )
+    with _by_method(A, matrix, request, ordering, on_singular, device, b) as factors:
+        if b.ndim == 1 or b.shape[1] == 1:
+            return factors.solve(read_sides(b).reshape(len(matrix.indptr) - 1))
+        x = factors.solve(b)
+    return in_kind(sp.csc_array(x), A) if sp.issparse(b) else x

@@ -35,6 +35,14 @@ class Ladder:
     def nbytes(self) -> int:
         return sum(factors.nbytes for factors in list(self._made.values()) if factors)
 
+    def keep(self, number: int, factors: Factors | None) -> None:
+        """Takes a rung that was made elsewhere."""
+        self._made[number] = factors
+
+    def forget(self, factors: Factors) -> None:
+        """Leaves out the rung that has become the first to be tried."""
+        self._made = {number: None if own is factors else own for number, own in self._made.items()}
+
     def rung(self, number: int) -> Factors | None:
         if number not in self._made:
             self._made.setdefault(number, self._makers[number]())
@@ -57,6 +65,8 @@ class Ladder:
             new = factors.apply(mode, b[:, poor], rounded=rounded)
             better = ~new.is_poor(self._eps) | (_merit(new.verdicts) <= _merit(found.verdicts[poor]))
             found.x[:, poor[better]], found.verdicts[poor[better]] = new.x[:, better], new.verdicts[better]
+            if factors.is_last_word and found.is_stable(self._eps).all():
+                break
         return found
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,11 +13,9 @@ import numpy as np
 from cusolvepy._arguments import require_reachable
 from cusolvepy._arrays import Array, real_dtype, working_dtype
 from cusolvepy._gpu.array import home_of
-from cusolvepy.sparse._arguments import read_sides, require_finite
-from cusolvepy.sparse._engine import Site, Tree
-from cusolvepy.sparse._factors import Mode
-from cusolvepy.sparse._solver import Solver
-from cusolvepy.sparse._structure import Structure
+from cusolvepy.sparse._arguments import read_sides
+from cusolvepy.sparse._engine import Site
+from cusolvepy.sparse._square import SquareSolver
 
 
 class Answer(NamedTuple):
@@ -23,65 +23,28 @@ class Answer(NamedTuple):
     residual_norm: Array
 
 
-class Problem:
+class Problem(ABC):
     """Values on a device, factored in their own dtype and, once a right-hand side asks, in a wider one."""
 
-    def __init__(
-        self,
-        structure: Structure,
-        site: Site,
-        data: Array,
-        damp: Array | None,
-        tol: float | None,
-    ) -> None:
+    def __init__(self, shape: tuple[int, int], site: Site, data: Array) -> None:
         self.data, self.stack, self.dtype = data, data.shape[:-1], data.dtype
-        self._shape, self._site, self._tol = structure.pattern.shape, site, tol
-        self._form = form = structure.form(damp)
-        values = data if form.source is None else form.source.apply(data, site.tables).conj()
-        values = values if self.stack else values[None]
-        with np.errstate(over="ignore"):
-            if form.weights is not None:
-                values *= np.repeat(form.weights, np.diff(form.tree.indptr))
-                require_finite(values, "the matrix, weighted by damp,")
-            if damp is not None:
-                require_finite(damp.astype(self.dtype), f"damp, as {self.dtype},")
-        self._values = values
-        self._solvers: dict[np.dtype[Any], Solver] = {}
-        self._solver(self.dtype)
+        self._shape, self._site = shape, site
 
-    def _solver(self, dtype: np.dtype[Any]) -> Solver:
-        if dtype not in self._solvers:
-            tree, damp, _, weights = self._form
-            values = self._values.astype(dtype, copy=False)
-            rounded = weights is not None and bool((weights != 1).any())
-            self._solvers[dtype] = Solver(
-                tree, self._site, values, damp, self._tol, stacked=bool(self.stack), rounded=rounded
-            )
-        return self._solvers[dtype]
+    @abstractmethod
+    def _solve_columns(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
+        """`b` is (items, rows, columns), in the dtype to factor in."""
+
+    @abstractmethod
+    def square(self) -> SquareSolver | None:
+        """In the values' own dtype, if the matrices are square and are solved with as they stand."""
 
     @property
-    def nbytes(self) -> int:
-        on_gpu = self.data.size * self.dtype.itemsize if home_of(self.data) else 0
-        copies = 1 if self._form.source is None else 2
-        return (
-            copies * on_gpu
-            + self._site.nbytes
-            + sum(solver.nbytes for solver in list(self._solvers.values()))
-        )
+    @abstractmethod
+    def nbytes(self) -> int: ...
 
-    @property
-    def tree(self) -> Tree:
-        return self._form.tree
-
-    def ranks(self, *, warn: bool, like: np.dtype[Any] | None = None) -> Array:
-        ranks = self._solver(self._precision(like or self.dtype)).ranks(warn=warn)
-        if self._form.weights is not None:  # damping makes the columns of A independent
-            ranks[ranks == self._shape[0]] = self._shape[1]
-        return ranks.reshape(self.stack)
-
-    def least_kept(self) -> float:
-        """As `Solver.least_kept`, in the values' own dtype."""
-        return self._solver(self.dtype).least_kept()
+    def _held_bytes(self, *values: Array) -> int:
+        """Of those values that are on the device, and of the tables that arrange them."""
+        return self._site.nbytes + sum(part.size * part.dtype.itemsize for part in values if home_of(part))
 
     def _precision(self, other: np.dtype[Any]) -> np.dtype[Any]:
         """The dtype to factor in. Real factors serve a complex right-hand side as they are."""
@@ -101,6 +64,11 @@ class Problem:
             )
             raise ValueError(f"b has shape {array.shape}, but the system has {rows} equations{hint}")
         return array, vector
+
+    def require_rows(self, b: Any, trans: int) -> None:
+        """For a sparse b, before it is cut into blocks."""
+        if b.shape[0] != (rows := self._shape[trans != 0]):
+            raise ValueError(f"b has shape {b.shape}, but the system has {rows} equations")
 
     def solve(self, b: Any, *, trans: int = 0, vector: bool = False, min_norm: bool | None = None) -> Answer:
         """With `min_norm` None, a rank that is not full is an error and the residual norms stay zero."""
@@ -127,7 +95,7 @@ class Problem:
             raise ValueError(
                 f"b of shape {shape} does not broadcast against {self.stack[0]} matrices"
             ) from None
-        items, (rows, width) = len(self._values), b.shape[-2:]
+        items, (rows, width) = math.prod(self.stack), b.shape[-2:]
         sharing = int(np.prod(batch if items == 1 else batch[:-1]))
         b = np.broadcast_to(b, (*batch, rows, width)).reshape(sharing, items, rows, width)
         x, norms = solve(b.transpose(1, 2, 0, 3).reshape(items, rows, sharing * width))
@@ -151,17 +119,3 @@ class Problem:
         x = parts[..., :count].astype(np.promote_types(dtype, b.dtype))
         x.imag[...] = parts[..., count:]
         return Answer(x, np.hypot(norms[:, :count], norms[:, count:]))
-
-    def _solve_columns(self, b: Array, adjoint: bool, min_norm: bool | None) -> Answer:
-        form, solver = self._form, self._solver(b.dtype)
-        mode = Mode.LEAST_SQUARES if adjoint == (form.source is not None) else Mode.SHORTEST
-        if form.weights is not None and adjoint:
-            b = require_finite(b, "b") * form.weights[:, None].astype(b.real.dtype)
-        if min_norm is None:
-            x, norms = solver.solve(mode, b), np.zeros((len(b), b.shape[2]))
-        else:
-            x, verdicts = solver.least_squares(mode, b, min_norm=min_norm)
-            norms = verdicts["residual_norm"]
-        if form.weights is not None and not adjoint:
-            x *= form.weights[:, None]
-        return Answer(x, norms)

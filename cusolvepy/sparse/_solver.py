@@ -16,7 +16,7 @@ from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Soluti
 from cusolvepy.sparse._ladder import locate, settle, warn_if_poor, wide_copy
 from cusolvepy.sparse._rank import Revealed, Tolerance
 from cusolvepy.sparse._split import find_dependent
-from cusolvepy.sparse._square import Method, SquareSolver
+from cusolvepy.sparse._square import Leniency, Method, RescalingSolver, SquareSolver
 from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
 
@@ -39,7 +39,7 @@ def dense_solver(place: Place, matrices: Array) -> SquareSolver:
     count, n = matrices.shape[:2]
     tree = Tree(n, np.arange(n + 1) * n, np.tile(np.arange(n, dtype=np.int32), n), "natural")
     method = _square_method(tree, Site(place), float(np.finfo(matrices.dtype).eps))
-    return SquareSolver(method, matrices.reshape(count, -1), stacked=True)
+    return RescalingSolver(method, matrices.reshape(count, -1), stacked=True)
 
 
 class Solver:
@@ -59,6 +59,7 @@ class Solver:
         *,
         stacked: bool,
         rounded: bool,
+        leniency: Leniency,
     ) -> None:
         self._tree, self._site, self._values, self._damp = tree, site, values, damp
         self._stacked, self._rounded = stacked, rounded
@@ -66,13 +67,13 @@ class Solver:
         self._tol = Tolerance.of(tol, tree.shape, self._eps)
         self._revealed: dict[int, Revealed] = {}
         self._stiff: dict[int, LiveColumns] = {}
-        self._square: SquareSolver | None = None
+        self.square: SquareSolver | None = None
         self.factors: Factors | None = None
         # Scaling the rows leaves the solution alone only where there is no residual.
         if tree.shape[0] == tree.shape[1] and damp is None and tol is None:
-            self._square = SquareSolver(_square_method(tree, site, self._eps), values, stacked)
-            self.factors, self._smallest = self._square.factors, self._square.smallest
-            self._trusted = self._smallest > self._square.critical
+            self.square = RescalingSolver(_square_method(tree, site, self._eps), values, stacked, leniency)
+            self.factors, self._smallest = self.square.factors, self.square.smallest
+            self._trusted = self._smallest > self.square.critical
         else:
             self._factor_as_it_stands()
         self._all_trusted = bool(self._trusted.all())
@@ -88,7 +89,7 @@ class Solver:
 
     @property
     def nbytes(self) -> int:
-        parts = (self._square or self.factors, *list(self._revealed.values()), *list(self._stiff.values()))
+        parts = (self.square or self.factors, *list(self._revealed.values()), *list(self._stiff.values()))
         return sum(part.nbytes for part in parts if part)
 
     def _matrix(self, item: int) -> Matrix:
@@ -106,9 +107,7 @@ class Solver:
     def _warn_of_doubt(self) -> Array:
         doubtful = np.zeros(len(self._values), bool)
         for item, one in self._reveal().items():
-            doubtful[item] = one.doubtful or bool(
-                self._square and self._smallest[item] > SINGULAR * self._eps
-            )
+            doubtful[item] = one.doubtful or bool(self.square and self._smallest[item] > SINGULAR * self._eps)
         if doubtful.any():
             where, indices = locate(doubtful, self._stacked)
             cause = (
@@ -146,11 +145,11 @@ class Solver:
 
     def solve(self, mode: Mode, b: Array) -> Array:
         """For matrices of full rank."""
+        if self.square:
+            return self.square.solve(mode, b)
         found, cleared = self._first_attempt(mode, b, False)
         if found and cleared:
             return found.x
-        if self._square:
-            return self._square.solve(mode, b, found)
         deficient = self.ranks(warn=False) < self._tree.shape[1]
         if deficient.any():
             where, indices = locate(deficient, self._stacked)
@@ -165,8 +164,8 @@ class Solver:
         return self._look_closer(mode, b, found, min_norm=False, norms=False).x
 
     def _apply_to_trusted(self, mode: Mode, b: Array, found: Solution | None, norms: bool) -> Solution:
-        if self._square:
-            return self._square.apply(mode, b, self._trusted, found, norms=norms)
+        if self.square:
+            return self.square.apply(mode, b, self._trusted, found, norms=norms)
         if self.factors is None:
             return Solution.missing(self._tree.shape[mode != Mode.SHORTEST], b)
         found = found or self.factors.apply(mode, b, rounded=self._rounded, norms=norms)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +12,27 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
+from cusolvepy.sparse._arguments import require_finite
 from cusolvepy.sparse._entries import Entries, Scaling, column_norms
 from cusolvepy.sparse._factors import ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import Ladder, locate, settle, warn_if_poor, wide_copy
 
+_WAYS_OUT = 'on_singular="warn" gives an answer all the same, and lstsq the shortest that fits'
+
+
+class Leniency(NamedTuple):
+    """What becomes of singular items."""
+
+    on_singular: str = "raise"
+    # For "warn": from one item's values, factors in double precision that exist whatever its rank.
+    salvage: Callable[[Array], Factors] | None = None
+
+
+STRICT = Leniency()
+
 
 class Method(NamedTuple):
-    """A way to factor one square pattern."""
+    """A backward-stable way to factor one square pattern."""
 
     indptr: Array
     indices: Array
@@ -36,52 +52,54 @@ def require_no_empty_line(shape: tuple[int, int], indptr: Array, indices: Array,
     for line, used in (("column", columns), ("row", starts[1:] > starts[:-1])):
         if not used.all():
             raise SingularMatrixError(
-                f"the matrix is singular: {line} {used.argmin()} has no nonzero entry. lstsq serves that case"
+                f"the matrix is singular: {line} {used.argmin()} has no nonzero entry. {_WAYS_OUT}"
             )
 
 
-def _rescaled(method: Method, values: Array, critical: float) -> Factors | None:
-    entries = _entries(method, values)
-    if entries.unmatched_columns().size:
-        return None
-    exponents = entries.exponents(Scaling.SQUARE)
-    return method.factor(entries.scaled(exponents).values[None], exponents, critical)
+class SquareSolver(ABC):
+    """A stack of matrices with one pattern, in one dtype.
 
+    A subclass factors them and calls `_conclude`. `smallest` has each item's least singular value, under the
+    scaling that serves it. `factors` are those of the whole stack, and the items that they do not serve have
+    only their ladders.
+    """
 
-def _entries(method: Method, values: Array) -> Entries:
-    return Entries.of(method.indptr.size - 1, method.indptr, method.indices, values)
+    factors: Factors | None
 
-
-class SquareSolver:
-    """`smallest` has each item's least singular value, under the scaling that serves it."""
-
-    def __init__(self, method: Method, values: Array, stacked: bool) -> None:
-        self._method, self._values, self._stacked = method, values, stacked
-        self._eps = float(np.finfo(values.dtype).eps)
-        self.critical = ILL_CONDITIONED * self._eps
+    def __init__(
+        self, indptr: Array, indices: Array, values: Array, stacked: bool, leniency: Leniency
+    ) -> None:
+        self._indptr, self._indices, self._values = indptr, indices, values
+        self.dtype, self.stacked, (self.on_singular, self._salvage) = values.dtype, stacked, leniency
+        self.eps = float(np.finfo(values.dtype).eps)
+        self.critical = ILL_CONDITIONED * self.eps
         self._ladders: dict[int, Ladder] = {}
-        self.factors = method.factor(values, None, self.critical) if len(values) else None
-        self.smallest = self.factors.smallest.copy() if self.factors else np.zeros(len(values))
-        self._trusted = self.smallest > self.critical
-        suspects = np.flatnonzero(~self._trusted).tolist() if self.factors else []
-        if not self._trusted.any():
-            self.factors = None  # so that two are not held at once
-        for item in suspects:
-            rescaled = self._ladder(item).rung(0)
-            self.smallest[item] = rescaled.smallest[0] if rescaled else 0
-            if self.smallest[item] <= SINGULAR * self._eps:
-                del self._ladders[item]
+        self._salvaged: dict[int, Factors] = {}
+
+    @abstractmethod
+    def _make_ladder(self, item: int) -> Ladder: ...
+
+    @abstractmethod
+    def _find_dependent(self, item: int) -> int | None:
+        """For a singular item with a full structural rank: a column that depends on the others."""
+
+    def _conclude(self, smallest: Array, served: Array) -> None:
+        self.smallest, self.served = smallest, served
+        self._is_plain = bool(served.all() and (smallest > self.critical).all())
 
     def _ladder(self, item: int) -> Ladder:
-        rung = partial(_rescaled, self._method, self._values[item], self.critical)
-        return self._ladders.setdefault(item, Ladder([rung], self._eps))
+        return self._ladders.get(item) or self._ladders.setdefault(item, self._make_ladder(item))
+
+    def entries(self, item: int) -> Entries:
+        return Entries.of(self._indptr.size - 1, self._indptr, self._indices, self._values[item])
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.factors, *list(self._ladders.values())) if part)
+        parts = self.factors, *list(self._ladders.values()), *list(self._salvaged.values())
+        return sum(part.nbytes for part in parts if part)
 
     def is_singular(self) -> Array:
-        return self.smallest <= SINGULAR * self._eps
+        return self.smallest <= SINGULAR * self.eps
 
     def apply(
         self, mode: Mode, b: Array, wanted: Array, found: Solution | None = None, *, norms: bool = False
@@ -93,40 +111,101 @@ class SquareSolver:
         found = found or (
             self.factors.apply(mode, b, norms=norms) if self.factors else Solution.missing(b.shape[1], b)
         )
-        poor = found.is_poor(self._eps) | ~self._trusted[:, None]
+        poor = found.is_poor(self.eps) | ~self.served[:, None]
         for item in np.flatnonzero(poor.any(axis=1) & wanted).tolist():
             sides = wide_copy(b[item])
             own = Solution(wide_copy(found.x[item]), found.verdicts[item].copy())
-            own = own if self._trusted[item] else Solution.missing(len(sides), sides)
+            own = own if self.served[item] else Solution.missing(len(sides), sides)
             residual = partial(self._residual_norms, item, sides) if norms else None
             settle(found, item, self._ladder(item).climb(mode, sides, own), residual)
         return found
 
     def _residual_norms(self, item: int, b: Array, x: Array) -> Array:
-        return column_norms(b - _entries(self._method, self._values[item]).sparse() @ x)
+        return column_norms(b - self.entries(item).sparse() @ x)
 
-    def _refuse(self, singular: Array) -> SingularMatrixError:
-        where, indices = locate(singular, self._stacked)
-        entries = _entries(self._method, self._values[int(singular.argmax())])
-        unmatched = entries.unmatched_columns()
-        column = unmatched[0] if unmatched.size else self._method.find_dependent(entries)
+    def refuse(self, singular: Array, ending: str = f". {_WAYS_OUT}") -> SingularMatrixError:
+        where, indices = locate(singular, self.stacked)
+        item = int(singular.argmax())
+        unmatched = self.entries(item).unmatched_columns()
+        column = unmatched[0] if unmatched.size else self._find_dependent(item)
         cause = "" if column is None else f": column {column} depends on the others"
         first = ", in the first" if cause and np.count_nonzero(singular) > 1 else ""
-        return SingularMatrixError(
-            f"the matrix{where} is singular{cause}{first}. lstsq serves that case", indices
+        return SingularMatrixError(f"the matrix{where} is singular{cause}{first}{ending}", indices)
+
+    def warn_of_conditioning(self, chosen: Array | None = None) -> None:
+        """By default, of all the items that are singular or nearly so."""
+        chosen = self.smallest <= self.critical if chosen is None else chosen
+        if not chosen.any():
+            return
+        where, indices = locate(chosen, self.stacked)
+        state = f"so ill-conditioned (rcond is about {self.smallest[chosen].min():.1e}) that"
+        if self.is_singular()[chosen].any():
+            state = "singular to working precision, so"
+        warn_ill_conditioned(
+            f"Ill-conditioned matrix{where}: however it is scaled, it is {state} the result may not be "
+            "accurate",
+            indices,
         )
 
-    def solve(self, mode: Mode, b: Array, found: Solution | None = None) -> Array:
+    def _solve_singular(self, item: int, mode: Mode, b: Array, found: Solution) -> None:
+        salvage = self._salvage
+        if self.on_singular == "nan" or salvage is None:
+            found.x[item] = complex(math.nan, math.nan) if b.dtype.kind == "c" else math.nan
+            found.verdicts[item] = 0
+            return
+        factors = self._salvaged.get(item) or self._salvaged.setdefault(item, salvage(self._values[item]))
+        # Corrections that do not converge would only make x nonlinear in b, which spoils shift-invert.
+        settle(found, item, factors.apply(mode, wide_copy(b[item]), plain=not factors.sound[0]), None)
+
+    def solve(self, mode: Mode, b: Array) -> Array:
+        """Under "warn", the conditioning is left for whoever made the factors to warn of, once."""
+        found = None
+        if self.factors and self._is_plain:
+            found, cleared = self.factors.attempt(mode, b)
+            if cleared:  # which a b that is not finite never is, so most calls are spared a pass over it
+                return found.x
+        require_finite(b, "b")
         singular, weak = self.is_singular(), self.smallest <= self.critical
-        if singular.any():
-            raise self._refuse(singular)
-        if weak.any():
-            where, indices = locate(weak, self._stacked)
-            warn_ill_conditioned(
-                f"Ill-conditioned matrix{where}: however it is scaled, it is so ill-conditioned (rcond is "
-                f"about {self.smallest.min():.1e}) that the result may not be accurate",
-                indices,
-            )
+        if singular.any() and self.on_singular == "raise":
+            raise self.refuse(singular)
+        if self.on_singular != "warn":
+            self.warn_of_conditioning(weak & ~singular)
         found = self.apply(mode, b, ~singular, found)
-        warn_if_poor(found, self._eps, self._stacked, weak)
+        for item in np.flatnonzero(singular).tolist():
+            self._solve_singular(item, mode, b, found)
+        warn_if_poor(found, self.eps, self.stacked, weak)
         return found.x
+
+
+def _rescaled(method: Method, values: Array, critical: float) -> Factors | None:
+    entries = Entries.of(method.indptr.size - 1, method.indptr, method.indices, values)
+    if entries.unmatched_columns().size:
+        return None
+    exponents = entries.exponents(Scaling.SQUARE)
+    return method.factor(entries.scaled(exponents).values[None], exponents, critical)
+
+
+class RescalingSolver(SquareSolver):
+    """For a backward-stable method, which can fail only for want of better scales or more digits."""
+
+    def __init__(self, method: Method, values: Array, stacked: bool, leniency: Leniency = STRICT) -> None:
+        super().__init__(method.indptr, method.indices, values, stacked, leniency)
+        self._method = method
+        self.factors = method.factor(values, None, self.critical) if len(values) else None
+        smallest = self.factors.smallest.copy() if self.factors else np.zeros(len(values))
+        served = smallest > self.critical
+        suspects = np.flatnonzero(~served).tolist() if self.factors else []
+        if not served.any():
+            self.factors = None  # so that two are not held at once
+        for item in suspects:
+            rescaled = self._ladder(item).rung(0)
+            smallest[item] = rescaled.smallest[0] if rescaled else 0
+            if smallest[item] <= SINGULAR * self.eps:
+                del self._ladders[item]
+        self._conclude(smallest, served)
+
+    def _make_ladder(self, item: int) -> Ladder:
+        return Ladder([partial(_rescaled, self._method, self._values[item], self.critical)], self.eps)
+
+    def _find_dependent(self, item: int) -> int | None:
+        return self._method.find_dependent(self.entries(item))

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from cusolvepy._arguments import as_array, require_reachable
+from cusolvepy._arguments import require_reachable
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.selection import KeptTables, Selection
-from cusolvepy.sparse._arguments import require_finite
+from cusolvepy.sparse._arguments import read_values, require_finite
 from cusolvepy.sparse._engine import LONG_ROW, Site, Tree
-from cusolvepy.sparse._formats import Stored, as_scipy, read_stored
+from cusolvepy.sparse._formats import Stored, read_stored
 from cusolvepy.sparse._input import Canonical, Known, assemble
 
 # Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
@@ -32,8 +32,20 @@ class Form(NamedTuple):
     weights: Array | None = None
 
 
+def padded(*parts: Array) -> Array:
+    """The parts joined along their last axis, and one zero after them."""
+    first, count = parts[0], parts[0].shape[-1]
+    joined = np.zeros((*first.shape[:-1], len(parts) * count + 1), first.dtype, like=home_of(first))
+    for number, part in enumerate(parts):
+        joined[..., number * count : (number + 1) * count] = part
+    return joined
+
+
 class Structure:
-    """A pattern and its tree. Plain arrays of values follow `first`, if the pattern has grown from that."""
+    """A pattern, and its tree for QR, which is made on first use.
+
+    Plain arrays of values follow `first`, if the pattern has grown from that.
+    """
 
     def __init__(
         self,
@@ -48,32 +60,25 @@ class Structure:
         self.pattern = replace(pattern, data=np.empty(0, pattern.data.dtype))
         self.dense, self.first = dense, first
         self.ordering = ordering if isinstance(ordering, str) else np.array(ordering)
-        rows, cols = pattern.shape
+        self._elimination_order, self._long_row = elimination_order, long_row
         self._known = [Known.as_sorted(self.pattern)]
-        self._source: Selection | None = None
         self._by_columns: Tree | None = None
+
+    @cached_property
+    def _tall(self) -> tuple[Tree, Selection | None]:
+        """M's tree and, where A is wide, M's entries among A's."""
+        pattern, (rows, cols) = self.pattern, self.pattern.shape
+        make = partial(Tree, elimination_order=self._elimination_order, long_row=self._long_row)
         if rows >= cols:
-            self.tree = Tree(
-                cols,
-                pattern.indptr,
-                pattern.indices,
-                ordering,
-                elimination_order=elimination_order,
-                long_row=long_row,
-            )
-        else:
-            places = np.arange(pattern.indices.size)
-            by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
-            self._source = Selection(places.size, by_column.data)
-            self.tree = Tree(
-                rows,
-                by_column.indptr,
-                by_column.indices,
-                ordering,
-                line="column",
-                elimination_order=elimination_order,
-                long_row=long_row,
-            )
+            return make(cols, pattern.indptr, pattern.indices, self.ordering), None
+        places = np.arange(pattern.indices.size)
+        by_column = sp.csr_array((places, pattern.indices, pattern.indptr), shape=pattern.shape).tocsc()
+        tree = make(rows, by_column.indptr, by_column.indices, self.ordering, line="column")
+        return tree, Selection(places.size, by_column.data)
+
+    @property
+    def tree(self) -> Tree:
+        return self._tall[0]
 
     def _column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
@@ -83,21 +88,21 @@ class Structure:
         return self._by_columns
 
     def form(self, damp: Array | None) -> Form:
+        source = self._tall[1]
         if damp is None:
-            return Form(self.tree, None, self._source)
-        if self._source is None:
+            return Form(self.tree, None, source)
+        if source is None:
             return Form(self.tree.for_damping(), damp)
         most = damp.max()
         if damp.min() * _MOST_DAMP_SPREAD < most:
             return Form(self._column_tree(), damp)
         # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
-        return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), self._source, most / damp)
+        return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), source, most / damp)
 
     def read(self, values: Any, *, reanalyze: bool, site: Site | None = None) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
-        values = as_scipy(values)
+        values = read_values(values)
         if not sp.issparse(values):
-            values = as_array(values, "values")
             if site:
                 require_reachable(values, "values", site.place)
             if not self.dense or values.shape != self.pattern.shape:
@@ -133,6 +138,4 @@ class Structure:
             raise ValueError(f"values must have shape (nnz,) or (k, nnz), not {values.shape}")
         if self.first is None:
             return data
-        padded = np.zeros((*data.shape[:-1], data.shape[-1] + 1), data.dtype, like=home_of(data))
-        padded[..., :-1] = data
-        return self._spread.apply(padded, kept)
+        return self._spread.apply(padded(data), kept)

@@ -19,11 +19,13 @@ static bool fits(const cs_view *view, const cs_solve_job *job, cs_half half) {
 
 static PyObject *solve(PyObject *self, PyObject *args) {
     PyObject *b, *x, *verdicts_object;
-    int mode, scaled, rounded, wants_norms;
-    if (!PyArg_ParseTuple(args, "iOOOppp", &mode, &b, &x, &verdicts_object, &scaled, &rounded, &wants_norms))
+    int mode, scaled, rounded, wants_norms, plain;
+    if (!PyArg_ParseTuple(args, "iOOOpppp", &mode, &b, &x, &verdicts_object, &scaled, &rounded, &wants_norms,
+                          &plain))
         return NULL;
-    cs_solve_job job = {cs_py_content(self), (cs_solve_mode)cs_clamp(mode, CS_LEAST_SQUARES, CS_GRAM),
-                        .scaled = scaled, .rounded = rounded, .wants_norms = wants_norms};
+    cs_solve_job job = {cs_py_content(self),        (cs_solve_mode)cs_clamp(mode, CS_LEAST_SQUARES, CS_GRAM),
+                        .scaled = scaled,           .rounded = rounded,
+                        .wants_norms = wants_norms, .plain = plain};
     cs_py_arrays arrays = {0};
     cs_view verdicts;
     if (cs_py_borrow_anywhere(&arrays, b, "b", false, &job.b) == 0 &&

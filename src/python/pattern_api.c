@@ -1,10 +1,11 @@
 /* _core's entry points for sparse patterns. Python provides the arrays for the results. */
-#include "python/core.h"
+#include "python/sparse.h"
 
 #include <string.h>
 
 #include "base/alloc.h"
 #include "frontal/elimination.h"
+#include "pattern/symmetry.h"
 #include "pattern/values.h"
 
 static int borrow_indices(cs_py_arrays *arrays, PyObject *object, const char *name, cs_index_array *out) {
@@ -151,6 +152,41 @@ static PyObject *all_finite(PyObject *module, PyObject *values) {
     return ask(module, &arrays, &call);
 }
 
+typedef struct {
+    cs_pattern pattern;
+    cs_view values;
+    double tolerance;
+    cs_survey found;
+} survey_call;
+
+static cs_status run_survey(cs_context *context, void *arg, cs_error *err) {
+    survey_call *call = arg;
+    return cs_survey_symmetry(&call->pattern, call->values.data, call->values.dtype, call->tolerance,
+                              context->workers, &call->found, err);
+}
+
+static PyObject *survey(PyObject *module, PyObject *args) {
+    PyObject *indptr, *indices, *values;
+    cs_py_arrays arrays = {0};
+    survey_call call = {0};
+    int order;
+    if (PyArg_ParseTuple(args, "iOOOd", &order, &indptr, &indices, &values, &call.tolerance) &&
+        cs_py_borrow(&arrays, values, "values", false, &call.values) == 0 &&
+        cs_py_borrow_vector(&arrays, values, "values", false, call.values.dtype, &call.values) == 0 &&
+        cs_py_borrow_pattern(&arrays, indptr, indices, order, &call.pattern) == 0 &&
+        cs_py_expect(call.pattern.rows == order, "indptr") == 0 &&
+        cs_py_expect(cs_dtype_is_floating(call.values.dtype) &&
+                         call.values.rows == cs_pattern_entries(&call.pattern),
+                     "values") == 0)
+        cs_py_run(cs_py_state_of(module), cs_py_host_place(), run_survey, &call);
+    cs_py_return_arrays(&arrays);
+    const cs_survey found = call.found;
+    return PyErr_Occurred() ? NULL
+                            : Py_BuildValue("LLLLL", (long long)found.unsymmetric,
+                                            (long long)found.unhermitian, (long long)found.unpaired,
+                                            (long long)found.zero, (long long)found.not_positive);
+}
+
 enum { ORDER, PARENT, COUNT, LEFTMOST, ELIMINATION_ARRAYS };
 
 typedef struct {
@@ -219,6 +255,7 @@ static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS,
      "gather($module, to, values, source, /)\n--\n\n"
      "Fills `to` with values[source], or with the first values if source is None."},
+    {"survey", survey, METH_VARARGS, "The symmetry and the diagonal of a square matrix, as a cs_survey."},
     {"equal_indices", equal_indices, METH_VARARGS, "Whether two vectors of int32 or int64 are equal."},
     {"all_finite", all_finite, METH_O, "Whether a floating vector has no inf or NaN."},
     {"eliminate", eliminate, METH_VARARGS,

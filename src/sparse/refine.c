@@ -299,11 +299,15 @@ static cs_status deliver(solver *self, cs_view x) {
                                  view_of(self, answer, x.rows));
 }
 
+static bool is_judged(const cs_solve_job *job) {
+    return job->mode != CS_GRAM && !job->plain;
+}
+
 static bool expects_correction(const solver *self) {
     bool expects = false;
     for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k += self->pass.each)
         expects |= cs_judge_expects_correction(&self->trial, &self->cases[k].item);
-    return expects && self->job->mode != CS_GRAM;
+    return expects && is_judged(self->job);
 }
 
 /* With the correction that the judge asks for in advance, if it does. */
@@ -340,7 +344,7 @@ static cs_status solve_group(solver *self, int64_t first) {
     const cs_stack unknowns = self->unknowns[self->trial.answer], spare = self->b[self->trial.answer];
     const cs_view x = cs_view_cols(job->x, first, pass->each);
     CS_CHECK(first_solution(self, cs_view_cols(job->b, first, pass->each)));
-    if (job->mode != CS_GRAM)
+    if (is_judged(job))
         CS_CHECK(judge_first_solution(self, x));
     const bool probes = wants_probe(self);
     if (probes && !self->trial.square && !self->trial.joint)

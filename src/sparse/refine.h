@@ -23,6 +23,7 @@ typedef struct {
     bool scaled;  /* they are in the scaled variables */
     bool rounded; /* as in cs_trial */
     bool wants_norms;
+    bool plain;           /* x is neither corrected nor judged, and so is linear in b however singular M is */
     cs_verdict *verdicts; /* on the host */
     bool cleared;         /* becomes whether the judge has cleared them all */
 } cs_solve_job;

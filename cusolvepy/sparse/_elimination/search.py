@@ -1,0 +1,271 @@
+"""The rungs for one matrix that the lead recipe has failed, and its verdict.
+
+A factorization that is not sound is of a singular matrix, or is a bad one. A null vector proves the first,
+and another recipe that succeeds the second. Where neither turns up, QR decides. All are in double precision.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cusolvepy._arrays import Array, widened
+from cusolvepy._scaling import scaled
+from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift, Recipe
+from cusolvepy.sparse._elimination.strategy import Square, symmetrized
+from cusolvepy.sparse._elimination.symmetry import Survey, rounding_of
+from cusolvepy.sparse._engine import QRFactors, Site
+from cusolvepy.sparse._entries import Entries, Scaling
+from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode
+from cusolvepy.sparse._ladder import Ladder
+from cusolvepy.sparse._split import gaussian
+
+_MOST_PURIFICATIONS = 8
+# In units of eps: the backward error that an uncorrected solve may have and still count as stable.
+_STABLE_SOLVE = 100
+
+
+class Plan(Enum):
+    LEAD = auto()  # with the lead's tree and scales. All the others have the matrix's best scales
+    MATCHED = auto()
+    PLAIN = auto()
+
+
+class Step(NamedTuple):
+    plan: Plan
+    symmetric: bool
+    lift: Lift
+
+
+class Tried(NamedTuple):
+    """What became of the lead recipe."""
+
+    recipe: Recipe
+    lifted: bool
+    smallest: float
+
+
+class Verdict(NamedTuple):
+    """For a singular matrix there are no factors, and there may be a dependent column."""
+
+    smallest: float
+    factors: Factors | None = None
+    column: int | None = None
+
+
+def _plain_solve(factors: Factors, x: Array, mode: Mode = Mode.LEAST_SQUARES) -> Array:
+    return factors.apply(mode, x[:, None], plain=True).x[:, 0]
+
+
+class Search:
+    """It keeps no factors. `eps` is that of `values`."""
+
+    def __init__(
+        self, square: Square, site: Site, values: Array, tolerance: float, tried: Tried | None
+    ) -> None:
+        self._square, self._site, self._values = square, site, values
+        self._tolerance, self._tried = tolerance, tried
+        self.eps = float(np.finfo(values.dtype).eps)
+        self._critical = ILL_CONDITIONED * self.eps
+        self._unlifted: set[tuple[Plan, bool]] = set()
+        lifts = Lift.USUAL, Lift.FINE
+        self.steps = [
+            *(Step(Plan.LEAD, False, lift) for lift in lifts),
+            *(
+                Step(plan, symmetric, lift)
+                for symmetric in (True, False)
+                for plan in (Plan.MATCHED, Plan.PLAIN)
+                for lift in lifts
+            ),
+        ]
+
+    @cached_property
+    def entries(self) -> Entries:
+        return self._square.entries(self._values)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self._square.survey(self.entries.values, self._tolerance)
+
+    @cached_property
+    def is_structurally_singular(self) -> bool:
+        return self.survey.zero >= 0 and self.entries.unmatched_columns().size > 0
+
+    @cached_property
+    def _best_scales(self) -> Exponents:
+        return self.entries.exponents(Scaling.SQUARE)
+
+    @cached_property
+    def _matched(self) -> Array | None:
+        """None where it is the diagonal, or there is none."""
+        matching = self.entries.heaviest_matching()
+        return (
+            matching[0] if matching and not np.array_equal(matching[0], np.arange(self._square.n)) else None
+        )
+
+    def recipe(self, step: Step) -> Recipe | None:
+        """None where the step does not apply, or would repeat another."""
+        tried = self._tried
+        if step.plan is Plan.LEAD:
+            return tried and tried.recipe._replace(lift=step.lift)
+        if step.symmetric and not (self.survey.is_mirrored and not self.survey.unpaired):
+            return None
+        if step.plan is Plan.PLAIN and self._matched is None:
+            return None
+        tree = self._square.tree(step.symmetric, self._matched if step.plan is Plan.MATCHED else None)
+        if step.symmetric:
+            return Recipe(Kind.LDL, tree, self.survey.transposes, symmetrized(self._best_scales), step.lift)
+        return Recipe(Kind.LU, tree, False, self._best_scales, step.lift)
+
+    def _is_worth_trying(self, step: Step) -> bool:
+        tried = self._tried
+        if step.lift is Lift.FINE and (step.plan, step.symmetric) in self._unlifted:
+            return False
+        if step.symmetric:
+            return tried is None or tried.recipe.kind is not Kind.LU
+        if step.plan is not Plan.LEAD or tried is None:
+            return True
+        if not tried.lifted and not tried.smallest > self._critical:
+            return False  # which only other scales can change
+        if self.eps > DOUBLE_EPS:
+            return True
+        return step.lift is not tried.recipe.lift and (tried.lifted or step.lift is Lift.USUAL)
+
+    def eliminate(self, recipe: Recipe) -> Eliminated:
+        wide = self._values.astype(widened(self._values.dtype), copy=False)
+        return Eliminated(recipe, self._site, wide[None], self._critical)
+
+    def _attempt(self, number: int) -> Factors | None:
+        """The steps, and then QR under the device's scales and under the best."""
+        if number >= len(self.steps):
+            return self._by_qr(self._best_scales if number > len(self.steps) else None)
+        step = self.steps[number]
+        recipe = self.recipe(step) if self._is_worth_trying(step) else None
+        if recipe is None:
+            return None
+        factors = self.eliminate(recipe)
+        factors.is_last_word = step.plan is not Plan.LEAD
+        if step.lift is Lift.USUAL and not factors.outcomes["lifted"][0]:
+            self._unlifted.add((step.plan, step.symmetric))
+        return factors
+
+    def _by_qr(self, exponents: Exponents | None) -> Factors | None:
+        tree, entries = self._square.qr_tree, self.entries.scaled(exponents) if exponents else self.entries
+        if tree.plan(False).deficient:
+            return None
+        factors = QRFactors(
+            tree,
+            self._site,
+            entries.values[None],
+            exponents=exponents,
+            scales_rows=True,
+            critical=self._critical,
+        )
+        factors.is_last_word = exponents is not None
+        return factors
+
+    def _serves(self, factors: Factors) -> bool:
+        least = SINGULAR * self.eps if factors.is_last_word else self._critical
+        return bool(factors.sound[0] and factors.smallest[0] > least)
+
+    def _rung(self, number: int) -> Factors | None:
+        factors = self._attempt(number)
+        return factors if factors and self._serves(factors) else None
+
+    def ladder(self) -> Ladder:
+        return Ladder([partial(self._rung, number) for number in range(len(self.steps) + 2)], self.eps)
+
+    def _shrinkage(self, x: Array, scales: Exponents) -> float:
+        """‖Mx‖ / ‖x‖ under those scales, which bounds the least singular value from above."""
+        image, x = scaled(self.entries.sparse() @ x, scales.rows), scaled(x, -scales.columns)
+        peak = abs(x).max()
+        return float(np.linalg.norm(image / peak) / np.linalg.norm(x / peak))
+
+    def _seek_null_vector(self, factors: Factors) -> Verdict:
+        """By inverse iteration, and then corrections towards Mx = 0, which rid x of the factors' errors."""
+        matrix, (rows, columns) = self.entries.sparse(), self._best_scales
+        x = scaled(gaussian(self._square.n).astype(factors.dtype), -columns)
+        x = scaled(_plain_solve(factors, x, Mode.SHORTEST), -rows)
+        x = _plain_solve(factors, scaled(x / abs(x).max(), -rows))
+        least, best = np.inf, x
+        for _ in range(_MOST_PURIFICATIONS):
+            x = x / abs(scaled(x, -columns)).max()
+            now = self._shrinkage(x, self._best_scales)
+            if not now < least / 2:
+                break
+            least, best = now, x
+            x = x - _plain_solve(factors, matrix @ x)
+        # The device's one sweep of scaling is seldom the better, but has a say in QR's verdict too.
+        if (
+            not least <= self._critical
+            or not self._shrinkage(best, self.entries.exponents(Scaling.ROWS)) <= self._critical
+        ):
+            return Verdict(np.inf)
+        return Verdict(least, None, int(abs(scaled(best, -columns)).argmax()))
+
+    def examine(self, ladder: Ladder) -> Verdict:
+        """Fills in the rungs of `ladder` up to the first that serves."""
+        nearest, shortage = Verdict(np.inf), None
+        for number in range(len(self.steps) + 2):
+            ladder.keep(number, None)
+            is_lead = number < len(self.steps) and self.steps[number].plan is Plan.LEAD
+            if not is_lead and self.is_structurally_singular:
+                return Verdict(0)
+            try:
+                factors = self._attempt(number)
+            except MemoryError as error:
+                shortage = str(error)
+                continue
+            if factors is None:
+                continue
+            if self._serves(factors):
+                ladder.keep(number, factors)
+                return Verdict(factors.smallest[0], factors)
+            if isinstance(factors, Eliminated) and not self.is_structurally_singular:
+                with np.errstate(all="ignore"):
+                    nearest = min(nearest, self._seek_null_vector(factors), key=lambda one: one.smallest)
+            if factors.is_last_word and factors.sound[0]:
+                return Verdict(factors.smallest[0], None, nearest.column)
+            if nearest.smallest <= SINGULAR * self.eps / 2:  # which leaves room for the rounding of Mx
+                return nearest
+            del factors
+        if shortage and nearest.column is None:
+            raise MemoryError(
+                f"{shortage}. No smaller factorization is accurate, and none shows the matrix to be singular"
+            )
+        return Verdict(0, None, nearest.column)
+
+    def eliminations(self, symmetric: bool, lift: Lift | None = None) -> Iterator[Eliminated]:
+        """By the symmetric recipes or by all, each with the `lift` if one is given."""
+        for step in self.steps:
+            if lift and step.lift is not Lift.USUAL:
+                continue
+            recipe = self.recipe(step)
+            if recipe and not (symmetric and recipe.kind is Kind.LU):
+                yield self.eliminate(recipe._replace(lift=lift or step.lift))
+
+    def salvage(self) -> Factors:
+        """For a singular matrix: the factors of a neighbour within rounding, or else of the nearest."""
+        matrix, (rows, columns) = self.entries.sparse(), self._best_scales
+        normal = gaussian(self._square.n)
+        b, attempts = matrix @ scaled(normal, columns), []
+        for lift in (Lift.FINE, Lift.USUAL):
+            for factors in self.eliminations(False, lift):
+                with np.errstate(all="ignore"):
+                    residual = scaled(b - matrix @ _plain_solve(factors, b), rows)
+                    error = np.linalg.norm(residual) / np.linalg.norm(normal)
+                if factors.outcomes["failed"][0] < 0:
+                    if error <= _STABLE_SOLVE * DOUBLE_EPS:
+                        return factors
+                    attempts.append((np.nan_to_num(error, nan=np.inf), factors.recipe))
+                del factors
+        return self.eliminate(min(attempts, key=lambda attempt: attempt[0])[1])
+
+
+def salvage(square: Square, site: Site, lead: Recipe | None, values: Array) -> Factors:
+    tried = lead and Tried(lead, False, 0)
+    return Search(square, site, values, rounding_of(values.dtype), tried).salvage()
