@@ -22,6 +22,7 @@ from hypothesis import HealthCheck, settings
 import cusolvepy as cs
 from cusolvepy._runtime import devices
 from cusolvepy.sparse import _engine, _factors
+from cusolvepy.sparse._elimination.engine import SquareTree
 
 pytest_plugins = ["figures"]
 
@@ -185,6 +186,7 @@ def native_work(monkeypatch):
         monkeypatch.setattr(kind, method, counted)
 
     count(_engine.Tree, "__init__", "analyses")
+    count(SquareTree, "__init__", "analyses")
     count(_engine.Site, "factor", "factorizations")
     count(_factors.Factors, "attempt", "columns", lambda factors, mode, b: b.shape[-1])
     return counts

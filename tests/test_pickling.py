@@ -12,7 +12,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse as sp
 from backends import ROOT
-from checks import assert_close, assert_solves, random, well_conditioned
+from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
 from faults import sweep
 from sparse_checks import convection, of_rank, relative_error, scattered, shortest
 from test_sparse_qr import with_singletons
@@ -70,7 +70,7 @@ def test_lu_stores_scipys_pair_and_the_norm(device, rng):
     state = cs.lu_factor(a, algorithm="cusolver", device=device).__getstate__()
     assert_close(scipy.linalg.lu_solve((state["lu"], state["piv"]), a), np.eye(6))
     assert (state["format"], state["algorithm"], state["norm"]) == (
-        1,
+        2,
         "cusolver",
         pytest.approx(np.linalg.norm(a, 1)),
     )
@@ -234,8 +234,8 @@ def restored(value, **changes):
 
 def test_a_later_format_asks_for_an_upgrade():
     for value in (*both_kinds("cpu"), sparse.analyze(np.eye(2)), *ERRORS):
-        with pytest.raises(pickle.UnpicklingError, match=rf"{type(value).__name__} .* format 2.* upgrade"):
-            restored(value, format=2)
+        with pytest.raises(pickle.UnpicklingError, match=rf"{type(value).__name__} .* format 3.* upgrade"):
+            restored(value, format=3)
 
 
 def test_damaged_fields_are_refused(device):
@@ -271,6 +271,8 @@ def sample():
         scattered(rng, 5, 8).tocsc(),
         of_rank(rng, 7, 6, 4),
     )
+    definite, general = grid_laplacian(3, 1.0), scattered(rng, 9, 9)
+    saddle = sp.block_array([[definite[:6, :6], general[:3, :6].T], [general[:3, :6], None]], format="csr")
     return {
         "matrices": (a, wide.toarray(), wide.data, low.toarray()),
         "lu": cs.lu_factor(a, device="cpu"),
@@ -278,6 +280,13 @@ def sample():
         "damped": sparse.qr_factor(wide, damp=0.5, device="cpu"),
         "deficient": sparse.qr_factor(low, tol=1e-9, device="cpu"),
         "errors": ERRORS,
+        "square matrices": (definite.toarray(), saddle.toarray(), general.toarray(), general.data),
+        "cholesky": sparse.cho_factor(sp.tril(definite), triangle="lower", device="cpu"),
+        "ldl": sparse.ldl_factor(saddle, device="cpu"),
+        "sparse lu": sparse.lu_factor(general, on_singular="nan", device="cpu"),
+        "chosen": sparse.factor(saddle, device="cpu"),
+        "square analysis": sparse.analyze(general, method="lu"),
+        "not definite": cs.NotPositiveDefiniteError("not definite", (np.array([2]),), 5),
     }
 
 
@@ -294,3 +303,23 @@ def test_what_earlier_releases_stored(device, monkeypatch, version):
     assert relative_error(stored["deficient"].lstsq(b).x, shortest(low, b)) < 1e-13
     for error, expected in zip(stored["errors"], ERRORS, strict=True):
         assert_same_error(error, expected)
+
+
+def test_what_format_2_added(device, monkeypatch):
+    monkeypatch.setenv("CUSOLVEPY_DEVICE", device)
+    stored, b = pickle.loads((ROOT / "tests/stored/format2.pickle").read_bytes()), np.arange(9.0)
+    definite, saddle, general, data = stored["square matrices"]
+    for name, kind, a in (
+        ("cholesky", sparse.Cholesky, definite),
+        ("ldl", sparse.LDL, saddle),
+        ("sparse lu", sparse.LU, general),
+        ("chosen", sparse.Factorization, saddle),
+    ):
+        assert type(stored[name]) is kind
+        assert_solves(a, stored[name].solve(b), b)
+    assert_solves(general, stored["square analysis"].factor(data).solve(b), b)
+    stored["sparse lu"].refactor(0 * data)
+    assert np.isnan(stored["sparse lu"].solve(b)).all()
+    assert_same_error(
+        stored["not definite"], cs.NotPositiveDefiniteError("not definite", (np.array([2]),), 5)
+    )

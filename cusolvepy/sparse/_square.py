@@ -17,7 +17,7 @@ from cusolvepy.sparse._entries import Entries, Scaling, column_norms
 from cusolvepy.sparse._factors import ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import Ladder, locate, settle, warn_if_poor, wide_copy
 
-_WAYS_OUT = 'on_singular="warn" gives an answer all the same, and lstsq the shortest that fits'
+_WAYS_OUT = 'lstsq serves that case, and on_singular="warn" one that is only ill-conditioned'
 
 
 class Leniency(NamedTuple):

@@ -112,7 +112,7 @@ class Eliminated(Factors):
         super().__init__((n, n), values.dtype, native)
 
         contraction = outcomes["contraction"]
-        self.stable = contraction * np.minimum(self.smallest, 1) <= _MOST_GROWTH * eps * n**0.5
+        self.stable = contraction <= _MOST_GROWTH * eps * n**0.5 / self.smallest.clip(eps * eps, 1)
         if recipe.lift is not Lift.FINE:
             self.stable &= outcomes["lifted"] == 0
         most = np.where(self.stable, _MOST_STABLE_CONTRACTION, _MOST_CONTRACTION)

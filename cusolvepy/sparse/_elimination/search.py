@@ -30,9 +30,14 @@ _STABLE_SOLVE = 100
 
 
 class Plan(Enum):
-    LEAD = auto()  # with the lead's tree and scales. All the others have the matrix's best scales
-    MATCHED = auto()
+    LEAD = auto()  # the lead's tree and scales
+    UNMATCHED = auto()  # the lead without its matching, which can hurt
+    MATCHED = auto()  # this and the next have the matrix's best scales, which take long to find
     PLAIN = auto()
+
+    @property
+    def rescales(self) -> bool:
+        return self in (Plan.MATCHED, Plan.PLAIN)
 
 
 class Step(NamedTuple):
@@ -74,7 +79,9 @@ class Search:
         self._unlifted: set[tuple[Plan, bool]] = set()
         lifts = Lift.USUAL, Lift.FINE
         self.steps = [
-            *(Step(Plan.LEAD, False, lift) for lift in lifts),
+            Step(Plan.LEAD, False, Lift.USUAL),
+            Step(Plan.UNMATCHED, False, Lift.USUAL),
+            Step(Plan.LEAD, False, Lift.FINE),
             *(
                 Step(plan, symmetric, lift)
                 for symmetric in (True, False)
@@ -112,6 +119,11 @@ class Search:
         tried = self._tried
         if step.plan is Plan.LEAD:
             return tried and tried.recipe._replace(lift=step.lift)
+        if step.plan is Plan.UNMATCHED:
+            if tried is None or tried.recipe.tree.matched is None:
+                return None
+            lead = tried.recipe
+            return Recipe(lead.kind, self._square.tree(lead.tree.symmetric), lead.transposes, lead.exponents)
         if step.symmetric and not (self.survey.is_mirrored and not self.survey.unpaired):
             return None
         if step.plan is Plan.PLAIN and self._matched is None:
@@ -127,11 +139,11 @@ class Search:
             return False
         if step.symmetric:
             return tried is None or tried.recipe.kind is not Kind.LU
-        if step.plan is not Plan.LEAD or tried is None:
+        if step.plan.rescales or tried is None:
             return True
         if not tried.lifted and not tried.smallest > self._critical:
             return False  # which only other scales can change
-        if self.eps > DOUBLE_EPS:
+        if self.eps > DOUBLE_EPS or step.plan is Plan.UNMATCHED:
             return True
         return step.lift is not tried.recipe.lift and (tried.lifted or step.lift is Lift.USUAL)
 
@@ -148,7 +160,7 @@ class Search:
         if recipe is None:
             return None
         factors = self.eliminate(recipe)
-        factors.is_last_word = step.plan is not Plan.LEAD
+        factors.is_last_word = step.plan.rescales
         if step.lift is Lift.USUAL and not factors.outcomes["lifted"][0]:
             self._unlifted.add((step.plan, step.symmetric))
         return factors
@@ -225,7 +237,9 @@ class Search:
             if self._serves(factors):
                 ladder.keep(number, factors)
                 return Verdict(factors.smallest[0], factors)
-            if isinstance(factors, Eliminated) and not self.is_structurally_singular:
+            is_cheap = number < len(self.steps) and not self.steps[number].plan.rescales
+            is_hasty = is_cheap and self.steps[number].lift is Lift.USUAL  # and other such steps may follow
+            if isinstance(factors, Eliminated) and not is_hasty and not self.is_structurally_singular:
                 with np.errstate(all="ignore"):
                     nearest = min(nearest, self._seek_null_vector(factors), key=lambda one: one.smallest)
             if factors.is_last_word and factors.sound[0]:
