@@ -153,3 +153,55 @@ def test_permutations_are_checked(bad, symmetric):
         Tree(grid(3), AUTO, symmetric, bad)
     with pytest.raises(ValueError, match="ordering is not a permutation"):
         Tree(grid(3), GIVEN, symmetric, order=bad)
+
+
+def children(tree):
+    return np.bincount(tree.fronts[:, 3] + 1)[1:]
+
+
+@pytest.mark.parametrize("method", [AMD, ND])
+def test_the_leaves_of_an_arrow_are_summed_in_groups(method):
+    tree = Tree(bordered(sp.eye_array(20000), 3), method)
+    sums = tree.fronts[tree.fronts[:, 1] == 0]
+    assert children(tree).max() <= 12
+    assert (sums[:, 2] == 3).all()
+    assert len(sums) < 20000 / 6
+
+
+def test_identical_columns_are_ordered_as_one():
+    nodes = Tree(grid(30, 31), ND)
+    unknowns = Tree(sp.kron(grid(30, 31) + sp.eye_array(930), np.ones((3, 3))), ND)
+    assert (unknowns.order.reshape(-1, 3) == unknowns.order[::3, None] + np.arange(3)).all()
+    assert unknowns.entries < 9 * nodes.entries
+
+
+def ring(side):
+    return grid(side) + sp.coo_array(([1, 1], ([0, side - 1], [side - 1, 0])))
+
+
+@pytest.mark.parametrize(
+    ("a", "share"),
+    [
+        (lambda: grid(200, 200), 0.9),
+        (lambda: grid(24, 24, 24), 0.7),
+        (lambda: grid(10, 10, 200), 1.2),
+        (lambda: sp.kronsum(ring(150), ring(150)), 1.1),
+        (lambda: sp.kronsum(ring(150), grid(150)), 1.1),
+        (lambda: sp.block_diag([grid(100, 100), grid(20, 20, 20), grid(5000)]), 0.9),
+    ],
+    ids=["plane", "cube", "beam", "torus", "tube", "pieces"],
+)
+def test_dissection_of_lattices_beside_minimum_degree(a, share):
+    assert Tree(a(), ND).entries < share * Tree(a(), AMD).entries
+
+
+def test_a_dissection_by_levels_holds_the_factors():
+    check(Tree(grid(30, 32), ND))
+
+
+def test_a_long_chain_gets_a_short_tree():
+    fronts = Tree(grid(20000)).fronts
+    depth = np.zeros(len(fronts) + 1, int)
+    for front in reversed(range(len(fronts))):
+        depth[front] = depth[fronts[front, 3]] + 1
+    assert depth.max() < 30

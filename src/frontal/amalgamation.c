@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/integer.h"
-#include "base/tune.h"
 
 /* A step of the elimination, with the steps merged into it so far. */
 typedef struct {
@@ -28,9 +27,9 @@ static bool qr_allows(const group *front) {
     return 100 * (double)front->zeros <= percent * (double)trapezoid(pivots, front->cols);
 }
 
-/* The padding of a square method's front: a number of entries that stands for its fixed cost, and a share. */
-#define FREE_ZEROS CS_TUNE("FREE_ZEROS", 128)
-#define ZEROS_SHARE CS_TUNE("ZEROS_SHARE", 20)
+/* The padding of a square method's front: a number of entries that stands for its fixed cost, and a share. On
+ * a plane grid, half of each gives a tenth fewer entries in 45% more fronts. */
+enum { FREE_ZEROS = 128, ZEROS_SHARE = 20 };
 
 static bool square_allows(const group *front) {
     return front->zeros <= FREE_ZEROS + trapezoid(front->pivots, front->cols) / ZEROS_SHARE;
@@ -100,12 +99,9 @@ static void number_fronts(cs_analysis *self, const cs_elimination *steps, group 
         own->node = own->merged ? above : --next;
         if (own->merged)
             continue;
-        self->nodes[own->node] =
-            (cs_node){position, own->pivots, own->cols,
-                      above,    -1,          .sibling = above < 0 ? -1 : self->nodes[above].first_child};
+        self->nodes[own->node] = (cs_node){position, own->pivots, own->cols, .parent = above};
+        cs_link_node(self->nodes, own->node);
         position -= own->pivots;
-        if (above >= 0)
-            self->nodes[above].first_child = own->node;
         self->widest = (int32_t)cs_max(self->widest, own->cols);
         const double wide = own->cols, narrow = own->cols - own->pivots;
         self->r_entries += trapezoid(own->pivots, own->cols);

@@ -16,6 +16,15 @@ typedef struct {
     int32_t first_child, sibling;      /* -1 ends the list of children */
 } cs_node;
 
+/* Makes the lists of children, when called for each front from the last to the first. */
+static inline void cs_link_node(cs_node *nodes, int32_t front) {
+    cs_node *node = &nodes[front];
+    node->first_child = -1;
+    node->sibling = node->parent < 0 ? -1 : nodes[node->parent].first_child;
+    if (node->parent >= 0)
+        nodes[node->parent].first_child = front;
+}
+
 typedef struct {
     cs_two_way pattern;
     int32_t *order, *position;         /* inverse permutations: by position and by column */

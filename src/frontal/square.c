@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/ranges.h"
 #include "frontal/amalgamation.h"
+#include "frontal/crowds.h"
 #include "pattern/adjacency.h"
 #include "pattern/triangular.h"
 
@@ -226,6 +227,7 @@ cs_status cs_square_analysis_create(const cs_pattern *pattern, cs_square_choices
     CS_TRY(find_groups(&self, err));
     CS_TRY(eliminate(&self, err));
     CS_TRY(make_fronts(&self, err));
+    CS_TRY(cs_thin_crowds(self.analysis, workers, err));
     *out = self.analysis;
     self.analysis = NULL;
 done:

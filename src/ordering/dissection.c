@@ -1,5 +1,6 @@
 /* Nested dissection (George, SIAM J. Numer. Anal. 10(2), 1973): a separator goes last,
- * and each side is ordered in the same way, down to leaves that go by minimum degree.
+ * and each side is ordered in the same way, down to leaves that go by minimum degree. A separator comes
+ * from a multilevel search or, in a lattice, from level structures.
  *
  * A region is a range of the final order and a range of edges. It keeps its graph in those ranges of one of
  * two stores, and writes the graphs of its sides to the same ranges of the other. So regions share nothing,
@@ -11,6 +12,7 @@
 #include "base/alloc.h"
 #include "ordering/density.h"
 #include "ordering/leaf.h"
+#include "ordering/levels.h"
 #include "ordering/locality.h"
 #include "ordering/minimum_degree.h"
 #include "ordering/separator.h"
@@ -24,6 +26,12 @@
 #define LEAST_SIDE_SHARE 32
 /* Below this size a region takes under a millisecond, and stays with the thread that made it. */
 #define JOB_EDGES 8192
+/* Levels are trusted if their cut costs at most this many times the multilevel one. */
+#define LEVELS_TOLERANCE 1.05
+/* They are tried on no smaller region than the first. One that trusts them needs no graph from the second
+ * down. */
+#define SURVEY_VERTICES 640
+#define BARE_VERTICES 4096
 
 typedef struct {
     cs_graph graph;
@@ -35,6 +43,7 @@ typedef struct {
     store stores[2];
     uint8_t *row_taken;
     int32_t *order;
+    int32_t *levels; /* room for those of all corners, for a graph */
 } dissection;
 
 typedef struct {
@@ -42,6 +51,8 @@ typedef struct {
     int store;
     int32_t first, vertices;
     int64_t first_edge, edges;
+    cs_levels levels; /* with no corners unless they are trusted */
+    bool may_survey;  /* they have not lost a comparison above it */
 } region;
 
 static store view_of(const region *r) {
@@ -72,6 +83,7 @@ typedef struct {
     int32_t *renamed;   /* by vertex: its number in its side, or -1 */
     tally *before;      /* by piece */
     int64_t grain, first_edge[2];
+    int32_t bare; /* sides up to this size need no edges */
 } split_job;
 
 static cs_status tally_parts(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
@@ -112,7 +124,7 @@ static cs_status copy_edges(void *arg, int64_t first, int64_t last, cs_hand *han
     tally next = job->before[first / job->grain];
     for (int64_t v = first; v < last; v++) {
         const int side = job->part[v];
-        if (side == CS_SEPARATOR || job->sides[side].graph.vertices <= LEAF_VERTICES)
+        if (side == CS_SEPARATOR || job->sides[side].graph.vertices <= job->bare)
             continue;
         const cs_graph *to = &job->sides[side].graph;
         const int64_t start = job->first_edge[side] + next.edges[side];
@@ -132,7 +144,8 @@ static cs_status copy_edges(void *arg, int64_t first, int64_t last, cs_hand *han
 
 /* Orders the separator, and makes regions of the sides. */
 static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_hand *hand, cs_error *err) {
-    split_job job = {.from = view_of(r), .part = cut->part};
+    split_job job = {
+        .from = view_of(r), .part = cut->part, .bare = r->levels.corners ? BARE_VERTICES : LEAF_VERTICES};
     job.grain = 2 * cs_graph_grain(&job.from.graph);
     job.separator = r->whole->order + r->first + r->vertices - cut->length;
     const int64_t pieces = cs_ceil_div(r->vertices, job.grain);
@@ -155,22 +168,72 @@ static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_h
                                .first = r->first + side * cut->weight[CS_LEFT],
                                .vertices = cut->weight[side],
                                .first_edge = job.first_edge[side],
-                               .edges = sum.edges[side]};
+                               .edges = sum.edges[side],
+                               .levels = cs_levels_below(&r->levels, cut),
+                               .may_survey = r->may_survey};
         job.sides[side] = view_of(&sides[side]);
     }
     CS_CHECK(cs_crew_for(hand, r->vertices, job.grain, rename_vertices, &job, err));
     return cs_crew_for(hand, r->vertices, job.grain, copy_edges, &job, err);
 }
 
-/* Leaves `sides` empty if the region is a leaf. */
-static cs_status bisect(const region *r, region sides[2], cs_hand *hand, cs_error *err) {
+typedef struct {
+    region *region;
+    cs_cut cuts[2]; /* multilevel, and by levels */
+} rivalry;
+
+static cs_status find_cut(void *arg, int64_t by_levels, int64_t last, cs_hand *hand, cs_error *err) {
+    rivalry *job = arg;
+    region *r = job->region;
+    const store own = view_of(r);
+    cs_cut cut = job->cuts[by_levels];
+    if (by_levels) {
+        for (int corner = 0; corner < CS_MOST_CORNERS; corner++)
+            r->levels.by_column[corner] =
+                r->whole->levels + corner * (int64_t)r->whole->columns.structure.by_column->rows;
+        CS_CHECK(cs_levels_survey(&own.graph, own.column, &r->levels, &cut, hand, err));
+    } else {
+        const int64_t share = (int64_t)r->vertices * ATTEMPTS_A_LEVEL / r->whole->stores[0].graph.vertices;
+        CS_CHECK(cs_find_separator(&own.graph, (int)cs_clamp(share, 1, CS_MOST_ATTEMPTS), &cut, hand, err));
+    }
+    job->cuts[by_levels] = cut;
+    return CS_OK;
+}
+
+/* Levels must once stand comparison with a multilevel search, and again when their cut is not credible. */
+static cs_status choose_cut(region *r, cs_cut *cut, cs_hand *hand, cs_error *err) {
+    CS_CHECK(cs_cut_take(cut, r->vertices, &hand->scratch, err));
+    if (r->levels.corners) {
+        CS_CHECK(cs_levels_cut(&r->levels, view_of(r).column, r->vertices, cut, hand, err));
+        if (cs_levels_credit(&r->levels, cut))
+            return CS_OK;
+    }
+    rivalry job = {r, {*cut}};
+    const bool surveys = r->may_survey && r->vertices >= SURVEY_VERTICES;
+    if (surveys)
+        CS_CHECK(CS_TAKE(job.cuts[1].part, r->vertices, &hand->scratch, err));
+    CS_CHECK(cs_crew_for(hand, 1 + surveys, 1, find_cut, &job, err));
+    const double searched = cs_cut_cost(job.cuts[0].weight), level = cs_cut_cost(job.cuts[1].weight);
+    *cut = job.cuts[surveys && level <= searched];
+    /* A region in pieces says nothing about the cuts within them. */
+    if (!surveys || level > LEVELS_TOLERANCE * searched || cut->length == 0) {
+        r->levels.corners = 0;
+        r->may_survey &= cut->length == 0;
+    }
+    return CS_OK;
+}
+
+/* Leaves `sides` empty if it orders the whole region. */
+static cs_status bisect(region *r, region sides[2], cs_hand *hand, cs_error *err) {
+    if (r->levels.corners && r->vertices <= BARE_VERTICES) {
+        int32_t *order = r->whole->order + r->first;
+        memcpy(order, view_of(r).column, (size_t)r->vertices * sizeof *order);
+        return cs_order_by_levels(&r->whole->columns, &r->levels, order, r->vertices, hand, err);
+    }
     if (r->vertices <= LEAF_VERTICES || r->edges == 0)
         return order_leaf(r, hand, err);
-    const cs_graph graph = view_of(r).graph;
-    const int64_t share = (int64_t)r->vertices * ATTEMPTS_A_LEVEL / r->whole->stores[0].graph.vertices;
     cs_cut cut;
-    CS_CHECK(cs_cut_take(&cut, r->vertices, &hand->scratch, err));
-    CS_CHECK(cs_find_separator(&graph, (int)cs_clamp(share, 1, CS_MOST_ATTEMPTS), &cut, hand, err));
+    CS_CHECK(choose_cut(r, &cut, hand, err));
     if (cs_min(cut.weight[CS_LEFT], cut.weight[CS_RIGHT]) <= r->vertices / LEAST_SIDE_SHARE)
         return order_leaf(r, hand, err);
     return split(r, &cut, sides, hand, err);
@@ -198,7 +261,8 @@ static cs_status begin(void *arg, cs_hand *hand, cs_error *err) {
     cs_graph *graph = &whole->stores[0].graph;
     CS_CHECK(cs_column_graph(&whole->columns, graph, hand, err));
     CS_CHECK(CS_NEW(whole->stores[1].graph.adjacent, graph->edges, err));
-    region all = {.whole = whole, .vertices = graph->vertices, .edges = graph->edges};
+    region all = {
+        .whole = whole, .vertices = graph->vertices, .edges = graph->edges, .may_survey = whole->levels};
     if (cs_graph_is_scattered(graph)) {
         const store *local = &whole->stores[all.store = 1];
         CS_CHECK(cs_graph_renumber(graph, &local->graph, local->column, hand, err));
@@ -261,6 +325,8 @@ cs_status cs_nested_dissection(cs_structure structure, int32_t *order, cs_worker
         CS_TRY(CS_NEW(whole.stores[i].column, cols, err));
     }
     CS_TRY(CS_NEW_ZEROED(whole.row_taken, structure.by_row ? structure.by_row->rows : 0, err));
+    if (!structure.by_row && cols < INT32_MAX / 8)
+        CS_TRY(CS_NEW(whole.levels, CS_MOST_CORNERS * (int64_t)cols, err));
     whole.columns.column = whole.stores[0].column;
     whole.columns.vertex = whole.stores[1].column;
     choose_columns(&whole);
@@ -279,5 +345,6 @@ done:
         cs_free(whole.stores[i].column);
     }
     cs_free(whole.row_taken);
+    cs_free(whole.levels);
     return status;
 }

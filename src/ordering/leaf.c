@@ -6,6 +6,10 @@
 
 #include "ordering/minimum_degree.h"
 
+/* So few columns stay as they are. They mostly become one front, and ordering them saves under 1% of the
+ * fill. */
+enum { UNORDERED = 12 };
+
 /* Lists the rows that meet a leaf. */
 static cs_status take_rows(const cs_column_set *columns, const int32_t *leaf, int32_t count, uint8_t *taken,
                            int32_t **rows, int32_t *found, cs_scratch *scratch, cs_error *err) {
@@ -100,5 +104,31 @@ cs_status cs_order_leaf(const cs_column_set *columns, const int32_t *leaf, int32
     CS_CHECK(cs_minimum_degree(own, count, order, &hand->scratch, hand->workers, err));
     for (int32_t k = 0; k < count; k++)
         order[k] = column[order[k]];
+    return CS_OK;
+}
+
+cs_status cs_order_by_levels(const cs_column_set *columns, const cs_levels *levels, int32_t *order,
+                             int32_t count, cs_hand *hand, cs_error *err) {
+    const cs_scratch_mark mark = hand->scratch.top;
+    int32_t *copy;
+    cs_cut cut;
+    if (count <= UNORDERED)
+        return CS_OK;
+    CS_CHECK(CS_TAKE(copy, count, &hand->scratch, err));
+    CS_CHECK(CS_TAKE(cut.part, count, &hand->scratch, err));
+    memcpy(copy, order, (size_t)count * sizeof *copy);
+    CS_CHECK(cs_levels_cut(levels, copy, count, &cut, hand, err));
+    if (cs_levels_credit(levels, &cut)) {
+        const cs_levels below = cs_levels_below(levels, &cut);
+        int32_t *next[CS_PARTS] = {order, order + cut.weight[CS_LEFT], order + count - cut.length};
+        for (int32_t v = 0; v < count; v++)
+            *next[cut.part[v]]++ = copy[v];
+        for (int side = CS_LEFT; side <= CS_RIGHT; side++)
+            CS_CHECK(cs_order_by_levels(columns, &below, next[side] - cut.weight[side], cut.weight[side],
+                                        hand, err));
+    } else {
+        CS_CHECK(cs_order_leaf(columns, copy, count, NULL, order, hand, err));
+    }
+    cs_scratch_rewind(&hand->scratch, mark);
     return CS_OK;
 }
