@@ -1,7 +1,8 @@
-/* Eliminating the pivots of a diagonal tile, with one barrier for each that needs no exchange.
+/* Eliminating the pivots of a diagonal tile.
  *
  * Every warp finds the same pivot for itself. A pivot's row and column stay as they are, and are divided only
- * when they are stored. */
+ * when they are stored. A run of pivots that need no exchange is taken with the tile in registers, and with
+ * one barrier for each. */
 #ifndef CS_CUDA_SQUARE_PIVOTS_CUH
 #define CS_CUDA_SQUARE_PIVOTS_CUH
 
@@ -65,10 +66,13 @@ template <typename T> struct Pivoting : Tile<T> {
         __syncthreads();
     }
 
-    __device__ void choose_row(int k, int end) const {
-        const Largest below = largest(k + 1, end, -1, [&](int row) { return at(row, k); });
-        if (size_at(k) < (float)CS_LU_SHARE * below.size)
-            exchange(k, below.index);
+    __device__ Largest rival_of(int k, int end) const {
+        return largest(k + 1, end, -1,
+                       [&](int other) { return args.kind == CS_LU ? at(other, k) : at(k, other); });
+    }
+
+    __device__ bool yields(int k, Largest rival) const {
+        return size_at(k) < (float)(args.kind == CS_LU ? CS_LU_SHARE : CS_LDL_SHARE) * rival.size;
     }
 
     /* Says whether the pivot is a block of order 2. */
@@ -92,62 +96,108 @@ template <typename T> struct Pivoting : Tile<T> {
         }
     }
 
-    /* Takes from all that lies past ORDER pivots at `k` their rows, times weight(row, pivot). */
-    template <int ORDER, typename Weight> __device__ void eliminate(int k, Weight weight) const {
-        constexpr int BATCH = 4;
-        const int order = this->rows(), first = k + ORDER;
-        for (int top = first; top < order; top += CS_WARP) {
-            const int row = min(top + lane, order - 1);
-            T weights[ORDER];
-#pragma unroll
-            for (int pivot = 0; pivot < ORDER; pivot++)
-                weights[pivot] = weight(row, pivot);
-            for (int left = (args.kind == CS_CHOLESKY ? top : first) + warp; left < order;
-                 left += BATCH * TILE_WARPS) {
-                const auto has = [&](int n) { return top + lane < order && left + n * TILE_WARPS < order; };
-                T values[BATCH];
-#pragma unroll
-                for (int n = 0; n < BATCH; n++) {
-                    const int col = min(left + n * TILE_WARPS, order - 1);
-                    values[n] = has(n) ? at(row, col) : T{};
-#pragma unroll
-                    for (int pivot = 0; pivot < ORDER; pivot++)
-                        values[n] = minus_product(values[n], weights[pivot], at(k + pivot, col));
-                }
-#pragma unroll
-                for (int n = 0; n < BATCH; n++)
-                    if (has(n))
-                        at(row, left + n * TILE_WARPS) = values[n];
-            }
-        }
-        __syncthreads();
+    __device__ bool is_usable(T pivot) const {
+        return args.kind == CS_CHOLESKY ? widen(pivot).re > 0 : !(pivot_size(pivot) < (Real)args.lift);
     }
 
     __device__ T usable_pivot(int k) const {
         const T pivot = diagonal(k), one = narrow<T>(cs_make_element(1, 0));
-        const Real size = pivot_size(pivot), lift = (Real)args.lift;
-        if (args.kind == CS_CHOLESKY ? widen(pivot).re > 0 : !(size < lift))
-            return pivot;
-        cs_square_report &report = args.reports[this->item];
-        if (thread == 0 && args.kind == CS_CHOLESKY)
-            atomicMax(&report.failed, (int)args.positions - (job.first_pivot + job.top + k));
-        else if (thread == 0)
-            atomicAdd(&report.lifted, 1);
-        if (args.kind == CS_CHOLESKY)
-            return one;
-        const cs_element wide = widen(pivot);
-        return (size == 0 ? one : narrow<T>(cs_make_element(wide.re / size, wide.im / size))) * lift;
+        return is_usable(pivot) ? pivot : args.kind == CS_CHOLESKY ? one : lifted(pivot, (Real)args.lift);
     }
 
-    __device__ void take_one(int k) const {
-        const T pivot = usable_pivot(k), inverse = reciprocal(pivot);
-        if (thread == 0) {
-            shared.found.pivots[k] = pivot;
-            shared.found.inverse[k] = {{}, inverse, {}};
+    __device__ __noinline__ static T lifted(T pivot, Real lift) {
+        const cs_element wide = widen(pivot);
+        const double size = pivot_size(pivot);
+        return narrow<T>(size == 0 ? cs_make_element(1, 0)
+                                   : cs_make_element(wide.re / size, wide.im / size)) *
+               lift;
+    }
+
+    /* For one thread. */
+    __device__ void report(int k) const {
+        shared.found.pivots[k] = usable_pivot(k);
+        if (is_usable(diagonal(k)))
+            return;
+        cs_square_report &own = args.reports[this->item];
+        if (args.kind == CS_CHOLESKY)
+            atomicMax(&own.failed, (int)args.positions - (job.first_pivot + job.top + k));
+        else
+            atomicAdd(&own.lifted, 1);
+    }
+
+    __device__ static int band_end(int k, int count) {
+        return min(count, (k | (CS_BAND - 1)) + 1);
+    }
+
+    /* A thread holds every eighth row of every sixteenth column. */
+    static constexpr int DOWN = 8, ACROSS = TILE_THREADS / DOWN;
+    using Held = T[CS_TILE / DOWN][CS_TILE / ACROSS];
+
+    /* For those that lie in no earlier group of rows or of columns than pivot DOWN * group. */
+    template <typename Visit> __device__ static void for_held(int group, Visit visit) {
+#pragma unroll
+        for (int i = 0; i < CS_TILE / DOWN; i++)
+#pragma unroll
+            for (int j = 0; j < CS_TILE / ACROSS; j++)
+                if (i >= group && j >= group * DOWN / ACROSS)
+                    visit(i, j);
+    }
+
+    /* Takes pivot `k`, and those after it until one is to be exchanged. Gives the first that is left.
+     *
+     * Only the next pivot's row and column go back to shared memory at each step. What a thread holds of
+     * earlier ones turns to garbage. */
+    __device__ int take_run(int k, int count) const {
+        const int top = thread % DOWN, left = thread / DOWN, first = k;
+        const bool is_lu = args.kind == CS_LU, is_pivoted = args.kind != CS_CHOLESKY;
+        T *corner = &at(top, left);
+        const auto place = [=](int i, int j) -> T & { return corner[j * ACROSS * (CS_TILE + 1) + i * DOWN]; };
+        const auto is_past = [&](int i, int j, int pivot) {
+            return top + i * DOWN > pivot && left + j * ACROSS > pivot;
+        };
+        Held held;
+        for_held(0, [&](int i, int j) { held[i][j] = place(i, j); });
+        __syncthreads();
+#pragma unroll
+        for (int group = 0; group < CS_TILE / DOWN; group++) {
+            const int col_group = group * DOWN / ACROSS;
+#pragma unroll 1
+            for (; k < min(count, (group + 1) * DOWN); k++) {
+                if (k > first) {
+                    for_held(group, [&](int i, int j) {
+                        const bool in_row = i == group && top == k % DOWN;
+                        const bool in_col = j == col_group && is_lu && left == k % ACROSS;
+                        if ((in_row || in_col) && is_past(i, j, k - 1))
+                            place(i, j) = held[i][j];
+                    });
+                    __syncthreads();
+                }
+                const T inverse = reciprocal(usable_pivot(k));
+                if (is_pivoted && k > first && yields(k, rival_of(k, band_end(k, count)))) {
+                    count = k;
+                    break;
+                }
+                if (thread == 0)
+                    shared.found.inverse[k] = {{}, inverse, {}};
+                T weights[CS_TILE / DOWN], row[CS_TILE / ACROSS];
+                for_held(group, [&](int i, int j) {
+                    if (i == group)
+                        row[j] = at(k, left + j * ACROSS) * inverse;
+                    if (j == col_group)
+                        weights[i] = is_lu ? at(top + i * DOWN, k) : mirror(at(k, top + i * DOWN));
+                    held[i][j] = minus_product(held[i][j], weights[i], row[j]);
+                });
+            }
         }
-        eliminate<1>(k, [&](int row, int) {
-            return args.kind == CS_LU ? at(row, k) * inverse : mirror(at(k, row) * inverse);
+        __syncthreads();
+        for_held(0, [&](int i, int j) {
+            if (is_past(i, j, k - 1))
+                place(i, j) = held[i][j];
         });
+        if (first + thread < k)
+            report(first + thread);
+        __syncthreads();
+        return k;
     }
 
     __device__ void take_two(int k) const {
@@ -160,10 +210,26 @@ template <typename T> struct Pivoting : Tile<T> {
             shared.found.pivots[k + thread] = thread ? narrow<T>(cs_make_element(1, 0)) : determinant;
             shared.found.inverse[k + thread] = thread ? lower : upper;
         }
-        eliminate<2>(k, [&](int row, int pivot) {
-            return mirror(pivot ? plus_product(lower.on * at(k + 1, row), lower.before, at(k, row))
-                                : plus_product(upper.on * at(k, row), upper.after, at(k + 1, row)));
-        });
+        constexpr int BATCH = 4;
+        const int order = this->rows();
+        __syncthreads(); /* a search may still be reading */
+        for (int row = k + 2 + lane; row < order; row += CS_WARP) {
+            const T weight = mirror(plus_product(upper.on * at(k, row), upper.after, at(k + 1, row)));
+            const T next = mirror(plus_product(lower.on * at(k + 1, row), lower.before, at(k, row)));
+            for (int left = k + 2 + warp; left < order; left += BATCH * TILE_WARPS) {
+                T values[BATCH];
+#pragma unroll
+                for (int n = 0, col = left; n < BATCH; n++, col += TILE_WARPS)
+                    if (col < order)
+                        values[n] = minus_product(minus_product(at(row, col), weight, at(k, col)), next,
+                                                  at(k + 1, col));
+#pragma unroll
+                for (int n = 0, col = left; n < BATCH; n++, col += TILE_WARPS)
+                    if (col < order)
+                        at(row, col) = values[n];
+            }
+        }
+        __syncthreads();
     }
 
     /* Ends at a barrier. */
@@ -175,14 +241,16 @@ template <typename T> struct Pivoting : Tile<T> {
             for (int row = col + 1 + lane; row < this->rows(); row += CS_WARP)
                 at(row, col) = mirror(at(col, row));
         __syncthreads();
-        for (int k = 0; k < count; k++) {
-            const int end = min(count, (k | (CS_BAND - 1)) + 1);
+        for (int k = 0; k < count;) {
+            if (args.kind == CS_LDL && choose_by_rooks(k, band_end(k, count))) {
+                take_two(k);
+                k += 2;
+                continue;
+            }
             if (args.kind == CS_LU)
-                choose_row(k, end);
-            if (args.kind == CS_LDL && choose_by_rooks(k, end))
-                take_two(k++);
-            else
-                take_one(k);
+                if (const Largest rival = rival_of(k, band_end(k, count)); yields(k, rival))
+                    exchange(k, rival.index);
+            k = take_run(k, count);
         }
     }
 };

@@ -19,7 +19,7 @@ __device__ void add_chunk(Quarter<T> &sum, const ChunkColumn<T> *a, const ChunkC
                           bool transposes, int lane) {
     const int m = lane / 4, q = lane % 4;
     const auto left = [&](int i, int k) { return transposes ? a[m + 8 * i][k] : conjugate(a[m + 8 * i][k]); };
-    if constexpr (std::is_same_v<decltype(pivot_size(T())), double>) {
+    if constexpr (HAS_TENSOR_CORES<T>) {
 #pragma unroll
         for (int k = 0; k < CHUNK_ROWS; k += 4) {
             if (k >= depth)

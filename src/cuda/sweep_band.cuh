@@ -56,9 +56,9 @@ template <typename T, bool UPWARD> struct Band {
         return row >= 0 ? peek(solution.at(row)) : T{};
     }
 
-    /* Fetches again until the first NEEDED have come. `row(k)` may use the whole warp. */
-    template <int NEEDED, int COUNT, typename Row>
-    __device__ void await_rows(T (&got)[COUNT], Row row) const {
+    /* Fetches again until the first NEEDED have come. `place(k)` may use the whole warp. */
+    template <int NEEDED, int COUNT, typename Place>
+    __device__ static void await_values(T (&got)[COUNT], Place place) {
         /* A warp that has looked so often is far from the front of the sweep, and sleeps between looks. */
         constexpr int EAGER_LOOKS = 8, SLEEP_NANOSECONDS = 100;
         for (int looks = 0;; looks++) {
@@ -72,9 +72,14 @@ template <typename T, bool UPWARD> struct Band {
                 __nanosleep(SLEEP_NANOSECONDS);
 #pragma unroll
             for (int k = 0; k < COUNT; k++)
-                if (const int own = row(k); is_pending(got[k]))
-                    got[k] = peek(solution.at(own));
+                if (const T *own = place(k); is_pending(got[k]))
+                    got[k] = peek(own);
         }
+    }
+
+    template <int NEEDED, int COUNT, typename Row>
+    __device__ void await_rows(T (&got)[COUNT], Row row) const {
+        await_values<NEEDED>(got, [&](int k) { return solution.at(row(k)); });
     }
 
     template <int COUNT, typename Row> __device__ void receive(T (&got)[COUNT], Row row) const {

@@ -1,9 +1,10 @@
 /* A band for many vectors. Each lane holds all its rows for one vector, so every entry of the factor is a
- * broadcast from shared memory. */
+ * broadcast from shared memory. In double precision the squares go to the tensor cores instead. */
 #ifndef CS_CUDA_SWEEP_MANY_CUH
 #define CS_CUDA_SWEEP_MANY_CUH
 
 #include "cuda/sweep_band.cuh"
+#include "cuda/tensor.cuh"
 
 namespace kernels {
 
@@ -113,6 +114,105 @@ template <typename T, bool UPWARD, int ROWS> struct HeldRows {
         }
     }
 
+    /* Calls `subtract` for each square and the next, while that is being staged. */
+    template <typename Subtract>
+    __device__ void for_squares(StagedSquare<T> *staged, Square<T> square, int squares,
+                                Subtract subtract) const {
+        for (int number = 0; number < squares; number++) {
+            const Square<T> next = start(number + 1, squares, staged);
+            subtract(staged[number % 2], square, next);
+            square = next;
+            __syncwarp();
+        }
+    }
+
+    __device__ void subtract_in_lanes(StagedSquare<T> *staged, const Square<T> &first, int squares) {
+        T window[2 * BATCH_ROWS];
+#pragma unroll
+        for (int k = 0; k < BATCH_ROWS; k++)
+            window[BATCH_ROWS + k] = own.peek_row(from_lane(first.source, k));
+        for_squares(staged, first, squares, [&](const auto &entries, const auto &square, const auto &next) {
+            finish_copies_but_newest();
+            subtract(entries, square, next.source, window);
+        });
+    }
+
+    /* The negated rows, in the layout of tensor.cuh: lane 4 m + q has vectors m + 8 i, and rows 2 q + e + 8
+     * n.
+     */
+    using Sums = T[2][ROWS / 8][4];
+
+    template <typename Access>
+    __device__ static void for_sums(Sums &sums, StagedSquare<T> &spare, Access access) {
+        __syncwarp();
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+#pragma unroll
+            for (int k = 0; k < ROWS / 4; k++)
+                access(sums[i / 2][k / 2][i % 2 * 2 + k % 2],
+                       spare.entry[k / 2 * 8 + threadIdx.x % 4 * 2 + k % 2][threadIdx.x / 4 + 8 * i]);
+        __syncwarp();
+    }
+
+    /* `shifts` lead from the lane's own vector to its four here. */
+    __device__ void add_square(Sums &sums, const StagedSquare<T> &staged, const Square<T> &square,
+                               const int (&shifts)[4]) const {
+        constexpr int STEPS = sizeof(T) > 8 ? 4 : 8; /* of four rows each, that are fetched together */
+        const int depth = UPWARD ? square.rows : square.cols, m = threadIdx.x / 4, q = threadIdx.x % 4;
+        for (int first = 0; first < depth; first += 4 * STEPS) {
+            int rows[STEPS] = {};
+            T got[4 * STEPS];
+            const auto place = [&](int k) {
+                int row = rows[k / 4];
+                asm volatile("" : "+r"(row)); /* or all the addresses would stay in registers */
+                return own.solution.at(row) + shifts[k % 4];
+            };
+#pragma unroll
+            for (int step = 0; step < STEPS; step++)
+                rows[step] = from_lane(square.source, first + 4 * step + q);
+#pragma unroll
+            for (int k = 0; k < 4 * STEPS; k++)
+                got[k] = rows[k / 4] >= 0 ? peek(place(k)) : T{};
+            finish_copies_but_newest();
+            own.template await_values<4 * STEPS>(got, place);
+#pragma unroll
+            for (int step = 0; step < STEPS; step++)
+#pragma unroll
+                for (int n = 0; n < ROWS / 8; n++) {
+                    if (first + 4 * step >= depth)
+                        continue;
+                    const T entry = own.as_applied(staged.entry[first + 4 * step + q][8 * n + m]);
+#pragma unroll
+                    for (int i = 0; i < 2; i++)
+                        multiply_add(sums[i][n], got[4 * step + 2 * i], got[4 * step + 2 * i + 1], entry);
+                }
+        }
+    }
+
+    /* The rows change their layout, there and back, through whichever staged square is free. */
+    __device__ void subtract_on_tensor_cores(StagedSquare<T> *staged, const Square<T> &first, int squares) {
+        if (squares == 0)
+            return;
+        const int column = (int)own.vector.column;
+        int shifts[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            shifts[i] = from_lane(column, threadIdx.x / 4 + 8 * i) - column;
+        Sums sums;
+#pragma unroll
+        for (int k = 0; k < ROWS; k++)
+            staged[1].entry[k][threadIdx.x] = value[k];
+        for_sums(sums, staged[1], [](T &sum, const T &place) { sum = -place; });
+        for_squares(staged, first, squares, [&](const auto &entries, const auto &square, const auto &) {
+            add_square(sums, entries, square, shifts);
+        });
+        StagedSquare<T> &spare = staged[1 - squares % 2];
+        for_sums(sums, spare, [](const T &sum, T &place) { place = -sum; });
+#pragma unroll
+        for (int k = 0; k < ROWS; k++)
+            value[k] = spare.entry[k][threadIdx.x];
+    }
+
     __device__ void substitute(StagedSquare<T> &staged) {
         T &diagonal = staged.entry[threadIdx.x][threadIdx.x];
         diagonal = threadIdx.x < own.height ? reciprocal(diagonal) : narrow<T>(cs_make_element(1, 0));
@@ -142,7 +242,7 @@ template <typename T, bool UPWARD, int ROWS> struct HeldRows {
         const bool dead = own.is_dead();
         const Inflow inflow(args.tables, UPWARD ? own.row_of(in) : -1);
         const Vector<T> b(args.b, own.vector);
-        Square<T> square = start(0, squares, staged);
+        const Square<T> square = start(0, squares, staged);
 #pragma unroll
         for (int k = 0; k < ROWS; k++) {
             const int row = from_lane(index, k);
@@ -154,17 +254,10 @@ template <typename T, bool UPWARD, int ROWS> struct HeldRows {
         if (UPWARD)
             add_inflow(inflow);
 
-        T window[2 * BATCH_ROWS];
-#pragma unroll
-        for (int k = 0; k < BATCH_ROWS; k++)
-            window[BATCH_ROWS + k] = own.peek_row(from_lane(square.source, k));
-        for (int number = 0; number < squares; number++) {
-            const Square<T> next = start(number + 1, squares, staged);
-            finish_copies_but_newest();
-            subtract(staged[number % 2], square, next.source, window);
-            square = next;
-            __syncwarp();
-        }
+        if constexpr (HAS_TENSOR_CORES<T>)
+            subtract_on_tensor_cores(staged, square, squares);
+        else
+            subtract_in_lanes(staged, square, squares);
         finish_copies();
         substitute(staged[squares % 2]);
 

@@ -6,6 +6,8 @@
 
 namespace kernels {
 
+template <typename T> constexpr bool HAS_TENSOR_CORES = std::is_same_v<T, double> || sizeof(T) > 8;
+
 /* sum (16 by 8) += a (16 by 4) * b (4 by 8). Lane 4 m + q holds a[m][q] and a[m + 8][q], b[q][m], and
  * sum[m + 8 h][2 q + e] in sum[2 h + e]. */
 __device__ inline void multiply_add(double (&sum)[4], double a, double a_below, double b) {

@@ -109,27 +109,35 @@ template <typename Sum, typename Visit, typename Join, typename Finish>
 __device__ void walk_lines(const Grid &grid, const int64_t *start, Visit visit, Join join, Finish finish) {
     const auto add_up = [&](int64_t line, int offset, int stride) {
         Sum sum = {};
-#pragma unroll 2
+#pragma unroll 4
         for (int64_t entry = start[line] + offset, end = start[line + 1]; entry < end; entry += stride)
             visit(line, entry, &sum);
         return sum;
     };
-    bool skipped = false;
+    const auto is_long = [&](int64_t line) { return start[line + 1] - start[line] >= LONG_LINE; };
     grid.for_rows([&](int64_t line) {
-        if (start[line + 1] - start[line] < LONG_LINE)
+        if (!is_long(line))
             finish(line, add_up(line, 0, 1));
-        else
-            skipped = true;
     });
-    if (!__syncthreads_or(skipped))
-        return;
-    for (int64_t line = grid.first(); line < grid.end(); line++) {
-        if (start[line + 1] - start[line] < LONG_LINE)
+    /* Long lines tend to come together, so they are dealt out to the blocks like cards. */
+    __shared__ unsigned found[WARPS];
+    for (int64_t first = grid.part(); first < grid.rows; first += (int64_t)CS_BLOCK * grid.parts) {
+        const auto dealt = [&](int k) { return first + (int64_t)k * grid.parts; };
+        const bool has_one = dealt(threadIdx.x) < grid.rows && is_long(dealt(threadIdx.x));
+        if (!__syncthreads_or(has_one))
             continue;
-        const Sum sum = grid.join_teams(
-            grid.vector().column < grid.each ? add_up(line, grid.own_team(), grid.teams()) : Sum{}, join);
-        if (grid.leads())
-            finish(line, sum);
+        if (const unsigned lanes = __ballot_sync(CS_WHOLE_WARP, has_one); threadIdx.x % CS_WARP == 0)
+            found[threadIdx.x / CS_WARP] = lanes;
+        __syncthreads();
+        for (int warp = 0; warp < WARPS; warp++)
+            for (unsigned left = found[warp]; left; left &= left - 1) {
+                const int64_t line = dealt(warp * CS_WARP + __ffs(left) - 1);
+                const Sum sum = grid.join_teams(
+                    grid.vector().column < grid.each ? add_up(line, grid.own_team(), grid.teams()) : Sum{},
+                    join);
+                if (grid.leads())
+                    finish(line, sum);
+            }
     }
 }
 
