@@ -7,7 +7,7 @@
 #include "ordering/density.h"
 
 typedef struct {
-    double amd_entry, nd, nd_entry;
+    double amd_entry, amd_column, nd, nd_entry;
     /* For each pair of entries in one row. Rows of even length, as in a mesh, mostly repeat one another's
      * pairs. The surplus that uneven rows bring is new edges of AᵀA, and in a graph makes separators hard to
      * find. */
@@ -27,6 +27,7 @@ static const prices qr_prices = {.amd_entry = 0.2e-6,
                                  .gpu_column = 5e-6};
 /* A long path is charged on both devices, so that small factors are quick on a GPU too. */
 static const prices square_prices = {.amd_entry = 0.07e-6,
+                                     .amd_column = 0.15e-6,
                                      .nd = 3.5e-3,
                                      .nd_entry = 0.035e-6,
                                      .nd_surplus_pair = 0.001e-6,
@@ -41,7 +42,9 @@ static const prices *prices_of(cs_structure structure) {
 }
 
 double cs_minimum_degree_seconds(cs_structure structure) {
-    return prices_of(structure)->amd_entry * (double)cs_pattern_entries(structure.by_column);
+    const prices *price = prices_of(structure);
+    return price->amd_entry * (double)cs_pattern_entries(structure.by_column) +
+           price->amd_column * structure.by_column->rows;
 }
 
 double cs_dissection_seconds(cs_structure structure) {
