@@ -2,7 +2,7 @@
 
 Entries are `Analysis.nnz_r`, which has the padding of merged fronts, as SuiteSparseQR's do. With --metis, the
 order of a METIS 5 library is compared with ours by exact counts. Times cover the check of the pattern, the
-ordering, the tree and the counts.
+ordering, the tree and the counts. With --square, the cases are analysed for Cholesky, LDL or LU instead.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
-from grids import grid, mesh, shuffled
+from grids import grid, load, mesh, shuffled
 from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core, sparse
@@ -33,6 +33,19 @@ GRIDS = {
     "conv2d_1000": (1.4e8, 1.4e8),
     "grad3d_40": (2.3e7, 1.6e7),
     "grad2d_1000": (5.5e7, 4.5e7),
+}
+
+# The method, whether it needs a matching, and the entries that cuDSS 1.0 stores.
+SQUARE = {
+    "lap2d_1000": ("cholesky", False, 3.6e7),
+    "lap3d_64": ("cholesky", False, 1.3e8),
+    "block3d_32": ("cholesky", False, 1.0e8),
+    "conv2d_1000": ("lu", False, 6.8e7),
+    "conv3d_40": ("lu", False, 2.9e7),
+    "wang4": ("lu", False, 6.9e6),
+    "helm2d_500": ("ldl", False, 7.8e6),
+    "kkt2d_300": ("ldl", True, 1.0e7),
+    "bratu3d": ("ldl", True, 6.7e6),
 }
 
 
@@ -104,13 +117,51 @@ def timed(matrix: sp.csr_array, method: str, repeats: int) -> tuple[Elimination,
     return result, 1e3 * min(times)
 
 
+def square_entries(matrix: sp.csr_array, lu: bool, matches: bool, method: str) -> tuple[int, float]:
+    """The entries stored, and the milliseconds that the tree takes."""
+    n = matrix.shape[0]
+    pattern = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    matched, order, row_order = np.empty((3, n), np.int32)
+    if matches:
+        _core.match_heaviest(*pattern, np.log2(abs(matrix.data)), matched, np.empty(n), np.empty(n))
+    start = time.perf_counter()
+    tree = _core.square_tree(
+        *pattern, METHODS.index(method), not lu, matched if matches else None, order, row_order
+    )
+    milliseconds = 1e3 * (time.perf_counter() - start)
+    return 2 * tree.counts()[0] - n if lu else tree.counts()[0], milliseconds
+
+
+def compare_square(names: list[str], repeats: int) -> None:
+    """Prints a line for each case, then the geometric mean of our entries over cuDSS's."""
+    print(f"{'':21}", *(f"{t:>11}" for t in ("amd", "nd", "auto/cuDSS", "amd ms", "nd ms", "auto ms")))
+    ratios = []
+    for name in names:
+        kind, matches, peer = SQUARE[name]
+        matrix = load(name)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        runs = (
+            min(square_entries(matrix, kind == "lu", matches, method) for _ in range(repeats))
+            for method in ("amd", "nd", "auto")
+        )
+        (amd, nd, auto), times = zip(*runs, strict=True)
+        ratios.append(auto / peer)
+        print(f"{name:21} {amd:11} {nd:11}", *(f"{x:11.2f}" for x in (ratios[-1], *times)), flush=True)
+    print(f"auto/cuDSS: geometric mean {np.exp(np.log(ratios).mean()):.3f}, worst {max(ratios):.3f}")
+
+
 def main() -> None:
     """Prints a line for each matrix, then the geometric mean and the worst of each ratio."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--metis", type=ctypes.CDLL, help="the path of libmetis.so")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these cases")
+    parser.add_argument("--square", action="store_true", help="compare the square methods with cuDSS")
     args = parser.parse_args()
+    if args.square:
+        compare_square(args.only or list(SQUARE), args.repeats)
+        return
 
     titles = ("amd/colamd", "better/best", "auto/best", "nd/metis")
     print(f"{'':21}", *(f"{t:>11}" for t in ("amd", "nd", *titles, "amd ms", "nd ms", "auto ms")), "choice")

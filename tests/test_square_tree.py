@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from faults import sweep
+from numpy.testing import assert_allclose, assert_array_equal
 
-from cusolvepy import _core
+from cusolvepy import _core, sparse
 
 AUTO, AMD, ND, NATURAL, GIVEN = range(5)
 
@@ -205,3 +207,80 @@ def test_a_long_chain_gets_a_short_tree():
     for front in reversed(range(len(fronts))):
         depth[front] = depth[fronts[front, 3]] + 1
     assert depth.max() < 30
+
+
+def paired(a):
+    """A saddle-point pattern with the matching that pairs its two halves."""
+    n = a.shape[0]
+    a = a + sp.eye_array(n)
+    return sp.block_array([[sp.eye_array(n), a], [a, None]]), AUTO, True, np.roll(np.arange(2 * n), n)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: (grid(300, 300),),
+        lambda: (sp.kron(grid(20, 20, 20) + sp.eye_array(8000), np.ones((2, 2))),),
+        lambda: (scattered(40000, 1.6, 7) + sp.eye_array(40000), ND, False),
+        lambda: paired(grid(150, 150)),
+    ],
+    ids=["plane", "twins", "singletons", "pairs"],
+)
+def test_the_tree_does_not_depend_on_the_threads_and_can_be_made_again(make, monkeypatch):
+    arguments, trees = make(), []
+    for threads in ("1", "2", "16"):
+        monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", threads)
+        trees.append(Tree(*arguments))
+    for tree in [*trees[1:], trees[0].again()]:
+        assert np.array_equal(tree.order, trees[0].order)
+        assert np.array_equal(tree.fronts, trees[0].fronts)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: (grid(26, 27), ND),
+        lambda: (bordered(sp.eye_array(300), 2), AMD),
+        lambda: (scattered(200, 2, 8), GIVEN, False, np.roll(np.arange(200), 1), np.arange(200)),
+        lambda: paired(grid(5, 5)),
+    ],
+    ids=["levels", "sums", "singletons", "pairs"],
+)
+def test_any_allocation_may_fail(make, strict):
+    arguments = make()
+    expected = Tree(*arguments).fronts
+    assert (
+        sweep(strict, lambda: Tree(*arguments).fronts, lambda found: assert_array_equal(found, expected)) > 10
+    )
+
+
+def test_the_picture_covers_the_entries_and_the_fill():
+    tree = Tree(scattered(64, 2, 9), AMD, False)
+    lines = np.empty(64, np.int64)
+    tree.core.picture(lines)
+    drawn = lines[:, None] >> np.arange(64) & 1
+    b = tree.a.toarray()[np.ix_(tree.rows, tree.order)]
+    assert drawn.sum() == tree.entries
+    assert drawn[np.triu(b + b.T) != 0].all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: sp.tril(grid(30000)),
+        lambda: sp.tril(bordered(grid(60, 50), 40)),
+        lambda: sp.tril(scattered(3000, 5, 10)) + scattered(3000, 0.02, 11),
+        lambda: bordered(sp.eye_array(3000), 2),
+        lambda: bordered(sp.kron(sp.eye_array(30), np.ones((40, 40))), 70),
+    ],
+    ids=["bidiagonal", "triangular", "nearly triangular", "arrow", "bordered blocks"],
+)
+def test_sweeps_take_singletons_and_sums(make, device, rng):
+    a = sp.csr_array(make())
+    a.data = rng.uniform(-1, 1, a.nnz)
+    a = sp.csr_array(a + sp.diags_array(1 + abs(a).sum(0) + abs(a).sum(1)))
+    x = rng.standard_normal(a.shape[0])
+    with sparse.lu_factor(a, device=device) as factors:
+        assert_allclose(factors.solve(a @ x), x, atol=1e-12)
+        assert_allclose(factors.solve(a.T @ x, trans="T"), x, atol=1e-12)
+        assert factors.method == "lu"

@@ -1,5 +1,5 @@
 /* From the pattern of A to the shape of R: a column order, the column elimination tree and the row counts.
- * All of it describes the Cholesky factor of AᵀA, which is never formed. */
+ * All of it describes the Cholesky factor of AᵀA, which is never formed, or that of a graph. */
 #ifndef CS_FRONTAL_ELIMINATION_H
 #define CS_FRONTAL_ELIMINATION_H
 

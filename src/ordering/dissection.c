@@ -19,9 +19,13 @@
 
 /* On meshes, leaves of 64 give 0.5% less fill than leaves of 128; leaves of 256 give 1% more, sooner. */
 #define LEAF_VERTICES 160
+/* A graph has fewer edges than AᵀA, and its leaves are cheaper. */
+#define GRAPH_LEAF_VERTICES 320
 /* A region gets this many attempts at a separator for the whole graph, in proportion to its size: the large
  * separators decide the work of the factorization, and are found while most threads are idle. */
 #define ATTEMPTS_A_LEVEL 16
+/* A graph with fewer edges gets fewer attempts, which would be up to half of its time. */
+#define FULL_EFFORT_EDGES 400000
 /* A cut with a side below this share of the region gains nothing, and the region becomes a leaf. */
 #define LEAST_SIDE_SHARE 32
 /* Below this size a region takes under a millisecond, and stays with the thread that made it. */
@@ -43,6 +47,7 @@ typedef struct {
     store stores[2];
     uint8_t *row_taken;
     int32_t *order;
+    int32_t leaf_vertices;
     int32_t *levels; /* room for those of all corners, for a graph */
 } dissection;
 
@@ -144,8 +149,9 @@ static cs_status copy_edges(void *arg, int64_t first, int64_t last, cs_hand *han
 
 /* Orders the separator, and makes regions of the sides. */
 static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_hand *hand, cs_error *err) {
-    split_job job = {
-        .from = view_of(r), .part = cut->part, .bare = r->levels.corners ? BARE_VERTICES : LEAF_VERTICES};
+    split_job job = {.from = view_of(r),
+                     .part = cut->part,
+                     .bare = r->levels.corners ? BARE_VERTICES : r->whole->leaf_vertices};
     job.grain = 2 * cs_graph_grain(&job.from.graph);
     job.separator = r->whole->order + r->first + r->vertices - cut->length;
     const int64_t pieces = cs_ceil_div(r->vertices, job.grain);
@@ -177,6 +183,14 @@ static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_h
     return cs_crew_for(hand, r->vertices, job.grain, copy_edges, &job, err);
 }
 
+static int attempts_for(const region *r) {
+    const cs_graph *all = &r->whole->stores[0].graph;
+    int64_t share = (int64_t)r->vertices * ATTEMPTS_A_LEVEL / all->vertices;
+    if (!r->whole->columns.structure.by_row)
+        share = share * cs_min(all->edges, FULL_EFFORT_EDGES) / FULL_EFFORT_EDGES;
+    return (int)cs_clamp(share, 1, CS_MOST_ATTEMPTS);
+}
+
 typedef struct {
     region *region;
     cs_cut cuts[2]; /* multilevel, and by levels */
@@ -193,8 +207,7 @@ static cs_status find_cut(void *arg, int64_t by_levels, int64_t last, cs_hand *h
                 r->whole->levels + corner * (int64_t)r->whole->columns.structure.by_column->rows;
         CS_CHECK(cs_levels_survey(&own.graph, own.column, &r->levels, &cut, hand, err));
     } else {
-        const int64_t share = (int64_t)r->vertices * ATTEMPTS_A_LEVEL / r->whole->stores[0].graph.vertices;
-        CS_CHECK(cs_find_separator(&own.graph, (int)cs_clamp(share, 1, CS_MOST_ATTEMPTS), &cut, hand, err));
+        CS_CHECK(cs_find_separator(&own.graph, attempts_for(r), &cut, hand, err));
     }
     job->cuts[by_levels] = cut;
     return CS_OK;
@@ -230,7 +243,7 @@ static cs_status bisect(region *r, region sides[2], cs_hand *hand, cs_error *err
         memcpy(order, view_of(r).column, (size_t)r->vertices * sizeof *order);
         return cs_order_by_levels(&r->whole->columns, &r->levels, order, r->vertices, hand, err);
     }
-    if (r->vertices <= LEAF_VERTICES || r->edges == 0)
+    if (r->vertices <= r->whole->leaf_vertices || r->edges == 0)
         return order_leaf(r, hand, err);
     cs_cut cut;
     CS_CHECK(choose_cut(r, &cut, hand, err));
@@ -317,6 +330,7 @@ static void choose_columns(dissection *whole) {
 cs_status cs_nested_dissection(cs_structure structure, int32_t *order, cs_workers *workers, cs_error *err) {
     const int32_t cols = structure.by_column->rows;
     dissection whole = {.columns.structure = structure, .order = order};
+    whole.leaf_vertices = structure.by_row ? LEAF_VERTICES : GRAPH_LEAF_VERTICES;
     cs_status status;
 
     for (int i = 0; i < 2; i++) {
