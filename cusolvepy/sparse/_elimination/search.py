@@ -242,10 +242,10 @@ class Search:
             if isinstance(factors, Eliminated) and not is_hasty and not self.is_structurally_singular:
                 with np.errstate(all="ignore"):
                     nearest = min(nearest, self._seek_null_vector(factors), key=lambda one: one.smallest)
-            if factors.is_last_word and factors.sound[0]:
-                return Verdict(factors.smallest[0], None, nearest.column)
-            if nearest.smallest <= SINGULAR * self.eps / 2:  # which leaves room for the rounding of Mx
-                return nearest
+            is_sure = factors.is_last_word and factors.sound[0]
+            least = min(nearest.smallest, factors.smallest[0] if is_sure else np.inf)
+            if least <= SINGULAR * self.eps / 2:  # a closer call is QR's
+                return Verdict(least, None, nearest.column)
             del factors
         if shortage and nearest.column is None:
             raise MemoryError(
