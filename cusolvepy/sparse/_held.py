@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from cusolvepy._arrays import Array, parse_trans
 from cusolvepy._display import size_text
@@ -61,6 +62,12 @@ class HeldFactors(FactorObject, Generic[P]):
         problem = self._problem
         return 0 if problem is None else problem.nbytes
 
+    @overload
+    def solve(self, b: sp.sparray | sp.spmatrix, trans: str | int = ..., *, vector: bool = ...) -> Any: ...
+    @overload
+    def solve(self, b: ArrayLike, trans: str | int = ..., *, vector: bool = ...) -> Array: ...
+    @overload
+    def solve(self, b: object, trans: str | int = ..., *, vector: bool = ...) -> Any: ...
     def solve(self, b: Any, trans: str | int = "N", *, vector: bool = False) -> Any:
         """The x with op(A) x = b, where `trans` is "N", "T" or "H". With a `QR` of another shape it is the
         least-squares solution or the shortest solution, as the shape of op(A) asks.

@@ -9,7 +9,7 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy.sparse._arguments import require_finite
-from cusolvepy.sparse._elimination.search import salvage
+from cusolvepy.sparse._elimination.salvage import salvage
 from cusolvepy.sparse._elimination.strategy import Square
 from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._factors import Mode

@@ -20,12 +20,25 @@ from cusolvepy.sparse._ladder import Ladder, locate, settle, warn_if_poor, wide_
 _WAYS_OUT = 'lstsq serves that case, and on_singular="warn" one that is only ill-conditioned'
 
 
+class Salvaged(NamedTuple):
+    """Factors of a singular matrix's neighbour, in double precision.
+
+    Corrections that do not converge would only make x nonlinear in b, which spoils shift-invert.
+    """
+
+    factors: Factors
+    converges: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.factors.nbytes
+
+
 class Leniency(NamedTuple):
     """What becomes of singular items."""
 
     on_singular: str = "raise"
-    # For "warn": from one item's values, factors in double precision that exist whatever its rank.
-    salvage: Callable[[Array], Factors] | None = None
+    salvage: Callable[[Array], Salvaged] | None = None  # for "warn", from one item's values
 
 
 STRICT = Leniency()
@@ -74,7 +87,7 @@ class SquareSolver(ABC):
         self.eps = float(np.finfo(values.dtype).eps)
         self.critical = ILL_CONDITIONED * self.eps
         self._ladders: dict[int, Ladder] = {}
-        self._salvaged: dict[int, Factors] = {}
+        self._salvaged: dict[int, Salvaged] = {}
 
     @abstractmethod
     def _make_ladder(self, item: int) -> Ladder: ...
@@ -153,9 +166,8 @@ class SquareSolver(ABC):
             found.x[item] = complex(math.nan, math.nan) if b.dtype.kind == "c" else math.nan
             found.verdicts[item] = 0
             return
-        factors = self._salvaged.get(item) or self._salvaged.setdefault(item, salvage(self._values[item]))
-        # Corrections that do not converge would only make x nonlinear in b, which spoils shift-invert.
-        settle(found, item, factors.apply(mode, wide_copy(b[item]), plain=not factors.sound[0]), None)
+        own = self._salvaged.get(item) or self._salvaged.setdefault(item, salvage(self._values[item]))
+        settle(found, item, own.factors.apply(mode, wide_copy(b[item]), plain=not own.converges), None)
 
     def solve(self, mode: Mode, b: Array) -> Array:
         """Under "warn", the conditioning is left for whoever made the factors to warn of, once."""

@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike
 from cusolvepy import _core
 from cusolvepy._arrays import Array
 from cusolvepy.sparse._engine import Fronts, Site, read_ordering
-from cusolvepy.sparse._factors import Exponents, Factors, describe_values
+from cusolvepy.sparse._factors import ILL_CONDITIONED, Exponents, Factors, Mode, describe_values
+from cusolvepy.sparse._split import gaussian
 
 _OUTCOME = np.dtype([("lifted", "f8"), ("failed", "f8"), ("asymmetry", "f8"), ("contraction", "f8")])
 # The contraction of a singular matrix is about 1 or more, but is below c by a chance of about c. A
 # backward-stable factorization shows such a matrix by its least singular value too, and so needs less.
 _MOST_CONTRACTION, _MOST_STABLE_CONTRACTION = 1e-3, 0.1
+# Up to this, a solve for another random vector gets a say: no x leaves a small residual with a singular M.
+_MOST_PROBED_CONTRACTION, _MOST_PROBED_RESIDUAL = 0.25, 1e-4
 # Rounding errors up to this many eps count as backward stable.
 _MOST_GROWTH = 100
 
@@ -117,6 +120,15 @@ class Eliminated(Factors):
             self.stable &= outcomes["lifted"] == 0
         most = np.where(self.stable, _MOST_STABLE_CONTRACTION, _MOST_CONTRACTION)
         self.sound = (contraction <= most) & (outcomes["failed"] < 0)
+        if not self.sound.all():
+            hopeful = (contraction <= _MOST_PROBED_CONTRACTION) & (outcomes["failed"] < 0)
+            if (hopeful := hopeful & ~self.sound & (self.smallest > ILL_CONDITIONED * eps)).any():
+                self.sound |= hopeful & (self._probe() <= _MOST_PROBED_RESIDUAL)
+
+    def _probe(self) -> Array:
+        n = self.shape[0]
+        b = np.broadcast_to(gaussian(n, 1).astype(self.dtype), (self.outcomes.size, n, 1))
+        return self.apply(Mode.LEAST_SQUARES, b, scaled=True, norms=True).verdicts["residual_norm"][:, 0]
 
     def pivots(self) -> Pivots:
         shape = self.outcomes.size, self.shape[0], 1

@@ -6,6 +6,7 @@ inertia. It is also about the relative difference of their determinants.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,8 +25,10 @@ from cusolvepy.sparse._split import gaussian
 
 # In units of eps: a relative error in a determinant that is not worth another factorization.
 _GOOD_ERROR = 1e4
-# The elements of the dense block that corrects for lifted pivots.
-_MOST_ELEMENTS = 1 << 25
+# The same after a correction for lifted pivots, whose estimate is some hundred times too high.
+_GOOD_CORRECTED_ERROR = 1e-6
+# The elements of that correction's dense block, and those times its width: a few seconds' work.
+_MOST_ELEMENTS, _MOST_WORK = 1 << 25, 1e10
 _SPARE_VECTORS = 8
 
 
@@ -71,7 +74,7 @@ def _are_exact(factors: Eliminated, eps: float) -> Array:
     """Whether no other factorization is likely to give a better determinant. `eps` is that of the data."""
     contraction = factors.outcomes["contraction"]
     is_wide = factors.dtype == widened(factors.dtype)
-    good = contraction <= min(_GOOD_ERROR * (DOUBLE_EPS if eps == DOUBLE_EPS else eps), TOLERATED_ERROR)
+    good = contraction <= min(_GOOD_ERROR * eps, TOLERATED_ERROR)
     unlifted = factors.outcomes["lifted"] == 0
     return np.asarray(factors.sound & ((good & unlifted) | (factors.stable & is_wide)))
 
@@ -79,8 +82,8 @@ def _are_exact(factors: Eliminated, eps: float) -> Array:
 def _corrected(search: Search, factors: Eliminated) -> _Determinant | None:
     """det M = det F · det(I - G), where G = I - F⁻¹M has no more rank than there are lifted pivots."""
     n = factors.shape[0]
-    width = min(n, 2 * int(factors.outcomes["lifted"][0]) + _SPARE_VECTORS)
-    if n * width > _MOST_ELEMENTS or factors.outcomes["failed"][0] >= 0:
+    width = min(n, int(factors.outcomes["lifted"][0]) + _SPARE_VECTORS)
+    if n * width > _MOST_ELEMENTS or n * width**2 > _MOST_WORK or factors.outcomes["failed"][0] >= 0:
         return None
     signs, logarithms, (rows, columns) = _from_pivots(factors)
     matrix = search.entries.scaled(Exponents(rows[0], columns[0])).sparse()
@@ -104,32 +107,31 @@ def _corrected(search: Search, factors: Eliminated) -> _Determinant | None:
         if not np.isfinite(noise):
             return None
         sign, logarithm = np.linalg.slogdet(core)
-        error = (noise + DOUBLE_EPS) / min(np.linalg.svd(core, compute_uv=False)[-1], 1)
+        if not sign:
+            return None
+        error = (noise + DOUBLE_EPS) * np.linalg.norm(np.linalg.solve(core, gaussian(width)), np.inf)
     return _Determinant(signs[0] * sign, logarithms[0] + logarithm, error)
 
 
-def _candidates(
-    solver: EliminationSolver, item: int, search: Search, symmetric: bool
-) -> Iterator[Eliminated]:
-    verdict = solver.verdicts.get(item)
-    if verdict and isinstance(verdict.factors, Eliminated):
-        yield verdict.factors
-    yield from search.eliminations(symmetric)
+def _candidates(solver: EliminationSolver, item: int, *others: Iterator[Eliminated]) -> Iterator[Eliminated]:
+    """The item's own factors, if it has any, and then others, which are made one at a time."""
+    own = solver.verdicts[item].factors if item in solver.verdicts else None
+    return itertools.chain([own] if isinstance(own, Eliminated) else [], *others)
 
 
 def _seek_determinant(solver: EliminationSolver, item: int) -> _Determinant | None:
     search, found = solver.search(item), []
-    for factors in _candidates(solver, item, search, False):
+    for factors in _candidates(solver, item, search.eliminations(Lift.FINE)):
         if factors.sound[0] and (factors.stable[0] or not factors.outcomes["lifted"][0]):
             signs, logarithms, _ = _from_pivots(factors)
             found.append(_Determinant(signs[0], logarithms[0], factors.outcomes["contraction"][0]))
             if _are_exact(factors, search.eps)[0]:
                 return found[-1]
         del factors
-    for factors in search.eliminations(False, Lift.COARSE):
+    for factors in search.eliminations(Lift.COARSE):
         if (corrected := _corrected(search, factors)) and corrected.error <= TOLERATED_ERROR:
             found.append(corrected)
-            if corrected.error <= _GOOD_ERROR * search.eps:
+            if corrected.error <= _GOOD_CORRECTED_ERROR:
                 break
         del factors
     return min(found, key=lambda one: one.error, default=None)
@@ -184,7 +186,8 @@ def _seek_negative(solver: EliminationSolver, item: int) -> int:
         raise _unavailable(
             solver, item, "inertia", "it is not Hermitian, so its eigenvalues need not be real"
         )
-    for factors in _candidates(solver, item, search, True):
+    others = (search.eliminations(lift, symmetric=True) for lift in (Lift.USUAL, Lift.FINE))
+    for factors in _candidates(solver, item, *others):
         if factors.is_hermitian and factors.sound[0]:
             return int(_count_negative(factors)[0])
         del factors

@@ -17,7 +17,7 @@ from cusolvepy._arrays import Array, widened
 from cusolvepy._scaling import scaled
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift, Recipe
 from cusolvepy.sparse._elimination.strategy import Square, symmetrized
-from cusolvepy.sparse._elimination.symmetry import Survey, rounding_of
+from cusolvepy.sparse._elimination.symmetry import Survey
 from cusolvepy.sparse._engine import QRFactors, Site
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode
@@ -25,8 +25,6 @@ from cusolvepy.sparse._ladder import Ladder
 from cusolvepy.sparse._split import gaussian
 
 _MOST_PURIFICATIONS = 8
-# In units of eps: the backward error that an uncorrected solve may have and still count as stable.
-_STABLE_SOLVE = 100
 
 
 class Plan(Enum):
@@ -62,7 +60,7 @@ class Verdict(NamedTuple):
     column: int | None = None
 
 
-def _plain_solve(factors: Factors, x: Array, mode: Mode = Mode.LEAST_SQUARES) -> Array:
+def plain_solve(factors: Factors, x: Array, mode: Mode = Mode.LEAST_SQUARES) -> Array:
     return factors.apply(mode, x[:, None], plain=True).x[:, 0]
 
 
@@ -72,19 +70,19 @@ class Search:
     def __init__(
         self, square: Square, site: Site, values: Array, tolerance: float, tried: Tried | None
     ) -> None:
-        self._square, self._site, self._values = square, site, values
+        self.square, self._site, self._values = square, site, values
         self._tolerance, self._tried = tolerance, tried
         self.eps = float(np.finfo(values.dtype).eps)
         self._critical = ILL_CONDITIONED * self.eps
         self._unlifted: set[tuple[Plan, bool]] = set()
-        lifts = Lift.USUAL, Lift.FINE
+        lifts, own = (Lift.USUAL, Lift.FINE), tried is None or tried.recipe.tree.symmetric
         self.steps = [
             Step(Plan.LEAD, False, Lift.USUAL),
             Step(Plan.UNMATCHED, False, Lift.USUAL),
             Step(Plan.LEAD, False, Lift.FINE),
             *(
                 Step(plan, symmetric, lift)
-                for symmetric in (True, False)
+                for symmetric in (own, not own)
                 for plan in (Plan.MATCHED, Plan.PLAIN)
                 for lift in lifts
             ),
@@ -92,27 +90,25 @@ class Search:
 
     @cached_property
     def entries(self) -> Entries:
-        return self._square.entries(self._values)
+        return self.square.entries(self._values)
 
     @cached_property
     def survey(self) -> Survey:
-        return self._square.survey(self.entries.values, self._tolerance)
+        return self.square.survey(self.entries.values, self._tolerance)
 
     @cached_property
     def is_structurally_singular(self) -> bool:
         return self.survey.zero >= 0 and self.entries.unmatched_columns().size > 0
 
     @cached_property
-    def _best_scales(self) -> Exponents:
+    def best_scales(self) -> Exponents:
         return self.entries.exponents(Scaling.SQUARE)
 
     @cached_property
     def _matched(self) -> Array | None:
         """None where it is the diagonal, or there is none."""
         matching = self.entries.heaviest_matching()
-        return (
-            matching[0] if matching and not np.array_equal(matching[0], np.arange(self._square.n)) else None
-        )
+        return matching[0] if matching and not np.array_equal(matching[0], np.arange(self.square.n)) else None
 
     def recipe(self, step: Step) -> Recipe | None:
         """None where the step does not apply, or would repeat another."""
@@ -123,22 +119,20 @@ class Search:
             if tried is None or tried.recipe.tree.matched is None:
                 return None
             lead = tried.recipe
-            return Recipe(lead.kind, self._square.tree(lead.tree.symmetric), lead.transposes, lead.exponents)
+            return Recipe(lead.kind, self.square.tree(lead.tree.symmetric), lead.transposes, lead.exponents)
         if step.symmetric and not (self.survey.is_mirrored and not self.survey.unpaired):
             return None
         if step.plan is Plan.PLAIN and self._matched is None:
             return None
-        tree = self._square.tree(step.symmetric, self._matched if step.plan is Plan.MATCHED else None)
+        tree = self.square.tree(step.symmetric, self._matched if step.plan is Plan.MATCHED else None)
         if step.symmetric:
-            return Recipe(Kind.LDL, tree, self.survey.transposes, symmetrized(self._best_scales), step.lift)
-        return Recipe(Kind.LU, tree, False, self._best_scales, step.lift)
+            return Recipe(Kind.LDL, tree, self.survey.transposes, symmetrized(self.best_scales), step.lift)
+        return Recipe(Kind.LU, tree, False, self.best_scales, step.lift)
 
     def _is_worth_trying(self, step: Step) -> bool:
         tried = self._tried
         if step.lift is Lift.FINE and (step.plan, step.symmetric) in self._unlifted:
             return False
-        if step.symmetric:
-            return tried is None or tried.recipe.kind is not Kind.LU
         if step.plan.rescales or tried is None:
             return True
         if not tried.lifted and not tried.smallest > self._critical:
@@ -154,7 +148,7 @@ class Search:
     def _attempt(self, number: int) -> Factors | None:
         """The steps, and then QR under the device's scales and under the best."""
         if number >= len(self.steps):
-            return self._by_qr(self._best_scales if number > len(self.steps) else None)
+            return self._by_qr(self.best_scales if number > len(self.steps) else None)
         step = self.steps[number]
         recipe = self.recipe(step) if self._is_worth_trying(step) else None
         if recipe is None:
@@ -166,7 +160,7 @@ class Search:
         return factors
 
     def _by_qr(self, exponents: Exponents | None) -> Factors | None:
-        tree, entries = self._square.qr_tree, self.entries.scaled(exponents) if exponents else self.entries
+        tree, entries = self.square.qr_tree, self.entries.scaled(exponents) if exponents else self.entries
         if tree.plan(False).deficient:
             return None
         factors = QRFactors(
@@ -199,18 +193,18 @@ class Search:
 
     def _seek_null_vector(self, factors: Factors) -> Verdict:
         """By inverse iteration, and then corrections towards Mx = 0, which rid x of the factors' errors."""
-        matrix, (rows, columns) = self.entries.sparse(), self._best_scales
-        x = scaled(gaussian(self._square.n).astype(factors.dtype), -columns)
-        x = scaled(_plain_solve(factors, x, Mode.SHORTEST), -rows)
-        x = _plain_solve(factors, scaled(x / abs(x).max(), -rows))
+        matrix, (rows, columns) = self.entries.sparse(), self.best_scales
+        x = scaled(gaussian(self.square.n).astype(factors.dtype), -columns)
+        x = scaled(plain_solve(factors, x, Mode.SHORTEST), -rows)
+        x = plain_solve(factors, scaled(x / abs(x).max(), -rows))
         least, best = np.inf, x
         for _ in range(_MOST_PURIFICATIONS):
             x = x / abs(scaled(x, -columns)).max()
-            now = self._shrinkage(x, self._best_scales)
+            now = self._shrinkage(x, self.best_scales)
             if not now < least / 2:
                 break
             least, best = now, x
-            x = x - _plain_solve(factors, matrix @ x)
+            x = x - plain_solve(factors, matrix @ x)
         # The device's one sweep of scaling is seldom the better, but has a say in QR's verdict too.
         if (
             not least <= self._critical
@@ -253,33 +247,9 @@ class Search:
             )
         return Verdict(0, None, nearest.column)
 
-    def eliminations(self, symmetric: bool, lift: Lift | None = None) -> Iterator[Eliminated]:
-        """By the symmetric recipes or by all, each with the `lift` if one is given."""
+    def eliminations(self, lift: Lift, *, symmetric: bool = False) -> Iterator[Eliminated]:
+        """By each plan in turn, or each symmetric one."""
         for step in self.steps:
-            if lift and step.lift is not Lift.USUAL:
-                continue
-            recipe = self.recipe(step)
-            if recipe and not (symmetric and recipe.kind is Kind.LU):
-                yield self.eliminate(recipe._replace(lift=lift or step.lift))
-
-    def salvage(self) -> Factors:
-        """For a singular matrix: the factors of a neighbour within rounding, or else of the nearest."""
-        matrix, (rows, columns) = self.entries.sparse(), self._best_scales
-        normal = gaussian(self._square.n)
-        b, attempts = matrix @ scaled(normal, columns), []
-        for lift in (Lift.FINE, Lift.USUAL):
-            for factors in self.eliminations(False, lift):
-                with np.errstate(all="ignore"):
-                    residual = scaled(b - matrix @ _plain_solve(factors, b), rows)
-                    error = np.linalg.norm(residual) / np.linalg.norm(normal)
-                if factors.outcomes["failed"][0] < 0:
-                    if error <= _STABLE_SOLVE * DOUBLE_EPS:
-                        return factors
-                    attempts.append((np.nan_to_num(error, nan=np.inf), factors.recipe))
-                del factors
-        return self.eliminate(min(attempts, key=lambda attempt: attempt[0])[1])
-
-
-def salvage(square: Square, site: Site, lead: Recipe | None, values: Array) -> Factors:
-    tried = lead and Tried(lead, False, 0)
-    return Search(square, site, values, rounding_of(values.dtype), tried).salvage()
+            recipe = self.recipe(step) if step.lift is Lift.USUAL else None
+            if recipe and (recipe.tree.symmetric or not symmetric):
+                yield self.eliminate(recipe._replace(lift=lift))

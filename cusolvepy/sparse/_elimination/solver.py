@@ -8,7 +8,8 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Recipe
-from cusolvepy.sparse._elimination.search import Search, Tried, Verdict, salvage
+from cusolvepy.sparse._elimination.salvage import salvage
+from cusolvepy.sparse._elimination.search import Search, Tried, Verdict
 from cusolvepy.sparse._elimination.strategy import METHODS, Strategy, not_definite
 from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._formats import expand
