@@ -1,4 +1,4 @@
-"""Sparse QR on the public test matrices that CUSOLVEPY_MATRICES names, against their index and NumPy."""
+"""Sparse solves on the public test matrices that CUSOLVEPY_MATRICES names, against their index and NumPy."""
 
 import csv
 import functools
@@ -10,6 +10,7 @@ import pytest
 from checks import random
 from figures import assert_at_most
 from sparse_checks import DOUBLE_EPS, assert_backward_stable, assert_stationary, relative_error
+from square_checks import assert_meets_each_equation
 
 import cusolvepy as cs
 from cusolvepy import sparse
@@ -70,6 +71,20 @@ def test_square_systems(device, matrix, name, rng):
             assert_backward_stable(matrix, qr.solve(b), b)
             assert_backward_stable(matrix.conj().T, qr.solve(b, "H"), b)
         assert qr.rank == rank_of(name)
+
+
+@pytest.mark.parametrize("name", SQUARE)
+def test_square_systems_by_elimination(device, matrix, name, rng):
+    n = matrix.shape[0]
+    b = np.column_stack([random(rng, n, matrix.dtype), matrix @ rng.standard_normal(n)])
+    with sparse.factor(matrix, device=device) as factors:
+        if is_deficient(name):
+            with pytest.raises(cs.SingularMatrixError):
+                factors.solve(b)
+        else:
+            assert_meets_each_equation(matrix, factors.solve(b), b)
+            assert_meets_each_equation(matrix.conj().T, factors.solve(b, "H"), b)
+        assert factors.method != "qr"
 
 
 @pytest.mark.parametrize("name", [name for name in INDEX if name not in SQUARE])
