@@ -29,7 +29,8 @@ def transport(wind: float) -> Any:
 
 
 def factor(wind: float, analysis: cs.sparse.Analysis) -> cs.sparse.QR:
-    return analysis.factor(transport(wind))
+    factors: cs.sparse.QR = analysis.factor(transport(wind))
+    return factors
 
 
 def peak(factors: cs.sparse.QR, source: NDArray[Any]) -> float:

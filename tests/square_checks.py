@@ -12,7 +12,7 @@ FACTORS = {"cholesky": sparse.cho_factor, "ldl": sparse.ldl_factor, "lu": sparse
 
 
 def chain(n, below=-1.0, on=2.0, above=-1.0):
-    return sp.diags_array([below, on, above], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+    return sp.diags_array([below, on, above], offsets=[-1, 0, 1], shape=(n, n), format="csr", dtype=float)
 
 
 def adjacency(rows, cols):
@@ -25,7 +25,7 @@ def adjacency(rows, cols):
 def definite(rng, n, dtype=np.float64):
     root = scattered(rng, n, n, dtype, per_row=1)
     a = root @ root.conj().T + sp.eye_array(n, dtype=dtype)
-    return sp.csr_array((a + a.conj().T) / 2).sorted_indices()
+    return sp.csr_array((a + a.conj().T) / 2).astype(dtype).sorted_indices()
 
 
 def saddle(rng, n, dtype=np.float64, *, digits=0, hermitian=True):

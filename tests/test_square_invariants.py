@@ -32,7 +32,7 @@ def test_saddle_points_against_their_eigenvalues(device, dtype, digits):
 @pytest.mark.parametrize("kind", [*FACTORS, "complex symmetric", "triangular"])
 def test_slogdet_of_a_stack(device, dtype, rng, kind):
     if kind == "triangular":
-        a = sp.csr_array(sp.tril(scattered(rng, 70, 70, dtype), -1) / 9 - sp.eye_array(70, dtype=dtype))
+        a = sp.csr_array(sp.tril(scattered(rng, 70, 70, dtype), -1) * 0.125 - sp.eye_array(70, dtype=dtype))
         a = a[rng.permutation(70)].sorted_indices()
     else:
         a = of_kind(rng, kind, 70, dtype) if kind in FACTORS else saddle(rng, 70, dtype, hermitian=False)
@@ -96,7 +96,9 @@ def test_what_cannot_be_had_is_an_error(device, rng):
 
 def test_determinants_of_singular_items(device):
     values = [[2.0, 0, 0, 3], [0, 0, 1, 1], [1, 1, 1, 1]]
-    stack = sparse.analyze(np.ones((2, 2)), method="lu").factor(values, on_singular="nan", device=device)
+    stack = sparse.analyze(sp.csr_array(np.ones((2, 2))), method="lu").factor(
+        values, on_singular="nan", device=device
+    )
     np.testing.assert_allclose(stack.slogdet(), [[1, 0, np.nan], [np.log(6), -np.inf, np.nan]])
 
 

@@ -283,11 +283,12 @@ def test_sparse_sides_give_sparse_results_with_no_rounding_fill(device, dtype, r
             assert (x.format, x.dtype, x.nnz) == (matrix.format, dtype, 80)
             assert abs(x.diagonal() - 1).max() < in_eps(1e-14, dtype)
         inverse = factors.solve(sp.eye_array(80, dtype=dtype)).toarray()
+        dense = factors.solve(np.eye(80, dtype=dtype))
     # The pattern of the inverse is that of an M-matrix, in whose inverse nothing cancels.
     rows = sp.csgraph.maximum_bipartite_matching(a, "row")
     reach = np.linalg.matrix_power((a[rows].toarray() != 0).astype(float), 80) != 0
     assert not inverse[:, rows][~reach].any()
-    assert_meets_each_equation(a, inverse, np.eye(80))
+    assert np.array_equal(inverse[:, rows][reach], dense[:, rows][reach])
 
 
 def test_a_solution_that_decays_keeps_its_tail(device):

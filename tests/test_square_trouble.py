@@ -74,7 +74,7 @@ SINGULAR = [
 def test_a_singular_matrix_raises_even_where_b_is_in_its_range(device, dtype, rng, make, method):
     a, dependent = make(rng)
     a = a.astype(dtype)
-    with pytest.raises(cs.SingularMatrixError, match='lstsq.*on_singular="warn"') as caught:
+    with pytest.raises(cs.SingularMatrixError, match=r'lstsq.*on_singular="warn"') as caught:
         sparse.spsolve(a, a @ random(rng, a.shape[0], dtype), method=method, device=device)
     assert int(re.search(r"column (\d+)", str(caught.value))[1]) in dependent
 
@@ -232,7 +232,17 @@ def test_qr_is_the_last_rung(device, dtype, rng):
 def test_where_qr_does_not_fit_what_is_known_is_said(small_strict):
     grid, b = grid_laplacian(50), np.ones(2502)
     assert sparse.analyze(bordered(grid, np.ones((2500, 1)))).memory() > small_strict.capacity
-    with pytest.raises(cs.SingularMatrixError, match="column 250[01]"):
+    with pytest.raises(cs.SingularMatrixError, match=r"column 250[01]"):
         sparse.spsolve(bordered(grid, np.ones((2500, 2))), b, device="cuda")
     with pytest.raises(MemoryError, match="none shows the matrix to be singular"):
         sparse.spsolve(bordered(grid, np.ones((2500, 1))), b[1:], device="cuda")
+
+
+def test_a_structural_defect_brings_no_fill(rng):
+    n = 20_000
+    rows = np.repeat(np.arange(1, n), 3)
+    lower = sp.csr_array((np.full(rows.size, 0.2), (rows, rng.integers(rows))), (n, n))
+    a = (lower + sp.diags_array(1.0 * (np.arange(n) != 900)))[rng.permutation(n)]
+    assert sparse.analyze(a, method="lu").nnz < 25 * n
+    with pytest.raises(cs.SingularMatrixError):
+        sparse.spsolve(a, np.ones(n), device="cpu")

@@ -71,12 +71,16 @@ class Entries(NamedTuple):
         """Those that a largest matching leaves out. The others make the structural rank."""
         return np.flatnonzero(self.matched_rows() < 0)
 
-    def heaviest_matching(self) -> tuple[Array, Exponents] | None:
-        """Each column's row, and scales that make those entries the largest. None if there is no matching."""
+    def heaviest_matching(self) -> tuple[Array, Exponents | None]:
+        """Each column's row, and scales that make those entries the largest.
+
+        A structurally singular matrix has no such scales, and its spare rows go to its spare columns.
+        """
         rows, logs = np.empty(self.cols, np.int32), np.zeros((2, self.cols))
         _core.match_heaviest(self.indptr, self.indices, self._logs(), rows, *logs)
-        if (rows < 0).any():
-            return None
+        if (spare := rows < 0).any():
+            rows[spare] = np.flatnonzero(np.bincount(rows[~spare], minlength=self.cols) == 0)
+            return rows, None
         return rows, Exponents(*np.rint(logs.clip(-MOST_EXPONENT, MOST_EXPONENT)).astype(np.int32))
 
     def exponents(self, scaling: Scaling) -> Exponents:

@@ -124,7 +124,8 @@ class SquareSolver(ABC):
         found = found or (
             self.factors.apply(mode, b, norms=norms) if self.factors else Solution.missing(b.shape[1], b)
         )
-        poor = found.is_poor(self.eps) | ~self.served[:, None]
+        is_final = self.factors is not None and self.factors.is_last_word
+        poor = (~found.is_stable(self.eps) if is_final else found.is_poor(self.eps)) | ~self.served[:, None]
         for item in np.flatnonzero(poor.any(axis=1) & wanted).tolist():
             sides = wide_copy(b[item])
             own = Solution(wide_copy(found.x[item]), found.verdicts[item].copy())

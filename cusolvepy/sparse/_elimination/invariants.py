@@ -119,8 +119,8 @@ def _candidates(solver: EliminationSolver, item: int, *others: Iterator[Eliminat
     return itertools.chain([own] if isinstance(own, Eliminated) else [], *others)
 
 
-def _seek_determinant(solver: EliminationSolver, item: int) -> _Determinant | None:
-    search, found = solver.search(item), []
+def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _Determinant | None:
+    found = []
     for factors in _candidates(solver, item, search.eliminations(Lift.FINE)):
         if factors.sound[0] and (factors.stable[0] or not factors.outcomes["lifted"][0]):
             signs, logarithms, _ = _from_pivots(factors)
@@ -162,9 +162,12 @@ def slogdet(solver: EliminationSolver) -> tuple[Array, Array]:
         signs[exact], logarithms[exact] = found[0][exact], found[1][exact]
         errors[exact], known = first.outcomes["contraction"][exact], known | exact
     for item in np.flatnonzero(~known & ~singular).tolist():
-        if not (own := _seek_determinant(solver, item)):
+        search = solver.search(item)
+        if not (own := _seek_determinant(solver, item, search)):
             raise _unavailable(solver, item, "determinant", "no elimination gives pivots that are its own")
         signs[item], logarithms[item], errors[item] = own
+        if search.survey.is_hermitian:
+            signs[item] = np.sign(own.sign.real)
     if (rough := errors > TOLERATED_ERROR).any():
         where, indices = locate(rough, solver.stacked)
         warn_ill_conditioned(

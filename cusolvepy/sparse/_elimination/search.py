@@ -106,9 +106,9 @@ class Search:
 
     @cached_property
     def _matched(self) -> Array | None:
-        """None where it is the diagonal, or there is none."""
-        matching = self.entries.heaviest_matching()
-        return matching[0] if matching and not np.array_equal(matching[0], np.arange(self.square.n)) else None
+        """None where it is the diagonal."""
+        rows = self.entries.heaviest_matching()[0]
+        return None if np.array_equal(rows, np.arange(self.square.n)) else rows
 
     def recipe(self, step: Step) -> Recipe | None:
         """None where the step does not apply, or would repeat another."""

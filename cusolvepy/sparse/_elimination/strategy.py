@@ -95,16 +95,11 @@ class Square:
     def first_recipe(self, kind: Kind, values: Array, survey: Survey) -> Recipe:
         """Only a zero on the diagonal earns a matching (Duff and Koster, SIMAX 22(4), 2001)."""
         symmetric, transposes = kind is not Kind.LU, kind is Kind.LDL and survey.transposes
-        matching = kind is not Kind.CHOLESKY and survey.zero >= 0 and self.entries(values).heaviest_matching()
-        if not matching:
+        if kind is Kind.CHOLESKY or survey.zero < 0:
             return Recipe(kind, self.tree(symmetric), transposes)
-        matched, exponents = matching
-        return Recipe(
-            kind,
-            self.tree(symmetric, matched),
-            transposes,
-            symmetrized(exponents) if symmetric else exponents,
-        )
+        matched, exponents = self.entries(values).heaviest_matching()
+        exponents = symmetrized(exponents) if symmetric and exponents else exponents
+        return Recipe(kind, self.tree(symmetric, matched), transposes, exponents)
 
     def refuse_asymmetry(self, method: str, values: Array, survey: Survey, where: str = "") -> ValueError:
         wanted, entry = "symmetric", survey.unhermitian
