@@ -1,4 +1,4 @@
-"""Cholesky, LDL and LU as objects: memory, GPU arrays, pickles, faults, threads, and what repeated calls cost."""
+"""Cholesky, LDL and LU as objects: memory, GPU arrays, pickles, faults, threads, and warm calls."""
 
 import copy
 import gc
