@@ -56,24 +56,35 @@ template <typename T, bool UPWARD> struct Band {
         return row >= 0 ? peek(solution.at(row)) : T{};
     }
 
-    /* Fetches again until the first NEEDED have come. `place(k)` may use the whole warp. */
+    /* Fetches again until the first NEEDED have come. `place(k)` may use the whole warp. Each lane watches
+     * only one value meanwhile, which leaves the multiprocessor to the warps that have work. */
     template <int NEEDED, int COUNT, typename Place>
     __device__ static void await_values(T (&got)[COUNT], Place place) {
         /* A warp that has looked so often is far from the front of the sweep, and sleeps between looks. */
         constexpr int EAGER_LOOKS = 8, SLEEP_NANOSECONDS = 100;
-        for (int looks = 0;; looks++) {
+        for (;;) {
             bool waiting = false;
 #pragma unroll
             for (int k = 0; k < NEEDED; k++)
                 waiting |= is_pending(got[k]);
             if (!__any_sync(CS_WHOLE_WARP, waiting))
                 return;
-            if (looks > EAGER_LOOKS)
-                __nanosleep(SLEEP_NANOSECONDS);
+            const T *watched = nullptr;
+#pragma unroll
+            for (int k = 0; k < NEEDED; k++)
+                if (const T *own = place(k); is_pending(got[k]))
+                    watched = own;
+            T seen = {};
+            for (int looks = 0; __any_sync(CS_WHOLE_WARP, waiting); looks++) {
+                if (looks > EAGER_LOOKS)
+                    __nanosleep(SLEEP_NANOSECONDS);
+                if (waiting)
+                    waiting = is_pending(seen = peek(watched));
+            }
 #pragma unroll
             for (int k = 0; k < COUNT; k++)
                 if (const T *own = place(k); is_pending(got[k]))
-                    got[k] = peek(own);
+                    got[k] = own == watched ? seen : peek(own);
         }
     }
 

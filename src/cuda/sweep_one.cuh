@@ -62,51 +62,92 @@ template <typename T, bool UPWARD> struct OneVector {
         });
     }
 
-    __device__ Square<T> start_square(int number) const {
-        const Square<T> square = own.square(number);
-        for (int k = threadIdx.x, padding = 0; k < square.rows * square.cols;
-             k += CS_WARP, padding += square.rows == CS_BAND)
-            start_copy(&shared.square[k + padding], square.entries + k);
+    __device__ static bool is_full(const Square<T> &square) {
+        return square.rows == CS_BAND && square.cols == CS_BAND;
+    }
+
+    /* Gives an empty one past the last. */
+    __device__ Square<T> start_square(int number, int squares) const {
+        const Square<T> square = number < squares ? own.square(number) : Square<T>{};
+        if (is_full(square))
+#pragma unroll
+            for (int col = 0; col < CS_BAND; col++)
+                start_copy(&shared.square[col * (CS_BAND + 1) + threadIdx.x],
+                           square.entries + threadIdx.x + col * CS_BAND);
+        else
+            for (int k = threadIdx.x, padding = 0; k < square.rows * square.cols;
+                 k += CS_WARP, padding += square.rows == CS_BAND)
+                start_copy(&shared.square[k + padding], square.entries + k);
         return square;
     }
 
-    __device__ void subtract(const Square<T> &square) {
-        const int depth = UPWARD ? square.rows : square.cols, pitch = square.rows + (square.rows == CS_BAND);
-        T got[1];
-        own.receive(got, [&](int) { return square.source; });
+    __device__ T entry_of(int pitch, int step) const {
+        return own.as_applied(
+            shared.square[UPWARD ? threadIdx.x * pitch + step : step * pitch + threadIdx.x]);
+    }
+
+    __device__ void share_known(const Square<T> &square, T first_look) const {
+        T got[1] = {first_look};
+        own.template await_rows<1>(got, [&](int) { return square.source; });
         shared.known[threadIdx.x] = got[0];
-        finish_copies();
-        const auto product = [&](T sum, int step) {
-            const T entry = shared.square[UPWARD ? threadIdx.x * pitch + step : step * pitch + threadIdx.x];
-            return minus_product(sum, own.as_applied(entry), shared.known[step]);
-        };
-        if (depth == CS_BAND) {
-            T sums[4] = {value};
-#pragma unroll
-            for (int step = 0; step < CS_BAND; step++)
-                sums[step % 4] = product(sums[step % 4], step);
-            value = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        } else {
-#pragma unroll 4
-            for (int step = 0; step < depth; step++)
-                value = product(value, step);
-        }
         __syncwarp();
     }
 
-    __device__ void substitute() {
-        const int lane = threadIdx.x, height = own.height, i = min(lane, own.width - 1);
-        const T *column = shared.triangle + (int)cs_band_column(height, i);
-#pragma unroll 8
-        for (int step = 0; step < height; step++) {
-            const int pivot = UPWARD ? step : height - 1 - step;
-            const T solved =
-                from_lane(value, pivot) * own.as_applied(shared.triangle[pivot * (pivot + 3) / 2]);
-            const T entry =
-                UPWARD ? column[min(pivot, i)] : shared.triangle[pivot * (pivot + 1) / 2 + min(i, pivot)];
-            const T changed = minus_product(value, own.as_applied(entry), solved);
-            value = (UPWARD ? lane > pivot : lane < pivot) ? changed : lane == pivot ? solved : value;
+    /* Gives the next square. A full one moves to registers, so that the next is on its way during the wait.
+     */
+    __device__ Square<T> subtract(const Square<T> &square, int next_number, int squares) {
+        const T first_look = own.peek_row(square.source);
+        finish_copies();
+        if (!is_full(square)) {
+            share_known(square, first_look);
+            const int depth = UPWARD ? square.rows : square.cols,
+                      pitch = square.rows + (square.rows == CS_BAND);
+#pragma unroll 4
+            for (int step = 0; step < depth; step++)
+                value = minus_product(value, entry_of(pitch, step), shared.known[step]);
+            __syncwarp();
+            return start_square(next_number, squares);
         }
+        T entries[CS_BAND], sums[4] = {value};
+#pragma unroll
+        for (int step = 0; step < CS_BAND; step++)
+            entries[step] = entry_of(CS_BAND + 1, step);
+        __syncwarp();
+        const Square<T> next = start_square(next_number, squares);
+        share_known(square, first_look);
+#pragma unroll
+        for (int step = 0; step < CS_BAND; step++)
+            sums[step % 4] = minus_product(sums[step % 4], entries[step], shared.known[step]);
+        value = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        return next;
+    }
+
+    /* Rows are divided last, so that only a shuffle and a product lie between one and the next. */
+    __device__ void substitute() {
+        constexpr int BATCH = 8;
+        const int lane = threadIdx.x, height = own.height;
+        const T *mine = shared.triangle + (UPWARD ? (int)cs_band_column(height, lane) : lane);
+        const auto inverse = [&](int pivot) {
+            return own.as_applied(shared.triangle[pivot * (pivot + 3) / 2]);
+        };
+#pragma unroll
+        for (int done = 0; done < CS_BAND; done += BATCH) {
+            if ((UPWARD ? done : CS_BAND - BATCH - done) >= height)
+                continue;
+            const auto pivot = [&](int k) { return UPWARD ? done + k : CS_BAND - 1 - done - k; };
+            T weights[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                weights[k] = own.as_applied(mine[UPWARD ? pivot(k) : pivot(k) * (pivot(k) + 1) / 2]) *
+                             inverse(pivot(k));
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                if (const T solved = from_lane(value, pivot(k));
+                    pivot(k) < height && (UPWARD ? lane > pivot(k) : lane < pivot(k)))
+                    value = minus_product(value, weights[k], solved);
+        }
+        if (lane < height)
+            value = value * inverse(lane);
     }
 
     /* All that can be is asked for before anything is waited for. */
@@ -118,7 +159,7 @@ template <typename T, bool UPWARD> struct OneVector {
                    is_one_long_row = !UPWARD && own.height == 1 && own.beyond() >= LONG_SUM;
         const Inflow inflow(args.tables, UPWARD ? target : -1);
         const int squares = is_one_long_row ? 0 : own.squares();
-        Square<T> square = squares > 0 ? start_square(0) : Square<T>{};
+        Square<T> square = start_square(0, squares);
         for (int k = lane; k < (int)cs_band_column(own.height, own.width); k += CS_WARP)
             start_copy(&shared.triangle[k], own.triangle() + k);
         value = index >= 0 ? *Vector<T>(args.b, own.vector).at(index) : T{};
@@ -134,11 +175,8 @@ template <typename T, bool UPWARD> struct OneVector {
             add_long_sum(
                 0, own.beyond(), [&](int k) { return own.position(k); },
                 [&](int k) { return -own.triangle()[1 + k]; });
-        for (int number = 1; number <= squares; number++) {
-            subtract(square);
-            if (number < squares)
-                square = start_square(number);
-        }
+        for (int number = 1; number <= squares; number++)
+            square = subtract(square, number, squares);
         if (UPWARD && args.exchange.data)
             value = from_lane(value, old);
         substitute();

@@ -196,11 +196,15 @@ cs_status cs_square_factor(cs_context *context, void *arg, cs_error *err) {
     if (plan->kind != CS_LU)
         CS_CHECK(measure_asymmetry(&space));
     CS_CHECK(run_tasks(&space, request->lift));
-    bool usable = false;
-    CS_CHECK(read_findings(&space, request->outcomes, &usable));
+    /* Only Cholesky can fail, and only there is it worth a wait to learn that before the estimate. */
+    bool usable = plan->kind != CS_CHOLESKY;
+    if (plan->kind == CS_CHOLESKY)
+        CS_CHECK(read_findings(&space, request->outcomes, &usable));
     if (!usable)
         return CS_NEW_ZEROED(self->base.known, items, err);
     CS_CHECK(cs_factors_estimate(&self->base, &space.pass, request->given.critical, space.estimator));
+    if (plan->kind != CS_CHOLESKY)
+        CS_CHECK(read_findings(&space, request->outcomes, &usable));
     for (int64_t item = 0; item < items; item++)
         request->outcomes[item].contraction = self->base.known[item].contraction;
     return CS_OK;
