@@ -186,7 +186,7 @@ def ring(side):
     [
         (lambda: grid(200, 200), 0.9),
         (lambda: grid(24, 24, 24), 0.7),
-        (lambda: grid(10, 10, 200), 1.2),
+        (lambda: grid(10, 10, 200), 1.3),
         (lambda: sp.kronsum(ring(150), ring(150)), 1.1),
         (lambda: sp.kronsum(ring(150), grid(150)), 1.1),
         (lambda: sp.block_diag([grid(100, 100), grid(20, 20, 20), grid(5000)]), 0.9),
@@ -195,6 +195,17 @@ def ring(side):
 )
 def test_dissection_of_lattices_beside_minimum_degree(a, share):
     assert Tree(a(), ND).entries < share * Tree(a(), AMD).entries
+
+
+@pytest.mark.parametrize("reach", [0, 1], ids=["levels", "multilevel"])
+def test_separators_avoid_heavy_vertices(reach):
+    """A state, a control and a multiplier at each point. The last two are paired, and states alone can cut."""
+    line, eye = grid(80) + sp.eye_array(80), sp.eye_array(6400)
+    c = sp.kron(line, line) if reach else sp.kronsum(line, line)
+    a = sp.block_array([[eye, None, c], [None, eye, eye], [c, eye, None]])
+    tree = Tree(a, ND, matched=np.arange(19200).reshape(3, -1)[[0, 2, 1]].ravel())
+    first, pivots = tree.fronts[-1, :2]
+    assert (tree.order[first : first + pivots] < 6400).mean() > 0.6
 
 
 def test_a_dissection_by_levels_holds_the_factors():

@@ -46,8 +46,12 @@ static inline group united(const group *child, group parent) {
  * it would wait for a sibling that it could have run beside. */
 enum { SMALL_CHILD = 32 };
 
+static inline bool is_most(int64_t part, int64_t whole) {
+    return 4 * part >= 3 * whole;
+}
+
 static inline void try_merging(group *child, group *parent, bool square) {
-    if (child->pivots > SMALL_CHILD && 4 * (int64_t)child->subtree < 3 * (int64_t)parent->subtree)
+    if (child->pivots > SMALL_CHILD && !is_most(child->subtree, parent->subtree))
         return;
     const group front = united(child, *parent);
     child->merged = square ? square_allows(&front) : qr_allows(&front);
@@ -55,18 +59,21 @@ static inline void try_merging(group *child, group *parent, bool square) {
         *parent = front;
 }
 
-/* Merges each only child that brings no padding, so that others are weighed against the whole supernode. */
+/* Merges each main child that brings no padding, so that others are weighed against the whole supernode. */
 static void merge_supernodes(const cs_elimination *steps, int32_t n, const int32_t *leader, group *groups) {
-    for (int32_t k = 0; k + 1 < n; k++) {
-        groups[k].merged = steps->parent[k] == k + 1 && steps->count[k] == steps->count[k + 1] + 1 &&
-                           groups[k + 1].subtree == groups[k].subtree + 1;
-        groups[k].merged |= leader && leader[steps->order[k + 1]] == steps->order[k];
+    for (int32_t k = 0; k < n; k++) {
+        const int32_t parent = steps->parent[k];
+        if (parent < 0)
+            continue;
+        groups[k].merged = steps->count[k] == steps->count[parent] + 1 &&
+                           is_most(groups[k].subtree, groups[parent].subtree - 1);
+        groups[k].merged |= leader && leader[steps->order[parent]] == steps->order[k];
         if (groups[k].merged)
-            groups[k + 1] = united(&groups[k], groups[k + 1]);
+            groups[parent] = united(&groups[k], groups[parent]);
     }
-    for (int32_t k = n - 2; k >= 0; k--)
+    for (int32_t k = n - 1; k >= 0; k--)
         if (groups[k].merged)
-            groups[k].node = groups[k + 1].node;
+            groups[k].node = groups[steps->parent[k]].node;
 }
 
 /* Returns the number of fronts. */

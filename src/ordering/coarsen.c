@@ -49,7 +49,7 @@ static inline bool is_free(const coarsening_job *job, int32_t v, int64_t first, 
  * its clusters one shape, which would favour cuts in one direction. */
 static void grow_evenly(const coarsening_job *job, int32_t seed, int64_t first, int64_t last) {
     const int32_t *list = cs_neighbours(job->fine, seed), degree = job->fine->degree[seed];
-    const int32_t full = (int32_t)cs_min(FINEST_CLUSTER, job->heaviest);
+    const int32_t full = (int32_t)cs_min(FINEST_CLUSTER * (int64_t)job->load[seed], job->heaviest);
     int32_t k = (int32_t)((uint64_t)(((uint32_t)seed + job->random) * 0x9E3779B1U) * (uint64_t)degree >> 32);
     for (int32_t left = degree; left > 0 && job->load[seed] < full; left--, k = k + 1 < degree ? k + 1 : 0)
         if (is_free(job, list[k], first, last))

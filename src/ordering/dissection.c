@@ -171,8 +171,8 @@ static cs_status split(const region *r, const cs_cut *cut, region sides[2], cs_h
         job.first_edge[side] = r->first_edge + side * sum.edges[CS_LEFT];
         sides[side] = (region){.whole = r->whole,
                                .store = 1 - r->store,
-                               .first = r->first + side * cut->weight[CS_LEFT],
-                               .vertices = cut->weight[side],
+                               .first = r->first + side * (int32_t)sum.vertices[CS_LEFT],
+                               .vertices = (int32_t)sum.vertices[side],
                                .first_edge = job.first_edge[side],
                                .edges = sum.edges[side],
                                .levels = cs_levels_below(&r->levels, cut),
@@ -199,14 +199,21 @@ typedef struct {
 static cs_status find_cut(void *arg, int64_t by_levels, int64_t last, cs_hand *hand, cs_error *err) {
     rivalry *job = arg;
     region *r = job->region;
-    const store own = view_of(r);
+    const int32_t *weight = r->whole->columns.structure.weight;
+    store own = view_of(r);
     cs_cut cut = job->cuts[by_levels];
     if (by_levels) {
         for (int corner = 0; corner < CS_MOST_CORNERS; corner++)
             r->levels.by_column[corner] =
                 r->whole->levels + corner * (int64_t)r->whole->columns.structure.by_column->rows;
+        r->levels.weight = weight;
         CS_CHECK(cs_levels_survey(&own.graph, own.column, &r->levels, &cut, hand, err));
     } else {
+        if (weight) {
+            CS_CHECK(CS_TAKE(own.graph.weight, r->vertices, &hand->scratch, err));
+            for (int32_t v = 0; v < r->vertices; v++)
+                own.graph.total_weight += (own.graph.weight[v] = weight[own.column[v]]) - 1;
+        }
         CS_CHECK(cs_find_separator(&own.graph, attempts_for(r), &cut, hand, err));
     }
     job->cuts[by_levels] = cut;
@@ -218,7 +225,7 @@ static cs_status choose_cut(region *r, cs_cut *cut, cs_hand *hand, cs_error *err
     CS_CHECK(cs_cut_take(cut, r->vertices, &hand->scratch, err));
     if (r->levels.corners) {
         CS_CHECK(cs_levels_cut(&r->levels, view_of(r).column, r->vertices, cut, hand, err));
-        if (cs_levels_credit(&r->levels, cut))
+        if (cs_levels_credit(&r->levels, cut, r->vertices))
             return CS_OK;
     }
     rivalry job = {r, {*cut}};
@@ -247,7 +254,8 @@ static cs_status bisect(region *r, region sides[2], cs_hand *hand, cs_error *err
         return order_leaf(r, hand, err);
     cs_cut cut;
     CS_CHECK(choose_cut(r, &cut, hand, err));
-    if (cs_min(cut.weight[CS_LEFT], cut.weight[CS_RIGHT]) <= r->vertices / LEAST_SIDE_SHARE)
+    const int32_t weight = cut.weight[CS_LEFT] + cut.weight[CS_RIGHT] + cut.weight[CS_SEPARATOR];
+    if (cs_min(cut.weight[CS_LEFT], cut.weight[CS_RIGHT]) <= weight / LEAST_SIDE_SHARE)
         return order_leaf(r, hand, err);
     return split(r, &cut, sides, hand, err);
 }

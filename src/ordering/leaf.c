@@ -118,14 +118,16 @@ cs_status cs_order_by_levels(const cs_column_set *columns, const cs_levels *leve
     CS_CHECK(CS_TAKE(cut.part, count, &hand->scratch, err));
     memcpy(copy, order, (size_t)count * sizeof *copy);
     CS_CHECK(cs_levels_cut(levels, copy, count, &cut, hand, err));
-    if (cs_levels_credit(levels, &cut)) {
+    if (cs_levels_credit(levels, &cut, count)) {
         const cs_levels below = cs_levels_below(levels, &cut);
-        int32_t *next[CS_PARTS] = {order, order + cut.weight[CS_LEFT], order + count - cut.length};
+        int32_t left = 0;
+        for (int32_t v = 0; v < count; v++)
+            left += cut.part[v] == CS_LEFT;
+        int32_t *next[CS_PARTS] = {order, order + left, order + count - cut.length};
         for (int32_t v = 0; v < count; v++)
             *next[cut.part[v]]++ = copy[v];
-        for (int side = CS_LEFT; side <= CS_RIGHT; side++)
-            CS_CHECK(cs_order_by_levels(columns, &below, next[side] - cut.weight[side], cut.weight[side],
-                                        hand, err));
+        CS_CHECK(cs_order_by_levels(columns, &below, order, left, hand, err));
+        CS_CHECK(cs_order_by_levels(columns, &below, order + left, count - cut.length - left, hand, err));
     } else {
         CS_CHECK(cs_order_leaf(columns, copy, count, NULL, order, hand, err));
     }

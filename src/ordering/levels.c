@@ -7,6 +7,8 @@
 #define LEAST_BASIN_SHARE 4096
 /* Vertices at which two corners' levels are compared. */
 #define SAMPLES 64
+/* Each side has more than this share. In a cube, less costs up to 8% more arithmetic and a longer path. */
+#define LEAST_SIDE_TENTHS 3
 /* A credible cut is at most this many times longer than those above it, and than its region's size suggests.
  */
 #define MOST_GROWTH 1.25F
@@ -156,13 +158,14 @@ typedef struct {
 typedef struct {
     const cs_levels *levels;
     const int32_t *column;
-    int32_t count;
+    int32_t count, total; /* of the columns, and of their weights */
     level_cut best[CS_MOST_CORNERS];
 } contest;
 
 static cs_status weigh_levels(void *arg, int64_t first, int64_t last, cs_hand *hand, cs_error *err) {
     contest *job = arg;
-    const int32_t count = job->count, *column = job->column;
+    const int32_t count = job->count, *column = job->column, *heavy = job->levels->weight;
+    const int32_t total = job->total;
     for (int64_t corner = first; corner < last; corner++) {
         const int32_t *level = job->levels->by_column[corner];
         int32_t low = INT32_MAX, high = 0, *sizes, before = 0;
@@ -171,16 +174,16 @@ static cs_status weigh_levels(void *arg, int64_t first, int64_t last, cs_hand *h
             high = level[column[v]] > high ? level[column[v]] : high;
         }
         low &= ~1;
-        level_cut best = {INFINITY, INT32_MAX, {[CS_LEFT] = count}};
+        level_cut best = {INFINITY, INT32_MAX, {[CS_LEFT] = total}};
         /* Only columns in pieces far apart span more levels than this. */
         const int64_t span = high - low < 8 * (int64_t)count ? high - low + 2 : 0;
         CS_CHECK(CS_TAKE(sizes, span, &hand->scratch, err));
         memset(sizes, 0, (size_t)span * sizeof *sizes);
         for (int32_t v = 0; span && v < count; v++)
-            sizes[level[column[v]] - low]++;
+            sizes[level[column[v]] - low] += heavy ? heavy[column[v]] : 1;
         for (int32_t at = 0; at + 1 < span; before += sizes[at] + sizes[at + 1], at += 2) {
-            const int32_t weight[CS_PARTS] = {before, count - before - sizes[at], sizes[at]};
-            if (cs_min(weight[CS_LEFT], weight[CS_RIGHT]) <= count / 8)
+            const int32_t weight[CS_PARTS] = {before, total - before - sizes[at], sizes[at]};
+            if (cs_min(weight[CS_LEFT], weight[CS_RIGHT]) <= LEAST_SIDE_TENTHS * (int64_t)total / 10)
                 continue;
             const double cost = cs_cut_cost(weight);
             if (cost < best.cost)
@@ -193,7 +196,9 @@ static cs_status weigh_levels(void *arg, int64_t first, int64_t last, cs_hand *h
 
 cs_status cs_levels_cut(const cs_levels *levels, const int32_t *column, int32_t count, cs_cut *cut,
                         cs_hand *hand, cs_error *err) {
-    contest job = {levels, column, .count = count};
+    contest job = {levels, column, .count = count, .total = levels->weight ? 0 : count};
+    for (int32_t v = 0; levels->weight && v < count; v++)
+        job.total += levels->weight[column[v]];
     CS_CHECK(cs_crew_for(hand, levels->corners, count > CS_PIECE_ENTRIES ? 1 : CS_MOST_CORNERS, weigh_levels,
                          &job, err));
     int winner = 0;
@@ -201,17 +206,20 @@ cs_status cs_levels_cut(const cs_levels *levels, const int32_t *column, int32_t 
         winner = job.best[corner].cost < job.best[winner].cost ? corner : winner;
     const int32_t *level = levels->by_column[winner], middle = job.best[winner].level;
     uint8_t *part = cut->part;
-    for (int32_t v = 0; v < count; v++)
-        part[v] =
-            (uint8_t)((level[column[v]] > middle) * CS_RIGHT + (level[column[v]] == middle) * CS_SEPARATOR);
+    int32_t length = 0;
+    for (int32_t v = 0; v < count; v++) {
+        const int32_t own = level[column[v]];
+        part[v] = (uint8_t)((own > middle) * CS_RIGHT + (own == middle) * CS_SEPARATOR);
+        length += own == middle;
+    }
     memcpy(cut->weight, job.best[winner].weight, sizeof cut->weight);
-    cut->length = cut->weight[CS_SEPARATOR];
+    cut->length = length;
     return CS_OK;
 }
 
-bool cs_levels_credit(const cs_levels *levels, const cs_cut *cut) {
-    const float count = (float)(cut->weight[CS_LEFT] + cut->weight[CS_RIGHT] + cut->length);
+bool cs_levels_credit(const cs_levels *levels, const cs_cut *cut, int32_t count) {
     const float above = (float)cs_max(levels->above[0], levels->above[1]);
     return cut->weight[CS_RIGHT] > 0 &&
-           (float)cut->length <= 2 + fminf(MOST_GROWTH * above, MOST_EXCESS * powf(count, levels->exponent));
+           (float)cut->length <=
+               2 + fminf(MOST_GROWTH * above, MOST_EXCESS * powf((float)count, levels->exponent));
 }

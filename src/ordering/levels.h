@@ -15,6 +15,7 @@ enum { CS_MOST_CORNERS = 8 };
 typedef struct {
     int32_t *by_column[CS_MOST_CORNERS];
     int corners;
+    const int32_t *weight; /* by column, or NULL for ones */
     /* What to expect of a region's cut. */
     int32_t above[2]; /* the lengths of its parent's and grandparent's */
     float exponent;   /* 1/2 in a plane, and 2/3 in a solid */
@@ -30,8 +31,9 @@ cs_status cs_levels_survey(const cs_graph *graph, const int32_t *column, cs_leve
 cs_status cs_levels_cut(const cs_levels *levels, const int32_t *column, int32_t count, cs_cut *cut,
                         cs_hand *hand, cs_error *err);
 
-/* Whether a cut is as short as those above it promise. It is not where the levels lack a direction. */
-bool cs_levels_credit(const cs_levels *levels, const cs_cut *cut);
+/* Whether a cut of `count` columns is as short as those above it promise. It is not where the levels lack a
+ * direction. */
+bool cs_levels_credit(const cs_levels *levels, const cs_cut *cut, int32_t count);
 
 /* The levels for the sides of a cut. */
 static inline cs_levels cs_levels_below(const cs_levels *levels, const cs_cut *cut) {
