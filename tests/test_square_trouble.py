@@ -160,6 +160,22 @@ def test_grid_adjacency_matrices_on_which_matching_hurts(device, rng, method, sh
 
 
 @pytest.mark.usefixtures("without_qr")
+def test_matrices_of_ones_and_minus_ones_whose_pivots_cancel(device, rng):
+    """About one in seven needs the coarser lift."""
+    solved = 0
+    for _ in range(30):
+        a = sp.coo_array((rng.choice([-1.0, 1], 1000), rng.integers(500, size=(2, 1000))), shape=(500, 500))
+        a = sp.csr_array(a + sp.eye_array(500, format="csr")[rng.permutation(500)])
+        with sparse.lu_factor(a, device=device) as factors:
+            if factors.rcond() > 0:
+                assert_serves(factors, a, rng)
+                solved += 1
+            else:
+                assert np.linalg.matrix_rank(a.toarray()) < 500
+    assert solved > 15
+
+
+@pytest.mark.usefixtures("without_qr")
 @pytest.mark.parametrize("method", ["ldl", "lu"])
 def test_fifty_refactorizations_with_drifting_values(device, dtype, rng, native_work, method):
     """The largest entries fade until they are tiny, so that the first pivots come to be the worst."""

@@ -40,7 +40,7 @@ def _strategy_from(structure: Structure, order: Array, fields: dict[str, Any]) -
     hermitian = fields["hermitian"] if fields["method"] == "ldl" else None
     request = Request.read(fields["method"], fields["triangle"], hermitian, float(fields["tolerance"]))
     kind = Kind[read_choice("kind", fields["kind"], ("cholesky", "ldl", "lu")).upper()]
-    lift = Lift[read_choice("lift", fields["lift"], ("usual", "fine")).upper()]
+    lift = Lift[read_choice("lift", fields["lift"], ("usual", "fine", "coarse")).upper()]
     n, matched, exponents = structure.pattern.shape[0], fields["matched"], fields["exponents"]
     if structure.pattern.shape != (n, n):
         raise ValueError(f"the stored pattern, of shape {structure.pattern.shape}, is not square")

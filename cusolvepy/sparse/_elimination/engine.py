@@ -38,7 +38,8 @@ class Lift(Enum):
 
     FINE = 1  # disturbs no more than rounding does, but a zero pivot makes the factors grow by 1 / eps
     USUAL = 0.5  # disturbs as much as the growth that it allows
-    COARSE = 0.2  # for a determinant, which can be corrected for the lifts but not for the growth
+    COARSE = 0.25  # for lifted pivots that act on each other, and so multiply their growths
+    COARSEST = 0.15  # for a determinant, which can be corrected for the lifts but not for the growth
 
 
 @dataclass(frozen=True, eq=False)

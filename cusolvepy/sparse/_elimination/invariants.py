@@ -25,8 +25,8 @@ from cusolvepy.sparse._split import gaussian
 
 # In units of eps: a relative error in a determinant that is not worth another factorization.
 _GOOD_ERROR = 1e4
-# The same after a correction for lifted pivots, whose estimate is some hundred times too high.
-_GOOD_CORRECTED_ERROR = 1e-6
+# After a correction for lifted pivots, a larger matrix gets no second one to improve on this error.
+_SMALL_ORDER, _FAIR_ERROR = 2000, 1e-6
 # The elements of that correction's dense block, and those times its width: a few seconds' work.
 _MOST_ELEMENTS, _MOST_WORK = 1 << 25, 1e10
 _SPARE_VECTORS = 8
@@ -128,10 +128,12 @@ def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _
             if _are_exact(factors, search.eps)[0]:
                 return found[-1]
         del factors
-    for factors in search.eliminations(Lift.COARSE):
+    for factors in search.eliminations(Lift.COARSEST):
         if (corrected := _corrected(search, factors)) and corrected.error <= TOLERATED_ERROR:
             found.append(corrected)
-            if corrected.error <= _GOOD_CORRECTED_ERROR:
+            if corrected.error <= (
+                _FAIR_ERROR if search.square.n > _SMALL_ORDER else _GOOD_ERROR * search.eps
+            ):
                 break
         del factors
     return min(found, key=lambda one: one.error, default=None)

@@ -75,11 +75,12 @@ class Search:
         self.eps = float(np.finfo(values.dtype).eps)
         self._critical = ILL_CONDITIONED * self.eps
         self._unlifted: set[tuple[Plan, bool]] = set()
-        lifts, own = (Lift.USUAL, Lift.FINE), tried is None or tried.recipe.tree.symmetric
+        lifts, own = (Lift.USUAL, Lift.FINE, Lift.COARSE), tried is None or tried.recipe.tree.symmetric
         self.steps = [
             Step(Plan.LEAD, False, Lift.USUAL),
             Step(Plan.UNMATCHED, False, Lift.USUAL),
             Step(Plan.LEAD, False, Lift.FINE),
+            Step(Plan.LEAD, False, Lift.COARSE),
             *(
                 Step(plan, symmetric, lift)
                 for symmetric in (own, not own)
@@ -131,15 +132,23 @@ class Search:
 
     def _is_worth_trying(self, step: Step) -> bool:
         tried = self._tried
-        if step.lift is Lift.FINE and (step.plan, step.symmetric) in self._unlifted:
+        if step.lift is not Lift.USUAL and (step.plan, step.symmetric) in self._unlifted:
             return False
         if step.plan.rescales or tried is None:
             return True
         if not tried.lifted and not tried.smallest > self._critical:
             return False  # which only other scales can change
-        if self.eps > DOUBLE_EPS or step.plan is Plan.UNMATCHED:
-            return True
-        return step.lift is not tried.recipe.lift and (tried.lifted or step.lift is Lift.USUAL)
+        if step.plan is Plan.UNMATCHED:
+            return tried.recipe.tree.matched is not None and self._has_same_matching(tried.recipe)
+        is_new = step.lift is not tried.recipe.lift and (tried.lifted or step.lift is Lift.USUAL)
+        if self.eps == DOUBLE_EPS and not is_new:
+            return False
+        return step.lift is not Lift.COARSE or self._has_same_matching(tried.recipe)
+
+    def _has_same_matching(self, recipe: Recipe) -> bool:
+        """If not, a new one is the likelier cure."""
+        own, new = recipe.tree.matched, self._matched
+        return own is new if own is None or new is None else np.array_equal(own, new)
 
     def eliminate(self, recipe: Recipe) -> Eliminated:
         wide = self._values.astype(widened(self._values.dtype), copy=False)
@@ -226,6 +235,7 @@ class Search:
             except MemoryError as error:
                 shortage = str(error)
                 continue
+            shortage = shortage if number <= len(self.steps) else None  # QR has had its say
             if factors is None:
                 continue
             if self._serves(factors):
