@@ -147,7 +147,7 @@ def draw_partners(rng, analysis):
 
 
 def draw_values(rng, analysis, dtype, items=1):
-    """Well-conditioned matrices, whose dominant entries only pivoting finds, and their negative eigenvalues."""
+    """Well-conditioned matrices, whose dominant entries only pivoting finds, and their inertia."""
     kind, pattern, rows = analysis.kind, analysis.pattern, np.arange(len(analysis.pattern))
     degree = pattern.sum(0) + pattern.sum(1)
     a = random(rng, (items, *pattern.shape), dtype) * (pattern / np.maximum.outer(degree, degree) ** 0.5)

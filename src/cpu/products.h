@@ -2,7 +2,7 @@
 #ifndef CS_CPU_PRODUCTS_H
 #define CS_CPU_PRODUCTS_H
 
-#include "cpu/scalar.h"
+#include "cpu/columns.h"
 
 /* to[i] -= the sum over k of a[i * down + k * across] * from[k]. A row has `each` elements, and `from` has up
  * to CS_TILE_ROWS of them. */
@@ -16,7 +16,11 @@ typedef struct {
     int64_t each;
 } product;
 
-typedef REAL loose_lanes __attribute__((vector_size(sizeof(lanes)), aligned(sizeof(REAL)), may_alias));
+INLINE void point_at_rows(scalar **rows, scalar *first, int64_t pitch, int count) {
+    for (int i = 0; i < count; i++)
+        rows[i] = first + i * pitch;
+}
+
 /* So many rows, of two vectors each, stay in registers. */
 enum { PRODUCT_ROWS = IS_COMPLEX ? 2 : 4, PRODUCT_COLUMNS = 2 * LANE_ELEMENTS };
 
@@ -39,13 +43,8 @@ INLINE void close_sum(row_sum *sum, bool conjugated) {
     const REAL sign = conjugated ? -1 : 1;
 #pragma GCC unroll 2
     for (int g = 0; IS_COMPLEX && g < 2; g++) {
-        lanes swapped = {0}, signs = {0};
-#pragma GCC unroll 8
-        for (int c = 0; c < 2 * LANE_ELEMENTS; c++) {
-            swapped[c] = sum->by_imaginary[g][c ^ 1];
-            signs[c] = c % 2 ? sign : -sign;
-        }
-        sum->by_real[g] += signs * swapped;
+        swap_parts(&sum->by_imaginary[g], &sum->by_imaginary[g], -sign, sign);
+        sum->by_real[g] += sum->by_imaginary[g];
     }
 }
 
@@ -76,19 +75,18 @@ INLINE void subtract_strip(const product *p, bool conjugated, int outputs, int64
 }
 
 INLINE void subtract_column(const product *p, const bool conjugated, int64_t column) {
-    scalar from[CS_TILE_ROWS], sums[CS_TILE_ROWS];
+    scalar from[CS_TILE_ROWS], to[CS_TILE_ROWS];
+    const bool by_dots = p->across == 1, turned = conjugated != by_dots; /* dots conjugate of themselves */
     for (int k = 0; k < p->depth; k++)
-        from[k] = conjugated ? conjugate(p->from[k][column]) : p->from[k][column];
-    if (p->across == 1) {
-        for (int i = 0; i < p->outputs; i++)
-            sums[i] = dot(p->a + i * p->down, from, p->depth);
-    } else if (p->outputs == CS_BAND) {
-        add_columns(sums, p->a, p->across, from, p->depth, CS_BAND);
-    } else {
-        add_columns(sums, p->a, p->across, from, p->depth, p->outputs);
-    }
+        from[k] = conjugate_if(turned, p->from[k][column]);
     for (int i = 0; i < p->outputs; i++)
-        p->to[i][column] -= conjugated ? conjugate(sums[i]) : sums[i];
+        to[i] = conjugate_if(turned, p->to[i][column]);
+    if (by_dots)
+        subtract_dots(to, p->a, p->down, p->outputs, from, p->depth);
+    else
+        subtract_columns(to, p->a, p->across, from, p->depth, p->outputs);
+    for (int i = 0; i < p->outputs; i++)
+        p->to[i][column] = conjugate_if(turned, to[i]);
 }
 
 /* `down` or `across` is 1. With `conjugated`, the conjugate of `a` serves. */

@@ -57,6 +57,7 @@ INLINE void swap(scalar *a, scalar *b) {
 
 /* The alignment is stated, or _Alignas would give only that of the narrowest target. */
 typedef REAL lanes __attribute__((vector_size(32), aligned(32), may_alias));
+typedef REAL loose_lanes __attribute__((vector_size(sizeof(lanes)), aligned(sizeof(REAL)), may_alias));
 enum { LANE_ELEMENTS = sizeof(lanes) / sizeof(scalar) };
 
 INLINE scalar narrow(cs_element a) {
@@ -79,36 +80,6 @@ INLINE int32_t *integers_of(cs_stack stack, int64_t item) {
 INLINE void add_row(scalar *restrict y, const scalar *restrict x, scalar factor, int64_t count) {
     for (int64_t k = 0; k < count; k++)
         y[k] += times(factor, x[k]);
-}
-
-/* sums = `count` columns, which lie `pitch` apart, each times its factor. */
-INLINE void add_columns(scalar *restrict sums, const scalar *columns, int64_t pitch, const scalar *factors,
-                        int count, const int height) {
-    for (int i = 0; i < height; i++)
-        sums[i] = 0;
-    for (int k = 0; k < count; k++)
-        add_row(sums, columns + k * pitch, factors[k], height);
-}
-
-INLINE scalar dot_as(const scalar *x, const scalar *y, int64_t count, const bool conjugated) {
-    enum { WAYS = 4 };
-    scalar sums[WAYS] = {0};
-    int64_t k = 0;
-    for (; k + WAYS <= count; k += WAYS)
-        for (int way = 0; way < WAYS; way++)
-            sums[way] += times(conjugated ? conjugate(x[k + way]) : x[k + way], y[k + way]);
-    scalar sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    for (; k < count; k++)
-        sum += times(conjugated ? conjugate(x[k]) : x[k], y[k]);
-    return sum;
-}
-
-INLINE scalar dot(const scalar *x, const scalar *y, int64_t count) {
-    return dot_as(x, y, count, false);
-}
-
-INLINE scalar dot_conjugate(const scalar *x, const scalar *y, int64_t count) {
-    return dot_as(x, y, count, true);
 }
 
 #endif

@@ -19,11 +19,6 @@ typedef struct {
     scalar *x, *spare;      /* the second has room for a band's rows */
 } tile_work;
 
-INLINE void point_at_rows(scalar **rows, scalar *first, int64_t pitch, int count) {
-    for (int i = 0; i < count; i++)
-        rows[i] = first + i * pitch;
-}
-
 /* Where a column of the band that starts at `top` lies, in a front's rows of a factor. */
 INLINE int64_t band_offset(const cs_square_job *job, int32_t top, int32_t col) {
     return cs_band_rows(job->cols, top) + cs_band_column(cs_band_height(job->pivots, top), col - top);
@@ -93,12 +88,10 @@ INLINE void store_columns(scalar *restrict to, const scalar *rows, int64_t pitch
  */
 VECTORIZED static void solve_rows(const tile_work *self, const scalar *triangle, const int32_t *exchange,
                                   scalar *first, int height, int cols) {
-    scalar *rows[CS_BAND];
     triangle_solve solve;
-    point_at_rows(rows, first, self->pitch, height);
     if (exchange)
-        exchange_rows(rows, exchange, height, cols, false);
-    start_solve(&solve, rows, triangle, height);
+        exchange_rows(first, self->pitch, exchange, height, cols, false);
+    start_solve(&solve, first, self->pitch, triangle, height);
     for (int column = 0; column < cols; column += PRODUCT_COLUMNS)
         solve_strip(&solve, true, !self->args->transposes, column);
 }

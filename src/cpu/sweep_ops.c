@@ -2,14 +2,14 @@
 #include "cpu/tasks.h"
 #include "cpu/typed.h"
 
-static void run_band(const void *record, int64_t item, int32_t job) {
-    const cs_sweep_args *args = record;
-    cs_leaves_of(args->dtype)->sweep(args, item, &args->tables.bands[job]);
-}
-
 static cs_status sweep(cs_queue *queue, const cs_sweep_args *args, cs_error *err) {
-    const cs_wave_work work = {args->wave,    args->items, cs_ceil_div(args->each, 4),
-                               !args->upward, run_band,    args};
+    const cs_leaves *leaves = cs_leaves_of(args->dtype);
+    const cs_wave_work work = {args->wave,
+                               args->items,
+                               cs_ceil_div(args->each, 4),
+                               !args->upward,
+                               args->each == 1 ? leaves->sweep_one : leaves->sweep_many,
+                               args};
     return cs_run_wave(queue, &work, err);
 }
 

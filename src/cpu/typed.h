@@ -5,9 +5,10 @@
 #include "backend/qr_ops.h"
 #include "backend/square_ops.h"
 #include "cpu/share.h"
+#include "cpu/tasks.h"
 
 typedef struct {
-    void (*sweep)(const cs_sweep_args *args, int64_t item, const cs_band *band);
+    cs_job_run sweep_one, sweep_many; /* by the number of vectors */
     void (*factor)(const cs_factor_args *args, int64_t item, const cs_qr_job *job);
     void (*reflect)(const cs_reflect_args *args, int64_t item, const cs_tile *tile);
     void (*make_tile)(const cs_square_args *args, int64_t item, const cs_square_job *job);

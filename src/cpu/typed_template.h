@@ -5,4 +5,4 @@
 #include "cpu/sweep_template.h"
 #include "cpu/typed.h"
 
-const cs_leaves LEAVES = {sweep, factor, reflect, make_tile, divide};
+const cs_leaves LEAVES = {sweep_one, sweep_many, factor, reflect, make_tile, divide};
