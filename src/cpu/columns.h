@@ -92,8 +92,8 @@ INLINE void combine_columns(scalar *sums, const scalar *columns, int64_t pitch, 
     for (int g = 0; g < registers; g++) {
         swap_parts(&by_imaginary[g], &by_imaginary[g], -1, 1);
         if (IS_COMPLEX)
- by_real[g] += by_imaginary[g];
-LANES_AT(sums + g * LANE_ELEMENTS) = by_real[g];
+            by_real[g] += by_imaginary[g];
+        LANES_AT(sums + g * LANE_ELEMENTS) = by_real[g];
     }
 }
 

@@ -9,7 +9,7 @@ static void run_job(const void *record, int64_t item, int32_t job) {
 
 static cs_status factor(cs_queue *queue, const cs_factor_args *args, cs_error *err) {
     const cs_wave_work work = {args->wave, args->items, cs_dtype_is_complex(args->dtype) ? 4 : 1,
-                               false,      run_job,     args};
+                               false,      run_job,     .args = args};
     return cs_run_wave(queue, &work, err);
 }
 
@@ -20,7 +20,7 @@ static void run_tile(const void *record, int64_t item, int32_t job) {
 
 static cs_status reflect(cs_queue *queue, const cs_reflect_args *args, cs_error *err) {
     const cs_wave_work work = {args->wave,     args->items, cs_ceil_div(args->each, 2),
-                               !args->adjoint, run_tile,    args};
+                               !args->adjoint, run_tile,    .args = args};
     return cs_run_wave(queue, &work, err);
 }
 

@@ -8,8 +8,9 @@ static void run_job(const void *record, int64_t item, int32_t job) {
 }
 
 static cs_status factor(cs_queue *queue, const cs_square_args *args, cs_error *err) {
-    const cs_wave_work work = {args->wave, args->items, cs_dtype_is_complex(args->dtype) ? 4 : 1,
-                               false,      run_job,     args};
+    const cs_wave_work work = {
+        args->wave, args->items,         cs_dtype_is_complex(args->dtype) ? 4 : 1, false, run_job,
+        args,       .in_postorder = true};
     return cs_run_wave(queue, &work, err);
 }
 

@@ -9,7 +9,8 @@ static cs_status sweep(cs_queue *queue, const cs_sweep_args *args, cs_error *err
                                cs_ceil_div(args->each, 4),
                                !args->upward,
                                args->each == 1 ? leaves->sweep_one : leaves->sweep_many,
-                               args};
+                               args,
+                               .in_postorder = true};
     return cs_run_wave(queue, &work, err);
 }
 

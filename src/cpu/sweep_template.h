@@ -32,8 +32,8 @@ INLINE void start_rows(const band_work *self, int32_t first, int count, const bo
         int64_t v = 0;
         for (; v + LANE_ELEMENTS <= each; v += LANE_ELEMENTS) {
             lanes sum = {0};
-if (from_b)
- sum = sign * LANES_AT(b + v);
+            if (from_b)
+                sum = sign * LANES_AT(b + v);
             for (int32_t k = upward ? starts[row] : 0; upward && k < starts[row + 1]; k++)
                 sum += LANES_AT(solution_row(self, inflow[k]) + v);
             LANES_AT(solution_row(self, row) + v) = sum;

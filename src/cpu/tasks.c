@@ -55,12 +55,60 @@ static cs_status run_piece(void *arg, int64_t index, int thread, cs_error *err) 
     return CS_OK;
 }
 
+/* Each thread has whole items. */
+typedef struct {
+    const cs_wave_work *work;
+    cs_workers *workers;
+    int64_t grain, first, end; /* the range of its jobs */
+    bool *included;            /* by job from `first` on. NULL where the wave has them all */
+} postorder_loop;
+
+static cs_status run_items(void *arg, int64_t index, int thread, cs_error *err) {
+    enum { JOBS_A_POLL = 64 };
+    const postorder_loop *loop = arg;
+    const cs_wave_work *work = loop->work;
+    for (int64_t item = index * loop->grain; item < cs_min((index + 1) * loop->grain, work->items); item++)
+        for (int64_t k = 0; k < loop->end - loop->first; k++) {
+            const int64_t job = work->backwards ? loop->end - 1 - k : loop->first + k;
+            if (!loop->included || loop->included[job - loop->first])
+                work->run(work->args, item, (int32_t)job);
+            if (k % JOBS_A_POLL == JOBS_A_POLL - 1)
+                CS_CHECK(cs_workers_poll(loop->workers, err));
+        }
+    return CS_OK;
+}
+
+static cs_status run_in_postorder(cs_queue *queue, const cs_wave_work *work, int threads, int64_t cost,
+                                  cs_error *err) {
+    const cs_task *tasks = work->wave.tasks + work->wave.first, *end = tasks + work->wave.count;
+    postorder_loop loop = {work, queue->workers, cs_grain_for(1, cost), .first = INT32_MAX};
+    int64_t jobs = 0;
+    for (const cs_task *task = tasks; task < end; task++)
+        if (task->jobs > 0) {
+            loop.first = cs_min(loop.first, task->first_job);
+            loop.end = cs_max(loop.end, task->first_job + task->jobs);
+            jobs += task->jobs;
+        }
+    if (jobs < loop.end - loop.first)
+        CS_CHECK(CS_NEW_ZEROED(loop.included, loop.end - loop.first, err));
+    for (const cs_task *task = tasks; loop.included && task < end; task++)
+        for (int32_t k = 0; k < task->jobs; k++)
+            loop.included[task->first_job + k - loop.first] = true;
+    const cs_status status =
+        cs_workers_run(queue->workers, threads, cs_ceil_div(work->items, loop.grain), run_items, &loop, err);
+    cs_free(loop.included);
+    return status;
+}
+
 cs_status cs_run_wave(cs_queue *queue, const cs_wave_work *work, cs_error *err) {
     const int64_t tasks = work->wave.count, cost = cs_size_mul(work->wave.elements, work->weight);
     const int wanted = cs_threads_for(cs_size_mul(work->items, cost));
     const int threads = wanted == 1 ? 1 : (int)cs_min(wanted, cs_workers_count(queue->workers));
+    const bool whole_items = threads == 1 || work->items >= 2 * threads;
+    if (whole_items && work->in_postorder)
+        return run_in_postorder(queue, work, threads, cost, err);
     wave_loop loop = {work, queue->workers, .grain = cs_grain_for(tasks, cost)};
-    if (threads > 1 && work->items >= 2 * threads)
+    if (threads > 1 && whole_items)
         loop.grain = cs_round_up(loop.grain, tasks);
     else if (threads > 1)
         CS_CHECK(CS_NEW_ZEROED(loop.done, work->items * tasks, err));

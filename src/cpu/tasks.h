@@ -14,6 +14,9 @@ typedef struct {
     bool backwards; /* a task's jobs */
     cs_job_run run;
     const void *args;
+    /* The jobs may also run in the order of their numbers, or backwards. That finishes a subtree while it is
+     * in the cache, so it is what a thread on its own does. */
+    bool in_postorder;
 } cs_wave_work;
 
 cs_status cs_run_wave(cs_queue *queue, const cs_wave_work *work, cs_error *err);

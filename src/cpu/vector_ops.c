@@ -47,20 +47,18 @@ static cs_status scale(cs_queue *queue, const cs_scale_args *args, cs_error *err
                         args->lines.entries + args->lines.count, err);
 }
 
-/* Vectors go in groups, so that a line of the matrix is read once for each, and the arithmetic is on whole
- * registers. */
-enum { GROUP = 8 };
+/* Vectors go in groups, so that memory is read in order and a line of the matrix once for each. Sums are on
+ * strips of a group, which fill whole registers. */
+enum { GROUP = 32, STRIP = 8 };
 
-/* Calls `loop` for each group of an item's vectors, with its size a constant. */
-#define IN_GROUPS(loop, dtype, args, item, ...)                              \
-    if ((args)->each == 1) {                                                 \
-        loop(dtype, args, (cs_vector){item, 1, 0}, 1, __VA_ARGS__);          \
-    } else {                                                                 \
-        cs_vector vector = {item, (args)->each, 0};                          \
-        for (; vector.column + GROUP <= vector.each; vector.column += GROUP) \
-            loop(dtype, args, vector, GROUP, __VA_ARGS__);                   \
-        for (; vector.column < vector.each; vector.column++)                 \
-            loop(dtype, args, vector, 1, __VA_ARGS__);                       \
+/* Calls `loop` for each group of an item's vectors. */
+#define IN_GROUPS(loop, dtype, args, item, ...)                                                      \
+    if ((args)->each == 1) {                                                                         \
+        loop(dtype, args, (cs_vector){item, 1, 0}, 1, __VA_ARGS__);                                  \
+    } else {                                                                                         \
+        cs_vector vector = {item, (args)->each, 0};                                                  \
+        for (; vector.column < vector.each; vector.column += GROUP)                                  \
+            loop(dtype, args, vector, (int)cs_min(GROUP, vector.each - vector.column), __VA_ARGS__); \
     }
 
 INLINE cs_vector beside(cs_vector vector, int columns) {
@@ -68,30 +66,40 @@ INLINE cs_vector beside(cs_vector vector, int columns) {
     return vector;
 }
 
+INLINE void residual_strip(cs_dtype stored, const cs_residual_args *args, cs_vector vector, const int size,
+                           int64_t line, const cs_residual_rule *rules, cs_readings *readings) {
+    double re[STRIP] = {0}, re_shed[STRIP] = {0}, im[STRIP] = {0}, im_shed[STRIP] = {0}, terms[STRIP] = {0};
+    for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
+#pragma GCC unroll 1
+        for (int v = 0; v < size; v++) {
+            cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
+            cs_residual_entry(args, stored, beside(vector, v), entry, &sum);
+            re[v] = sum.re.sum;
+            re_shed[v] = sum.re.shed;
+            im[v] = sum.im.sum;
+            im_shed[v] = sum.im.shed;
+            terms[v] = sum.terms;
+        }
+    for (int v = 0; v < size; v++) {
+        const cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
+        cs_residual_finish(args, stored, beside(vector, v), line, sum, rules[v], &readings[v]);
+    }
+}
+
 INLINE void residual_group(cs_dtype stored, const cs_residual_args *args, cs_vector vector, const int size,
                            int64_t first, int64_t last) {
     cs_residual_rule rules[GROUP];
-    cs_readings readings[GROUP] = {0};
-    for (int v = 0; v < size; v++)
+    cs_readings readings[GROUP];
+    for (int v = 0; v < size; v++) {
         rules[v] = cs_residual_rule_of(args, beside(vector, v));
+        readings[v] = (cs_readings){0};
+    }
     for (int64_t line = first; line < last; line++) {
-        double re[GROUP] = {0}, re_shed[GROUP] = {0}, im[GROUP] = {0}, im_shed[GROUP] = {0},
-               terms[GROUP] = {0};
-        for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
-#pragma GCC unroll 1
-            for (int v = 0; v < size; v++) {
-                cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
-                cs_residual_entry(args, stored, beside(vector, v), entry, &sum);
-                re[v] = sum.re.sum;
-                re_shed[v] = sum.re.shed;
-                im[v] = sum.im.sum;
-                im_shed[v] = sum.im.shed;
-                terms[v] = sum.terms;
-            }
-        for (int v = 0; v < size; v++) {
-            const cs_equation sum = {{re[v], re_shed[v]}, {im[v], im_shed[v]}, terms[v]};
-            cs_residual_finish(args, stored, beside(vector, v), line, sum, rules[v], &readings[v]);
-        }
+        int v = 0;
+        for (; v + STRIP <= size; v += STRIP)
+            residual_strip(stored, args, beside(vector, v), STRIP, line, rules + v, readings + v);
+        for (; v < size; v++)
+            residual_strip(stored, args, beside(vector, v), 1, line, rules + v, readings + v);
     }
     for (int v = 0; args->gauges && v < size; v++)
         for (int which = 0; which < 2; which++)
@@ -115,9 +123,11 @@ static cs_status residual(cs_queue *queue, const cs_residual_args *args, cs_erro
 INLINE void stage_group(cs_dtype dtype, const cs_stage_args *args, cs_vector vector, const int size,
                         cs_stage_task task, int64_t first, int64_t last) {
     cs_stage_rule rules[GROUP];
-    cs_readings readings[GROUP] = {0};
-    for (int v = 0; v < size; v++)
+    cs_readings readings[GROUP];
+    for (int v = 0; v < size; v++) {
         rules[v] = cs_stage_rule_of(args, beside(vector, v));
+        readings[v] = (cs_readings){0};
+    }
     for (int64_t k = first; k < last; k++)
         for (int v = 0; v < size; v++)
             cs_stage_one(args, dtype, task, beside(vector, v), k, rules[v], &readings[v]);
@@ -151,10 +161,15 @@ static cs_status stage(cs_queue *queue, const cs_stage_args *args, cs_error *err
                         err);
 }
 
-INLINE void move_as(cs_dtype dtype, const cs_move_args *args, int64_t item, int64_t first, int64_t last) {
+INLINE void move_group(cs_dtype dtype, const cs_move_args *args, cs_vector vector, const int size,
+                       int64_t first, int64_t last) {
     for (int64_t k = first; k < last; k++)
-        for (cs_vector vector = {item, args->each, 0}; vector.column < vector.each; vector.column++)
-            cs_move_one(args, dtype, vector, k);
+        for (int v = 0; v < size; v++)
+            cs_move_one(args, dtype, beside(vector, v), k);
+}
+
+INLINE void move_as(cs_dtype dtype, const cs_move_args *args, int64_t item, int64_t first, int64_t last) {
+    IN_GROUPS(move_group, dtype, args, item, first, last)
 }
 
 static void move_elements(const void *record, int64_t item, int64_t first, int64_t last) {
@@ -167,27 +182,35 @@ static cs_status move(cs_queue *queue, const cs_move_args *args, cs_error *err) 
                         err);
 }
 
-INLINE void norms_as(cs_dtype dtype, const cs_norms_args *args, cs_vector vector) {
-    const int size = (int)cs_min(GROUP, vector.each - vector.column);
-    cs_squares sums[GROUP] = {0};
-    int centres[GROUP];
+INLINE void norms_as(cs_dtype dtype, const cs_norms_args *args, cs_vector vector, const int size) {
+    enum { AHEAD = 16 }; /* rows: a strip uses too little of each for the processor to see a stream */
+    cs_squares sums[STRIP] = {0};
+    int centres[STRIP];
     for (int v = 0; v < size; v++)
         centres[v] = cs_norm_centre(args, beside(vector, v));
-    for (int64_t k = 0; k < args->length; k++)
+    for (int64_t k = 0; k < args->length; k++) {
+        if (size > 1 && k + AHEAD < args->length)
+            __builtin_prefetch(cs_vector_at(args->vectors, dtype, vector, k + AHEAD));
         for (int v = 0; v < size; v++)
             cs_squares_add(&sums[v], cs_norm_term(args, dtype, beside(vector, v), k, centres[v]));
+    }
     for (int v = 0; v < size; v++)
         cs_norm_finish(args, beside(vector, v), sums[v]);
 }
 
-static void measure_groups(const void *record, int64_t item, int64_t first, int64_t last) {
+static void measure_strips(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_norms_args args = *(const cs_norms_args *)record;
-    for (int64_t group = first; group < last; group++)
-        WITH_DTYPE(norms_as, args.dtype, &args, (cs_vector){item, args.each, group * GROUP})
+    if (args.each == 1) {
+        WITH_DTYPE(norms_as, args.dtype, &args, (cs_vector){item, 1, 0}, 1)
+        return;
+    }
+    for (int64_t column = first * STRIP; column < last * STRIP; column += STRIP)
+        WITH_DTYPE(norms_as, args.dtype, &args, (cs_vector){item, args.each, column},
+                   (int)cs_min(STRIP, args.each - column))
 }
 
 static cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
-    return cs_share_out(queue, measure_groups, args, args->items, cs_ceil_div(args->each, GROUP),
+    return cs_share_out(queue, measure_strips, args, args->items, cs_ceil_div(args->each, STRIP),
                         args->length * args->each, err);
 }
 
