@@ -66,10 +66,11 @@ CS_INLINE cs_element cs_shifted(cs_element value, int exponent) {
 
 /* ilogb, for a positive size. Infinity and NaN give 1024. */
 CS_INLINE int cs_exponent_of(double size) {
+    const bool subnormal = size < 0x1p-1022;
+    const double normal = size * (subnormal ? 0x1p54 : 1);
     uint64_t bits;
-    memcpy(&bits, &size, sizeof bits);
-    const int field = (int)(bits >> 52 & 0x7ff);
-    return field ? field - 1023 : ilogb(size);
+    memcpy(&bits, &normal, sizeof bits);
+    return (int)((int64_t)(bits >> 52 & 0x7ff) - (subnormal ? 1023 + 54 : 1023));
 }
 
 #endif

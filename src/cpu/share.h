@@ -10,10 +10,20 @@
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && \
     !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 #define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+/* The same, for sums of products that may round once instead of twice. */
+#define FUSED VECTORIZED __attribute__((optimize("fp-contract=fast")))
 #else
 #define VECTORIZED
+#define FUSED
 #endif
 #define INLINE static inline __attribute__((always_inline))
+
+/* Asks for memory that will soon be needed. */
+INLINE void cs_fetch(const void *start, int64_t bytes) {
+    enum { LINE = 64 };
+    for (int64_t at = 0; at < bytes; at += LINE)
+        __builtin_prefetch((const char *)start + at);
+}
 
 /* Costs count elements streamed from memory. A piece is about 50 µs, and a thread is worth waking for two. */
 enum { CS_PIECE_COST = 1 << 15 };

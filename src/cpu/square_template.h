@@ -52,7 +52,7 @@ INLINE void add_piece(const tile_work *self, const cs_piece *piece) {
 
 /* The tile's rows from `first` on lose the product of A's band at `top` with `known`, which are that band's
  * rows of B from the tile's column `left` on. */
-VECTORIZED static void update_rows(const tile_work *self, int first, int left, int32_t top, scalar *known) {
+FUSED static void update_rows(const tile_work *self, int first, int left, int32_t top, scalar *known) {
     const cs_square_job *job = self->job;
     const int depth = cs_band_height(job->pivots, top), outputs = self->rows - first,
               cols = self->cols - left;
@@ -67,27 +67,37 @@ VECTORIZED static void update_rows(const tile_work *self, int first, int left, i
                        column);
 }
 
-/* Copies `cols` columns, `step` apart, to the spare rows. */
-INLINE void turn_to_rows(const tile_work *self, const scalar *from, int64_t step, int height, int cols,
-                         const bool conjugated) {
-    for (int k = 0; k < height; k++) {
-        scalar *to = self->spare + k * self->pitch;
-        memset(to + cols, 0, PRODUCT_COLUMNS * sizeof *to);
+/* to[j * to_pitch + i] = from[i * from_pitch + j], or its conjugate. */
+VECTORIZED static void transpose(scalar *restrict to, int64_t to_pitch, const scalar *restrict from,
+                                 int64_t from_pitch, int rows, int cols, bool conjugated) {
+    enum { TOGETHER = 4 }; /* rows, so that what is written fills cache lines and registers */
+    int first = 0;
+    for (; first + TOGETHER <= rows; first += TOGETHER)
         for (int j = 0; j < cols; j++)
-            to[j] = conjugate_if(conjugated, from[j * step + k]);
-    }
+#pragma GCC unroll 4
+            for (int i = 0; i < TOGETHER; i++)
+                to[j * to_pitch + first + i] = conjugate_if(conjugated, from[(first + i) * from_pitch + j]);
+    for (; first < rows; first++)
+        for (int j = 0; j < cols; j++)
+            to[j * to_pitch + first] = conjugate_if(conjugated, from[first * from_pitch + j]);
 }
 
-INLINE void store_columns(scalar *restrict to, const scalar *rows, int64_t pitch, int height, int cols) {
+/* Copies `cols` columns, `step` apart, to the spare rows. */
+INLINE void turn_to_rows(const tile_work *self, const scalar *from, int64_t step, int height, int cols,
+                         bool conjugated) {
     for (int k = 0; k < height; k++)
-        for (int j = 0; j < cols; j++)
-            to[j * height + k] = rows[k * pitch + j];
+        memset(self->spare + k * self->pitch + cols, 0, PRODUCT_COLUMNS * sizeof(scalar));
+    transpose(self->spare, self->pitch, from, step, cols, height, conjugated);
+}
+
+INLINE void store_columns(scalar *to, const scalar *rows, int64_t pitch, int height, int cols) {
+    transpose(to, height, rows, pitch, height, cols, false);
 }
 
 /* Solves with the adjoint or transpose of a band's triangle, for `cols` columns of the rows from `first` on.
  */
-VECTORIZED static void solve_rows(const tile_work *self, const scalar *triangle, const int32_t *exchange,
-                                  scalar *first, int height, int cols) {
+FUSED static void solve_rows(const tile_work *self, const scalar *triangle, const int32_t *exchange,
+                             scalar *first, int height, int cols) {
     triangle_solve solve;
     if (exchange)
         exchange_rows(first, self->pitch, exchange, height, cols, false);

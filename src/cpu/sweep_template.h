@@ -19,6 +19,11 @@ INLINE scalar *solution_row(const band_work *self, int64_t row) {
     return self->solution + row * self->each;
 }
 
+INLINE const scalar *row_of_b(const band_work *self, int32_t position) {
+    const cs_sweep_args *args = self->args;
+    return vector_row(args->b, self->item, self->each, args->b_index ? args->b_index[position] : position);
+}
+
 /* Starts `count` rows of the solution with those of b, or with zeros. On the way up they get their inflow. */
 INLINE void start_rows(const band_work *self, int32_t first, int count, const bool from_b,
                        const bool upward) {
@@ -26,9 +31,10 @@ INLINE void start_rows(const band_work *self, int32_t first, int count, const bo
     const int32_t *starts = args->tables.inflow_start, *inflow = args->tables.inflow;
     const int64_t each = self->each;
     const REAL sign = args->negated ? -1 : 1;
+    for (int32_t row = first; each > 1 && from_b && row < first + count; row++)
+        cs_fetch(row_of_b(self, row), each * (int64_t)sizeof(scalar));
     for (int32_t row = first; row < first + count; row++) {
-        const scalar *b =
-            from_b ? vector_row(args->b, self->item, each, args->b_index ? args->b_index[row] : row) : NULL;
+        const scalar *b = from_b ? row_of_b(self, row) : NULL;
         int64_t v = 0;
         for (; v + LANE_ELEMENTS <= each; v += LANE_ELEMENTS) {
             lanes sum = {0};
@@ -82,6 +88,7 @@ INLINE void pass_up(const band_work *self, int32_t top, int32_t left, int count)
     } else if (self->each == 1) {
         subtract_dots(first, a, depth, count, solved, depth);
     } else {
+        cs_fetch(a, count * depth * (int64_t)sizeof *a);
         point_at_rows(rows, first, self->each, count);
         point_at_rows(known, solved, self->each, depth);
         subtract_product((product){rows, count, a, depth, 1, known, depth, self->each}, true);
@@ -126,6 +133,7 @@ INLINE void sweep_down(const band_work *self) {
         if (self->each == 1) {
             subtract_columns(first, a, height, x, depth, height);
         } else {
+            cs_fetch(a, height * depth * (int64_t)sizeof *a);
             point_at_rows(rows, first, self->each, height);
             subtract_product((product){rows, height, a, 1, height, known, depth, self->each}, false);
         }
@@ -156,7 +164,7 @@ VECTORIZED static void sweep_one(const void *record, int64_t item, int32_t job) 
     sweep_as(record, item, job, 1);
 }
 
-VECTORIZED static void sweep_many(const void *record, int64_t item, int32_t job) {
+FUSED static void sweep_many(const void *record, int64_t item, int32_t job) {
     const cs_sweep_args *args = record;
     if (args->each > 1)
         sweep_as(args, item, job, args->each);
