@@ -3,9 +3,9 @@
 #ifndef CS_CPU_GROUPS_H
 #define CS_CPU_GROUPS_H
 
-#ifndef __clang__
-/* Or a loop that chooses between two numbers stays scalar, and a strip's loops are rearranged for the worse.
- */
+/* Without these, a loop that chooses between two numbers stays scalar, and a strip's loops are rearranged for
+ * the worse. An older GCC would take them to replace the command line. */
+#if !defined(__clang__) && __GNUC__ >= 12
 #pragma GCC optimize("no-trapping-math", "no-tree-loop-distribute-patterns", "no-loop-unroll-and-jam")
 #endif
 
@@ -57,6 +57,7 @@ INLINE void fetch_row(cs_stack stack, cs_dtype dtype, cs_vector vector, int size
         cs_fetch(cs_vector_at(stack, dtype, vector, row), size * cs_dtype_size(dtype));
 }
 
+/* A loop over the vectors of a strip, which the compiler is to put on whole registers. */
 #define EACH_OF_STRIP(v) _Pragma("GCC ivdep") _Pragma("GCC unroll 1") for (int v = 0; v < STRIP; v++)
 
 /* A group's readings lie by gauge, for whole registers. */

@@ -45,8 +45,9 @@ INLINE void residual_one(cs_dtype stored, const cs_residual_args *args, cs_vecto
 INLINE void residual_strip(cs_dtype stored, const cs_residual_args *args, cs_vector vector, int first,
                            int64_t line, group_gauges *own) {
     strip_sums sums;
-    EACH_OF_STRIP(v)
-    keep_sum(&sums, stored, v, (cs_equation){.terms = 0});
+    EACH_OF_STRIP(v) {
+        keep_sum(&sums, stored, v, (cs_equation){.terms = 0});
+    }
     for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
         EACH_OF_STRIP(v) {
             cs_equation sum = sum_at(&sums, v);
@@ -66,8 +67,9 @@ INLINE void residual_strip(cs_dtype stored, const cs_residual_args *args, cs_vec
     }
     cs_gauges unread;
     const cs_residual_args plain = {.out = args->out, .gauges = &unread};
-    EACH_OF_STRIP(v)
-    finish_line(stored, &plain, vector, first + v, line, sum_at(&sums, v), own);
+    EACH_OF_STRIP(v) {
+        finish_line(stored, &plain, vector, first + v, line, sum_at(&sums, v), own);
+    }
 }
 
 INLINE void residual_group(cs_dtype stored, const cs_residual_args *args, cs_vector vector, const int size,
