@@ -13,13 +13,17 @@ INLINE void scale_as(cs_dtype dtype, cs_scale_task task, const cs_scale_args *ar
 
 static void scale_lines(const void *record, int64_t item, int64_t first, int64_t last) {
     const cs_scale_args args = *(const cs_scale_args *)record;
-    if (args.task == CS_FIND_EXPONENTS) {
-        WITH_DTYPE(scale_as, args.dtype, CS_FIND_EXPONENTS, &args, item, first, last)
-    } else if (args.task == CS_APPLY_EXPONENTS) {
-        WITH_DTYPE(scale_as, args.dtype, CS_APPLY_EXPONENTS, &args, item, first, last)
-    } else {
-        WITH_DTYPE(scale_as, args.dtype, args.task, &args, item, first, last)
+#define CASE(task) \
+    case task: WITH_DTYPE(scale_as, args.dtype, task, &args, item, first, last) break
+    switch (args.task) {
+        CASE(CS_FIND_EXPONENTS);
+        CASE(CS_APPLY_EXPONENTS);
+        CASE(CS_FIND_DIAGONAL);
+        CASE(CS_BALANCE);
+        CASE(CS_COMPARE_ADJOINT);
+        CASE(CS_COMPARE_TRANSPOSE);
     }
+#undef CASE
 }
 
 static cs_status scale(cs_queue *queue, const cs_scale_args *args, cs_error *err) {
