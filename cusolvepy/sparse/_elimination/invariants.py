@@ -128,12 +128,11 @@ def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _
             if _are_exact(factors, search.eps)[0]:
                 return found[-1]
         del factors
+    enough = _FAIR_ERROR if search.square.n > _SMALL_ORDER else _GOOD_ERROR * search.eps
     for factors in search.eliminations(Lift.COARSEST):
         if (corrected := _corrected(search, factors)) and corrected.error <= TOLERATED_ERROR:
             found.append(corrected)
-            if corrected.error <= (
-                _FAIR_ERROR if search.square.n > _SMALL_ORDER else _GOOD_ERROR * search.eps
-            ):
+            if corrected.error <= enough:
                 break
         del factors
     return min(found, key=lambda one: one.error, default=None)
