@@ -57,8 +57,12 @@ INLINE void fetch_row(cs_stack stack, cs_dtype dtype, cs_vector vector, int size
         cs_fetch(cs_vector_at(stack, dtype, vector, row), size * cs_dtype_size(dtype));
 }
 
-/* A loop over the vectors of a strip, which the compiler is to put on whole registers. */
-#define EACH_OF_STRIP(v) _Pragma("GCC ivdep") _Pragma("GCC unroll 1") for (int v = 0; v < STRIP; v++)
+/* Comes before a loop over the vectors of a strip, which the compiler is to put on whole registers. */
+#ifdef __clang__
+#define SIDE_BY_SIDE
+#else
+#define SIDE_BY_SIDE _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
 
 /* A group's readings lie by gauge, for whole registers. */
 typedef struct {

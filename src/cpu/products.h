@@ -40,10 +40,9 @@ INLINE void add_to_sum(row_sum *sum, scalar factor, const scalar *row) {
 
 /* Adds up the two parts in `by_real`. With `conjugated`, as if the factors had been their conjugates. */
 INLINE void close_sum(row_sum *sum, bool conjugated) {
-    const REAL sign = conjugated ? -1 : 1;
 #pragma GCC unroll 2
     for (int g = 0; IS_COMPLEX && g < 2; g++) {
-        swap_parts(&sum->by_imaginary[g], &sum->by_imaginary[g], -sign, sign);
+        swap_parts(&sum->by_imaginary[g], &sum->by_imaginary[g], conjugated ? 1 : -1, conjugated ? -1 : 1);
         sum->by_real[g] += sum->by_imaginary[g];
     }
 }

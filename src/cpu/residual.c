@@ -45,29 +45,33 @@ INLINE void residual_one(cs_dtype stored, const cs_residual_args *args, cs_vecto
 INLINE void residual_strip(cs_dtype stored, const cs_residual_args *args, cs_vector vector, int first,
                            int64_t line, group_gauges *own) {
     strip_sums sums;
-    EACH_OF_STRIP(v) {
+    SIDE_BY_SIDE
+    for (int v = 0; v < STRIP; v++) {
         keep_sum(&sums, stored, v, (cs_equation){.terms = 0});
     }
     for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
-        EACH_OF_STRIP(v) {
-            cs_equation sum = sum_at(&sums, v);
-            cs_residual_entry(args, stored, beside(vector, first + v), entry, &sum);
-            keep_sum(&sums, stored, v, sum);
-        }
+        SIDE_BY_SIDE
+    for (int v = 0; v < STRIP; v++) {
+        cs_equation sum = sum_at(&sums, v);
+        cs_residual_entry(args, stored, beside(vector, first + v), entry, &sum);
+        keep_sum(&sums, stored, v, sum);
+    }
 #pragma GCC unroll 2
     for (int sign = 1; sign >= -1; sign -= 2) {
         const cs_stack terms = sign > 0 ? args->b : args->own;
         if (terms.data)
-            EACH_OF_STRIP(v) {
-                cs_equation sum = sum_at(&sums, v);
-                cs_equation_add(&sum, stored, cs_vector_load(terms, stored, beside(vector, first + v), line),
-                                sign);
-                keep_sum(&sums, stored, v, sum);
-            }
+            SIDE_BY_SIDE
+        for (int v = 0; v < STRIP; v++) {
+            cs_equation sum = sum_at(&sums, v);
+            cs_equation_add(&sum, stored, cs_vector_load(terms, stored, beside(vector, first + v), line),
+                            sign);
+            keep_sum(&sums, stored, v, sum);
+        }
     }
     cs_gauges unread;
     const cs_residual_args plain = {.out = args->out, .gauges = &unread};
-    EACH_OF_STRIP(v) {
+    SIDE_BY_SIDE
+    for (int v = 0; v < STRIP; v++) {
         finish_line(stored, &plain, vector, first + v, line, sum_at(&sums, v), own);
     }
 }

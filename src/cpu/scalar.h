@@ -38,13 +38,15 @@ INLINE scalar conjugate_if(bool wanted, scalar a) {
 
 /* |re| + |im| */
 INLINE REAL size_of(scalar a) {
-    return (REAL)fabs(__real__ a) + (IS_COMPLEX ? (REAL)fabs(__imag__ a) : 0);
+    return (REAL)fabs((double)__real__ a) + (IS_COMPLEX ? (REAL)fabs((double)__imag__ a) : 0);
 }
 
 /* C's complex quotient is a call, so it serves only where a square would leave the range. */
 INLINE scalar reciprocal(scalar a) {
+    if (!IS_COMPLEX)
+        return 1 / a;
     const double re = __real__ a, im = __imag__ a, square = re * re + im * im;
-    if (IS_COMPLEX && square > 0x1p-900 && square < 0x1p900)
+    if (square > 0x1p-900 && square < 0x1p900)
         return make((REAL)(re / square), (REAL)(-im / square));
     return 1 / a;
 }

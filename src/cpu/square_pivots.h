@@ -58,7 +58,7 @@ INLINE void factor_cholesky(pivot_square *self) {
             self->failed = self->failed < 0 ? k : self->failed;
             pivot = 1;
         }
-        const REAL root = (REAL)sqrt(pivot), inverse = 1 / root;
+        const REAL root = (REAL)sqrt((double)pivot), inverse = 1 / root;
         self->pivots[k] = pivot;
         row[k] = root;
         for (int j = k + 1; j < self->order; j++)

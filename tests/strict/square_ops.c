@@ -64,10 +64,12 @@ static cs_status run_factor(cs_queue *cpu, void *record, cs_error *err) {
     REACH_TABLE(args->tables.parent_col);
     REACH_TABLE(args->tables.entries);
     REACH_ARRAY(args->reports, args->items);
-    cs_stack *const numbers[] = {&args->values,     &args->work,   &args->factors[0],
-                                 &args->factors[1], &args->pivots, &args->inverse};
-    for (size_t k = 0; k < sizeof numbers / sizeof *numbers; k++)
-        reach_stack(numbers[k], args->dtype, args->items);
+    reach_stack(&args->values, args->dtype, args->items);
+    reach_stack(&args->work, args->dtype, args->items);
+    for (int side = 0; side < 2; side++)
+        reach_stack(&args->factors[side], args->dtype, args->items);
+    reach_stack(&args->pivots, args->dtype, args->items);
+    reach_stack(&args->inverse, args->dtype, args->items);
     reach_stack(&args->exchange, CS_INT32, args->items);
     reach_stack(&args->counters, CS_INT32, args->items);
     return strict_run_wave(cpu, &args->wave, run_task, args, err);
