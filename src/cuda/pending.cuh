@@ -17,18 +17,36 @@ template <typename T> struct Words {
     Word word[COUNT];
 };
 
+/* Unlike volatile ones, these need not agree with the host or with another GPU. */
+__device__ inline void store_word(unsigned *to, unsigned word) {
+    asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+}
+
+__device__ inline void store_word(unsigned long long *to, unsigned long long word) {
+    asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
+}
+
+__device__ inline void load_word(unsigned &word, const unsigned *from) {
+    asm volatile("ld.relaxed.gpu.global.b32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+}
+
+__device__ inline void load_word(unsigned long long &word, const unsigned long long *from) {
+    asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(from) : "memory");
+}
+
+/* Both of these are for global memory. */
 template <typename T> __device__ void publish(T *to, T value) {
     Words<T> bits;
     memcpy(&bits, &value, sizeof value);
     for (int i = 0; i < bits.COUNT; i++) /* a result with the reserved pattern becomes another NaN */
-        ((volatile typename Words<T>::Word *)to)[i] = bits.word[i] - (bits.word[i] == bits.PENDING);
+        store_word((typename Words<T>::Word *)to + i, bits.word[i] - (bits.word[i] == bits.PENDING));
 }
 
 /* It may still be pending. */
 template <typename T> __device__ T peek(const T *from) {
     Words<T> bits;
     for (int i = 0; i < bits.COUNT; i++)
-        bits.word[i] = ((const volatile typename Words<T>::Word *)from)[i];
+        load_word(bits.word[i], (const typename Words<T>::Word *)from + i);
     T value;
     memcpy(&value, &bits, sizeof value);
     return value;

@@ -1,4 +1,4 @@
-/* What the sweeps' kernels share: a warp takes one band, and streams its squares of the factor.
+/* What the sweeps' kernels share: a block takes one band, and streams its squares of the factor.
  *
  * It waits for each row of the solution as it comes to need it, which is finer than the list's waits and
  * implied by them. So all bands of a large front are at work together, and its critical path is one square
@@ -16,10 +16,15 @@ namespace kernels {
 static_assert(CS_BAND == CS_WARP, "a lane stands for a column of a band");
 constexpr int LONG_SUM = 64; /* from here on a row's terms are added up apart from the other rows' */
 
+__device__ inline int lane_index() {
+    return threadIdx.x % CS_WARP;
+}
+
 /* A block of the factor, by columns. */
 template <typename T> struct Square {
     const T *entries;
     int rows, cols;
+    int later;  /* the band's squares that follow it */
     int source; /* by lane: the row of the solution that it multiplies, or -1 */
 };
 
@@ -42,8 +47,7 @@ template <typename T> struct Vector {
 /* Rows "by lane" are those of the band, which are its columns in the front. */
 template <typename T, bool UPWARD> struct Band {
     const cs_sweep_args &args;
-    cs_vector vector; /* the lane's */
-    Vector<T> solution;
+    int64_t item;
     cs_band band;
     int height, width; /* its pivots, and the rows that it gives */
 
@@ -51,77 +55,52 @@ template <typename T, bool UPWARD> struct Band {
         return UPWARD ? conjugate(entry) : entry;
     }
 
-    /* A negative row gives zero. */
-    __device__ T peek_row(int row) const {
-        return row >= 0 ? peek(solution.at(row)) : T{};
-    }
-
-    /* Fetches again until the first NEEDED have come. `place(k)` may use the whole warp. Each lane watches
-     * only one value meanwhile, which leaves the multiprocessor to the warps that have work. */
-    template <int NEEDED, int COUNT, typename Place>
-    __device__ static void await_values(T (&got)[COUNT], Place place) {
-        /* A warp that has looked so often is far from the front of the sweep, and sleeps between looks. */
-        constexpr int EAGER_LOOKS = 8, SLEEP_NANOSECONDS = 100;
-        for (;;) {
+    /* Fetches again until all have come. `place(k)` may use the whole warp.
+     *
+     * Thousands of warps may want the same rows, and their looks would hold up the one that the sweep waits
+     * for. So a warp sleeps between looks, for longer the more squares it has `later`. */
+    template <int COUNT, typename Place>
+    __device__ static void await_values(T (&got)[COUNT], int later, Place place) {
+        constexpr int EAGER_LOOKS = 4, MOST_SQUARES = 10, NANOSECONDS_A_SQUARE = 300,
+                      NANOSECONDS_IN_ANY_CASE = 100;
+        for (int looks = 0;; looks++) {
             bool waiting = false;
 #pragma unroll
-            for (int k = 0; k < NEEDED; k++)
+            for (int k = 0; k < COUNT; k++)
                 waiting |= is_pending(got[k]);
             if (!__any_sync(CS_WHOLE_WARP, waiting))
                 return;
-            const T *watched = nullptr;
-#pragma unroll
-            for (int k = 0; k < NEEDED; k++)
-                if (const T *own = place(k); is_pending(got[k]))
-                    watched = own;
-            T seen = {};
-            for (int looks = 0; __any_sync(CS_WHOLE_WARP, waiting); looks++) {
-                if (looks > EAGER_LOOKS)
-                    __nanosleep(SLEEP_NANOSECONDS);
-                if (waiting)
-                    waiting = is_pending(seen = peek(watched));
-            }
+            if (later > 0 || looks > EAGER_LOOKS)
+                __nanosleep(max(min(later, MOST_SQUARES) * NANOSECONDS_A_SQUARE, NANOSECONDS_IN_ANY_CASE));
 #pragma unroll
             for (int k = 0; k < COUNT; k++)
                 if (const T *own = place(k); is_pending(got[k]))
-                    got[k] = own == watched ? seen : peek(own);
+                    got[k] = peek(own);
         }
-    }
-
-    template <int NEEDED, int COUNT, typename Row>
-    __device__ void await_rows(T (&got)[COUNT], Row row) const {
-        await_values<NEEDED>(got, [&](int k) { return solution.at(row(k)); });
-    }
-
-    template <int COUNT, typename Row> __device__ void receive(T (&got)[COUNT], Row row) const {
-#pragma unroll
-        for (int k = 0; k < COUNT; k++)
-            got[k] = peek_row(row(k));
-        await_rows<COUNT>(got, row);
     }
 
     /* The rest go by lane. The column that pivoting has brought to it. */
     __device__ int old_column() const {
-        return args.exchange.data && threadIdx.x < height
-                   ? item_of<int32_t>(args.exchange, vector.item)[band.first_pivot + band.left + threadIdx.x]
-                   : threadIdx.x;
+        return args.exchange.data && lane_index() < height
+                   ? item_of<int32_t>(args.exchange, item)[band.first_pivot + band.left + lane_index()]
+                   : lane_index();
     }
 
     __device__ int row_of(int col) const {
-        return threadIdx.x < width ? cs_band_row(&band, args.tables.positions, band.left + col) : -1;
+        return lane_index() < width ? cs_band_row(&band, args.tables.positions, band.left + col) : -1;
     }
 
     __device__ int index_in(const int32_t *indices, int col) const {
         const int position = band.first_pivot + band.left + col;
-        return threadIdx.x >= height ? -1 : indices ? indices[position] : position;
+        return lane_index() >= height ? -1 : indices ? indices[position] : position;
     }
 
     __device__ bool is_dead() const {
-        return threadIdx.x < height && cs_stack_factor(args.live, vector.item, row_of(threadIdx.x)) == 0;
+        return lane_index() < height && cs_stack_factor(args.live, item, row_of(lane_index())) == 0;
     }
 
     __device__ const T *rows_of_factor(int top) const {
-        return item_of<T>(args.factor, vector.item) + band.factor + cs_band_rows(band.cols, top);
+        return item_of<T>(args.factor, item) + band.factor + cs_band_rows(band.cols, top);
     }
 
     __device__ const T *triangle() const {
@@ -143,17 +122,27 @@ template <typename T, bool UPWARD> struct Band {
         return ((UPWARD ? min(band.left, band.pivots) : beyond()) + CS_BAND - 1) / CS_BAND;
     }
 
+    /* For one warp: brings into the cache the square that is to be copied a while after that one. */
+    __device__ void prefetch_after(int number) const {
+        constexpr int AHEAD = 2, LINE = 128 / sizeof(T);
+        if (number + AHEAD >= squares())
+            return;
+        const Square<T> own = square(number + AHEAD);
+        for (int k = lane_index() * LINE; k < own.rows * own.cols; k += CS_WARP * LINE)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(own.entries + k));
+    }
+
     /* In the order in which their rows of the solution come. */
     __device__ Square<T> square(int number) const {
-        const int lane = threadIdx.x;
+        const int lane = lane_index();
         if (UPWARD) {
             const int top = number * CS_BAND, rows = min(band.pivots - top, CS_BAND);
             return {rows_of_factor(top) + cs_band_column(rows, band.left - top), rows, width,
-                    lane < rows ? band.first_pivot + top + lane : -1};
+                    squares() - 1 - number, lane < rows ? band.first_pivot + top + lane : -1};
         }
         const int first = (squares() - 1 - number) * CS_BAND, cols = min(beyond() - first, CS_BAND);
         return {triangle() + height * (height + 1) / 2 + (int64_t)first * height, height, cols,
-                lane < cols ? position(first + lane) : -1};
+                first / CS_BAND, lane < cols ? position(first + lane) : -1};
     }
 };
 

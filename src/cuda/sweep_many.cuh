@@ -1,5 +1,7 @@
-/* A band for many vectors. Each lane holds all its rows for one vector, so every entry of the factor is a
- * broadcast from shared memory. In double precision the squares go to the tensor cores instead. */
+/* A band for many vectors. The block stages the factor once for all of them, and each warp takes 16.
+ *
+ * The rows lie as the sums of tensor.cuh do: lane 4 m + q has vectors m and m + 8, and of each group of eight
+ * rows the pair from 2 q on. */
 #ifndef CS_CUDA_SWEEP_MANY_CUH
 #define CS_CUDA_SWEEP_MANY_CUH
 
@@ -8,286 +10,279 @@
 
 namespace kernels {
 
-/* A square, by the row of the solution that it multiplies and then by the band's row. Zeros pad both to whole
- * batches. */
-constexpr int BATCH_ROWS = 8;
-template <typename T> struct alignas(16) StagedSquare { T entry[CS_BAND][CS_BAND + 16 / sizeof(T)]; };
+template <typename T, bool UPWARD> struct ManyVectors {
+    static constexpr int WARPS = 4, THREADS = WARPS * CS_WARP, VECTORS = 16 * WARPS, GROUPS = CS_BAND / 8;
+    static constexpr int MOST_RESIDENT = sizeof(T) > 8 ? 3 : 5;
+    /* By columns, padded with zeros. The pitch spares its reads any bank conflict. */
+    using Staged = T[CS_BAND][CS_BAND + 4];
+    struct alignas(16) Shared {
+        Staged triangle, squares[2];
+    };
 
-/* For a band that gives at most ROWS rows. */
-template <typename T, bool UPWARD, int ROWS> struct HeldRows {
     const Band<T, UPWARD> &own;
-    int old; /* by lane, as in Band */
-    T value[ROWS];
+    Shared &shared;
+    cs_vector vector; /* the lane's first. Lanes past the last vector repeat it */
+    int second;       /* how far on its other one lies */
+    Vector<T> solution;
+    T value[GROUPS][4];
 
-    /* On the way up, the columns of a square go to the rows that pivoting has brought them to. */
-    template <bool TRIANGULAR> __device__ void stage(StagedSquare<T> &to, const Square<T> &from) const {
-        const int lane = threadIdx.x, source = UPWARD && !TRIANGULAR ? old : lane;
-        const auto place = [&](int row, int col) {
-            return UPWARD ? &to.entry[row][col] : &to.entry[col][row];
-        };
-        if (from.rows <= BATCH_ROWS) {
-            const T *column =
-                from.entries + (TRIANGULAR ? (int)cs_band_column(from.rows, lane) : source * from.rows);
-            const int rows = lane >= from.cols ? 0 : TRIANGULAR ? min(from.rows, lane + 1) : from.rows;
-#pragma unroll
-            for (int row = 0; row < BATCH_ROWS; row++)
-                start_copy(place(row, lane), column + row, row < rows);
-        } else {
-            const T *entry = from.entries + lane;
-            const int cols = lane < from.rows ? from.cols : 0;
-            for (int first = 0; first < from.cols; first += BATCH_ROWS)
-#pragma unroll
-                for (int col = first; col < first + BATCH_ROWS; col++) {
-                    if (UPWARD && !TRIANGULAR)
-                        entry = from.entries + lane + from_lane(source, col) * from.rows;
-                    start_copy(place(lane, col), entry, col < cols && (!TRIANGULAR || lane <= col));
-                    entry += TRIANGULAR ? min(col + 1, from.rows) : from.rows;
-                }
-        }
-        commit_copies();
+    __device__ static int quad_lane() {
+        return threadIdx.x % 4;
     }
 
-    /* The triangle follows the squares. */
-    __device__ Square<T> start(int number, int squares, StagedSquare<T> *staged) const {
-        const Square<T> square =
-            number < squares ? own.square(number) : Square<T>{own.triangle(), own.height, own.width, -1};
-        if (number < squares)
-            stage<false>(staged[number % 2], square);
-        else
-            stage<true>(staged[number % 2], square);
+    /* Calls `visit` for each of the lane's rows, with its group, its half of the pair, and the `entry` that
+     * the lane with that row's number brings. */
+    template <typename Visit> __device__ void for_rows(int entry, Visit visit) const {
+#pragma unroll
+        for (int n = 0; n < GROUPS; n++)
+            if (8 * n < own.width)
+#pragma unroll
+                for (int e = 0; e < 2; e++)
+                    visit(n, e, from_lane(entry, 8 * n + 2 * quad_lane() + e));
+    }
+
+    /* Two values for each row, or zeros for a negative one. */
+    template <int COUNT>
+    __device__ void receive(T (&got)[2 * COUNT], const int (&rows)[COUNT], int later) const {
+        const auto place = [&](int k) {
+            int row = rows[k / 2];
+            asm volatile("" : "+r"(row)); /* or all the addresses would stay in registers */
+            return solution.at(row) + k % 2 * second;
+        };
+#pragma unroll
+        for (int k = 0; k < 2 * COUNT; k++)
+            got[k] = rows[k / 2] >= 0 ? peek(place(k)) : T{};
+        own.await_values(got, later, place);
+    }
+
+    template <bool TRIANGULAR>
+    __device__ static void stage(Staged &to, const T *entries, int rows, int cols) {
+        const int row = lane_index();
+#pragma unroll
+        for (int k = 0, col = threadIdx.x / CS_WARP; k < CS_BAND / WARPS; k++, col += WARPS)
+            start_copy(&to[col][row],
+                       entries + row + (TRIANGULAR ? (int)cs_band_column(rows, col) : col * rows),
+                       row < rows && col < cols && (!TRIANGULAR || row <= col));
+    }
+
+    __device__ Square<T> start_square(int number) const {
+        const Square<T> square = own.square(number);
+        stage<false>(shared.squares[number % 2], square.entries, square.rows, square.cols);
+        if (threadIdx.x >= THREADS - CS_WARP)
+            own.prefetch_after(number);
         return square;
     }
 
+    /* What multiplies row `source` of the solution for the band's `row`. */
+    __device__ static T weight(const Staged &staged, int source, int row) {
+        return UPWARD ? conjugate(staged[row][source]) : staged[source][row];
+    }
+
+    /* Subtracts from the groups that are `wanted` four rows, of which each lane of a quad brings one.
+     * weight_of(q, n, k) goes with lane q's for row k of group n. */
+    template <typename Wanted, typename Weight>
+    __device__ void subtract_four(T one, T other, Wanted wanted, Weight weight_of) {
+        if constexpr (HAS_TENSOR_CORES<T>) {
+#pragma unroll
+            for (int n = 0; n < GROUPS; n++)
+                if (wanted(n))
+                    multiply_add(value[n], one, other, -weight_of(quad_lane(), n, lane_index() / 4));
+        } else {
+#pragma unroll
+            for (int q = 0; q < 4; q++) {
+                const T known[2] = {from_lane(one, lane_index() / 4 * 4 + q),
+                                    from_lane(other, lane_index() / 4 * 4 + q)};
+#pragma unroll
+                for (int k = 0; k < 4 * GROUPS; k++)
+                    if (wanted(k / 4))
+                        value[k / 4][k % 4] =
+                            minus_product(value[k / 4][k % 4], weight_of(q, k / 4, 2 * quad_lane() + k % 2),
+                                          known[k / 2 % 2]);
+            }
+        }
+    }
+
     __device__ void add_inflow(const Inflow &inflow) {
-        constexpr int BATCH = sizeof(T) > 8 || ROWS < 16 ? 8 : 16;
-        T got[BATCH];
+        constexpr int BATCH = sizeof(T) > 8 ? 4 : 8;
+        T got[2 * BATCH];
+        int rows[BATCH] = {};
         for (int level = 0, most = inflow.most(), next = inflow.row(0); level < most;) {
             const int source = next;
             next = inflow.row(++level);
 #pragma unroll
-            for (int first = 0; first < ROWS; first += BATCH) {
-                own.receive(got, [&](int k) { return from_lane(source, first + k); });
+            for (int first = 0; first < 2 * GROUPS; first += BATCH) {
 #pragma unroll
                 for (int k = 0; k < BATCH; k++)
-                    value[first + k] = value[first + k] + got[k];
-            }
-        }
-        inflow.for_long([&](int target, const int32_t *rows, int count) {
-            T sum = {};
-            for (int first = 0; first < count; first += BATCH) {
-                const int source = first + threadIdx.x < count ? rows[first + threadIdx.x] : -1;
-                own.receive(got, [&](int k) { return from_lane(source, k); });
+                    rows[k] = from_lane(source, (first + k) / 2 * 8 + 2 * quad_lane() + k % 2);
+                receive(got, rows, own.squares());
 #pragma unroll
-                for (int k = 0; k < BATCH; k++)
+                for (int k = 0; k < 2 * BATCH; k++) {
+                    T &sum = value[first / 2 + k / 4][k % 2 * 2 + k / 2 % 2];
                     sum = sum + got[k];
+                }
+            }
+        }
+        inflow.for_long([&](int target, const int32_t *sources, int count) {
+            T sums[2] = {};
+            for (int first = 0; first < count; first += 4 * BATCH) {
+#pragma unroll
+                for (int k = 0, term = first + quad_lane(); k < BATCH; k++, term += 4)
+                    rows[k] = term < count ? sources[term] : -1;
+                receive(got, rows, 0);
+#pragma unroll
+                for (int k = 0; k < 2 * BATCH; k++)
+                    sums[k % 2] = sums[k % 2] + got[k];
             }
 #pragma unroll
-            for (int k = 0; k < ROWS; k++)
-                value[k] = k == target ? value[k] + sum : value[k];
+            for (int k = 0; k < 4; k++)
+                sums[k % 2] = sums[k % 2] + from_lane(sums[k % 2], lane_index() ^ (1 + k / 2));
+#pragma unroll
+            for (int k = 0; k < 4 * GROUPS; k++)
+                if (k / 4 * 8 + 2 * quad_lane() + k % 2 == target)
+                    value[k / 4][k % 4] = value[k / 4][k % 4] + sums[k / 2 % 2];
         });
     }
 
-    /* `window` holds a batch of the solution's rows, and behind it the next, which may be the next square's.
-     */
-    __device__ void subtract(const StagedSquare<T> &staged, const Square<T> &square, int next_source,
-                             T (&window)[2 * BATCH_ROWS]) {
+    /* On the way up, the square's columns go to the rows that pivoting has brought them to. */
+    __device__ void subtract(const Staged &staged, const Square<T> &square, int old) {
+        constexpr int STEPS = sizeof(T) > 8 ? 4 : 8;      /* of four rows each, that are fetched together */
+        constexpr int SEEN = HAS_TENSOR_CORES<T> ? 1 : 2; /* the rows of a group whose weights a lane reads */
         const int depth = UPWARD ? square.rows : square.cols;
-        for (int first = 0; first < depth; first += BATCH_ROWS) {
-            const bool is_last = first + BATCH_ROWS >= depth;
-            const int later = is_last ? next_source : square.source, ahead = is_last ? 0 : first + BATCH_ROWS;
-            const auto row = [&](int k) {
-                return k < BATCH_ROWS ? from_lane(square.source, first + k)
-                                      : from_lane(later, ahead + k - BATCH_ROWS);
-            };
+        int columns[GROUPS][SEEN] = {};
 #pragma unroll
-            for (int k = 0; k < BATCH_ROWS; k++) {
-                window[k] = window[BATCH_ROWS + k];
-                window[BATCH_ROWS + k] = own.peek_row(row(BATCH_ROWS + k));
-            }
-            own.template await_rows<BATCH_ROWS>(window, row);
-#pragma unroll
-            for (int step = 0; step < BATCH_ROWS; step++)
-#pragma unroll
-                for (int k = 0; k < ROWS; k++)
-                    value[k] =
-                        minus_product(value[k], own.as_applied(staged.entry[first + step][k]), window[step]);
+        for (int k = 0; k < GROUPS * SEEN; k++) {
+            const int row = k / SEEN * 8 + (SEEN == 1 ? lane_index() / 4 : 2 * quad_lane() + k % 2);
+            columns[k / SEEN][k % SEEN] = UPWARD ? from_lane(old, row) : row;
         }
-    }
-
-    /* Calls `subtract` for each square and the next, while that is being staged. */
-    template <typename Subtract>
-    __device__ void for_squares(StagedSquare<T> *staged, Square<T> square, int squares,
-                                Subtract subtract) const {
-        for (int number = 0; number < squares; number++) {
-            const Square<T> next = start(number + 1, squares, staged);
-            subtract(staged[number % 2], square, next);
-            square = next;
-            __syncwarp();
-        }
-    }
-
-    __device__ void subtract_in_lanes(StagedSquare<T> *staged, const Square<T> &first, int squares) {
-        T window[2 * BATCH_ROWS];
-#pragma unroll
-        for (int k = 0; k < BATCH_ROWS; k++)
-            window[BATCH_ROWS + k] = own.peek_row(from_lane(first.source, k));
-        for_squares(staged, first, squares, [&](const auto &entries, const auto &square, const auto &next) {
-            finish_copies_but_newest();
-            subtract(entries, square, next.source, window);
-        });
-    }
-
-    /* The negated rows, in the layout of tensor.cuh: lane 4 m + q has vectors m + 8 i, and rows 2 q + e + 8
-     * n.
-     */
-    using Sums = T[2][ROWS / 8][4];
-
-    template <typename Access>
-    __device__ static void for_sums(Sums &sums, StagedSquare<T> &spare, Access access) {
-        __syncwarp();
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-#pragma unroll
-            for (int k = 0; k < ROWS / 4; k++)
-                access(sums[i / 2][k / 2][i % 2 * 2 + k % 2],
-                       spare.entry[k / 2 * 8 + threadIdx.x % 4 * 2 + k % 2][threadIdx.x / 4 + 8 * i]);
-        __syncwarp();
-    }
-
-    /* `shifts` lead from the lane's own vector to its four here. */
-    __device__ void add_square(Sums &sums, const StagedSquare<T> &staged, const Square<T> &square,
-                               const int (&shifts)[4]) const {
-        constexpr int STEPS = sizeof(T) > 8 ? 4 : 8; /* of four rows each, that are fetched together */
-        const int depth = UPWARD ? square.rows : square.cols, m = threadIdx.x / 4, q = threadIdx.x % 4;
         for (int first = 0; first < depth; first += 4 * STEPS) {
             int rows[STEPS] = {};
-            T got[4 * STEPS];
-            const auto place = [&](int k) {
-                int row = rows[k / 4];
-                asm volatile("" : "+r"(row)); /* or all the addresses would stay in registers */
-                return own.solution.at(row) + shifts[k % 4];
-            };
+            T got[2 * STEPS];
 #pragma unroll
             for (int step = 0; step < STEPS; step++)
-                rows[step] = from_lane(square.source, first + 4 * step + q);
-#pragma unroll
-            for (int k = 0; k < 4 * STEPS; k++)
-                got[k] = rows[k / 4] >= 0 ? peek(place(k)) : T{};
-            finish_copies_but_newest();
-            own.template await_values<4 * STEPS>(got, place);
+                rows[step] = from_lane(square.source, first + 4 * step + quad_lane());
+            receive(got, rows, square.later);
 #pragma unroll
             for (int step = 0; step < STEPS; step++)
-#pragma unroll
-                for (int n = 0; n < ROWS / 8; n++) {
-                    if (first + 4 * step >= depth)
-                        continue;
-                    const T entry = own.as_applied(staged.entry[first + 4 * step + q][8 * n + m]);
-#pragma unroll
-                    for (int i = 0; i < 2; i++)
-                        multiply_add(sums[i][n], got[4 * step + 2 * i], got[4 * step + 2 * i + 1], entry);
-                }
+                if (first + 4 * step < depth)
+                    subtract_four(
+                        got[2 * step], got[2 * step + 1], [&](int n) { return 8 * n < own.width; },
+                        [&](int q, int n, int k) {
+                            return weight(staged, first + 4 * step + q, columns[n][k % SEEN]);
+                        });
         }
     }
 
-    /* The rows change their layout, there and back, through whichever staged square is free. */
-    __device__ void subtract_on_tensor_cores(StagedSquare<T> *staged, const Square<T> &first, int squares) {
-        if (squares == 0)
-            return;
-        const int column = (int)own.vector.column;
-        int shifts[4];
+    /* Each lane of a quad in turn solves for its pair, and hands it to the others. */
+    __device__ void substitute_group(int n, T inverse) {
+        constexpr int EARLY = UPWARD ? 0 : 1, LATE = 1 - EARLY;
+        const int pair = 8 * n + 2 * quad_lane();
+        const T early = from_lane(inverse, pair + EARLY), late = from_lane(inverse, pair + LATE);
+        const T within = weight(shared.triangle, pair + EARLY, pair + LATE);
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            shifts[i] = from_lane(column, threadIdx.x / 4 + 8 * i) - column;
-        Sums sums;
+        for (int turn = 0; turn < 4; turn++) {
+            const int q = UPWARD ? turn : 3 - turn;
+            T solved[4];
 #pragma unroll
-        for (int k = 0; k < ROWS; k++)
-            staged[1].entry[k][threadIdx.x] = value[k];
-        for_sums(sums, staged[1], [](T &sum, const T &place) { sum = -place; });
-        for_squares(staged, first, squares, [&](const auto &entries, const auto &square, const auto &) {
-            add_square(sums, entries, square, shifts);
-        });
-        StagedSquare<T> &spare = staged[1 - squares % 2];
-        for_sums(sums, spare, [](const T &sum, T &place) { place = -sum; });
-#pragma unroll
-        for (int k = 0; k < ROWS; k++)
-            value[k] = spare.entry[k][threadIdx.x];
-    }
-
-    __device__ void substitute(StagedSquare<T> &staged) {
-        T &diagonal = staged.entry[threadIdx.x][threadIdx.x];
-        diagonal = threadIdx.x < own.height ? reciprocal(diagonal) : narrow<T>(cs_make_element(1, 0));
-        __syncwarp();
-#pragma unroll
-        for (int done = 0; done < ROWS; done += BATCH_ROWS) {
-            if ((UPWARD ? done : ROWS - BATCH_ROWS - done) >= own.height)
-                continue;
-#pragma unroll
-            for (int step = done; step < done + BATCH_ROWS; step++) {
-                const int pivot = UPWARD ? step : ROWS - 1 - step;
-                value[pivot] = value[pivot] * own.as_applied(staged.entry[pivot][pivot]);
-#pragma unroll
-                for (int k = 0; k < ROWS; k++)
-                    if (UPWARD ? k > pivot : k < pivot)
-                        value[k] =
-                            minus_product(value[k], own.as_applied(staged.entry[pivot][k]), value[pivot]);
+            for (int h = 0; h < 4; h += 2) {
+                solved[h + EARLY] = value[n][h + EARLY] * early;
+                solved[h + LATE] = minus_product(value[n][h + LATE], within, solved[h + EARLY]) * late;
             }
+#pragma unroll
+            for (int k = 0; k < 4; k++) {
+                value[n][k] = quad_lane() == q ? solved[k] : value[n][k];
+                solved[k] = turn < 3 ? from_lane(solved[k], lane_index() / 4 * 4 + q) : T{};
+            }
+            if (turn < 3 && (UPWARD ? quad_lane() > q : quad_lane() < q))
+#pragma unroll
+                for (int k = 0; k < 8; k++)
+                    value[n][k % 4] = minus_product(
+                        value[n][k % 4], weight(shared.triangle, 8 * n + 2 * q + k / 4, pair + k % 2),
+                        solved[k % 4 / 2 * 2 + k / 4]);
         }
     }
 
-    __device__ void run(StagedSquare<T> *staged) {
+    /* `inverse` goes by lane, and is the reciprocal of the diagonal. */
+    __device__ void substitute(T inverse) {
+#pragma unroll
+        for (int turn = 0; turn < GROUPS; turn++) {
+            const int n = UPWARD ? turn : GROUPS - 1 - turn;
+            if (8 * n >= own.height)
+                continue;
+            substitute_group(n, inverse);
+#pragma unroll
+            for (int e = 0; e < (turn + 1 < GROUPS ? 2 : 0); e++)
+                subtract_four(
+                    value[n][e], value[n][2 + e],
+                    [&](int other) { return UPWARD ? other > n && 8 * other < own.width : other < n; },
+                    [&](int q, int other, int k) {
+                        return weight(shared.triangle, 8 * n + 2 * q + e, 8 * other + k);
+                    });
+        }
+    }
+
+    __device__ void deliver(int target, int copy, bool dead) const {
+        const unsigned deaths = __ballot_sync(CS_WHOLE_WARP, dead);
+        const auto result = [&](int n, int e, int h) {
+            return deaths >> (8 * n + 2 * quad_lane() + e) & 1 ? T{} : value[n][2 * h + e];
+        };
+        for_rows(target, [&](int n, int e, int row) {
+            for (int h = 0; h < 2 && row >= 0; h++)
+                publish(solution.at(row) + h * second, result(n, e, h));
+        });
+        const Vector<T> x(own.args.x, vector);
+        if (own.args.x.data)
+            for_rows(copy, [&](int n, int e, int row) {
+                for (int h = 0; h < 2 && row >= 0; h++)
+                    x.at(row)[h * second] = result(n, e, h);
+            });
+    }
+
+    /* A warp with no vectors only helps to stage. */
+    __device__ void run(bool has_vectors) {
         const cs_sweep_args &args = own.args;
-        const int in = UPWARD ? old : threadIdx.x, out = UPWARD ? threadIdx.x : old;
-        const int target = own.row_of(out), index = own.index_in(args.b_index, in), squares = own.squares();
+        const int lane = lane_index(), old = own.old_column(), squares = own.squares();
+        const int in = UPWARD ? old : lane, out = UPWARD ? lane : old;
+        stage<true>(shared.triangle, own.triangle(), own.height, own.width);
+        Square<T> square = squares > 0 ? start_square(0) : Square<T>{};
         const int copy = args.x.data ? own.index_in(args.x_index, out) : -1;
         const bool dead = own.is_dead();
-        const Inflow inflow(args.tables, UPWARD ? own.row_of(in) : -1);
-        const Vector<T> b(args.b, own.vector);
-        const Square<T> square = start(0, squares, staged);
+        const T diagonal =
+            lane < own.height ? own.triangle()[lane * (lane + 3) / 2] : narrow<T>(cs_make_element(1, 0));
+        if (has_vectors) {
+            const Inflow inflow(args.tables, UPWARD ? own.row_of(in) : -1);
+            const Vector<T> b(args.b, vector);
+            for_rows(own.index_in(args.b_index, in), [&](int n, int e, int row) {
+                for (int h = 0; h < 2 && row >= 0; h++)
+                    value[n][2 * h + e] = b.at(row)[h * second];
+            });
 #pragma unroll
-        for (int k = 0; k < ROWS; k++) {
-            const int row = from_lane(index, k);
-            value[k] = row >= 0 ? *b.at(row) : T{};
+            for (int k = 0; k < 4 * GROUPS; k++)
+                value[k / 4][k % 4] = args.negated ? -value[k / 4][k % 4] : value[k / 4][k % 4];
+            if (UPWARD)
+                add_inflow(inflow);
         }
-#pragma unroll
-        for (int k = 0; k < ROWS; k++)
-            value[k] = args.negated ? -value[k] : value[k];
-        if (UPWARD)
-            add_inflow(inflow);
-
-        if constexpr (HAS_TENSOR_CORES<T>)
-            subtract_on_tensor_cores(staged, square, squares);
-        else
-            subtract_in_lanes(staged, square, squares);
-        finish_copies();
-        substitute(staged[squares % 2]);
-
-        const unsigned deaths = __ballot_sync(CS_WHOLE_WARP, dead);
-#pragma unroll
-        for (int k = 0; k < ROWS; k++) {
-            value[k] = deaths >> k & 1 ? T{} : value[k];
-            if (const int row = from_lane(target, k); row >= 0)
-                publish(own.solution.at(row), value[k]);
+        const T inverse = reciprocal(own.as_applied(diagonal));
+        for (int number = 0; number < max(squares, 1); number++) {
+            finish_copies();
+            __syncthreads();
+            const Square<T> next = number + 1 < squares ? start_square(number + 1) : Square<T>{};
+            if (has_vectors)
+                subtract(shared.squares[number % 2], square, old);
+            square = next;
         }
-        const Vector<T> x(args.x, own.vector);
-        if (args.x.data)
-#pragma unroll
-            for (int k = 0; k < ROWS; k++)
-                if (const int row = from_lane(copy, k); row >= 0)
-                    *x.at(row) = value[k];
-        __syncwarp();
+        if (has_vectors) {
+            substitute(inverse);
+            deliver(own.row_of(out), copy, dead);
+        }
+        __syncthreads();
     }
-};
 
-template <typename T, bool UPWARD> struct ManyVectors {
-    static constexpr int VECTORS = CS_WARP;
-    using Shared = StagedSquare<T>[2];
-
-    __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared) {
-        constexpr int FEW_ROWS = UPWARD ? 2 * BATCH_ROWS : BATCH_ROWS;
-        if (own.width <= FEW_ROWS)
-            HeldRows<T, UPWARD, FEW_ROWS>{own, own.old_column(), {}}.run(shared);
-        else
-            HeldRows<T, UPWARD, CS_BAND>{own, own.old_column(), {}}.run(shared);
+    __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared, int64_t column) {
+        const int64_t last = own.args.each - 1, start = column + threadIdx.x / CS_WARP * 16,
+                      first = start + lane_index() / 4;
+        const cs_vector vector = {own.item, own.args.each, cs_min(first, last)};
+        const int second = (int)(cs_min(first + 8, last) - vector.column);
+        ManyVectors{own, shared, vector, second, {own.args.solution, vector}, {}}.run(start <= last);
     }
 };
 

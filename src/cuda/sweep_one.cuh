@@ -7,7 +7,7 @@
 namespace kernels {
 
 template <typename T, bool UPWARD> struct OneVector {
-    static constexpr int VECTORS = 1;
+    static constexpr int VECTORS = 1, THREADS = CS_WARP, MOST_RESIDENT = 16;
     struct alignas(16) Shared {
         T square[CS_BAND * (CS_BAND + 1)];       /* columns of full height are padded onto separate banks */
         T triangle[CS_BAND * (CS_BAND + 1) / 2]; /* with reciprocals on the diagonal */
@@ -16,7 +16,17 @@ template <typename T, bool UPWARD> struct OneVector {
 
     const Band<T, UPWARD> &own;
     Shared &shared;
+    cs_vector vector;
+    Vector<T> solution;
     T value;
+
+    /* A negative row gives zero. */
+    template <int COUNT> __device__ void receive(T (&got)[COUNT], const int (&rows)[COUNT], int later) const {
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            got[k] = rows[k] >= 0 ? peek(solution.at(rows[k])) : T{};
+        own.await_values(got, later, [&](int k) { return solution.at(rows[k]); });
+    }
 
     /* Adds to one row the sum over k of weight(k) times row source(k) of the solution. */
     template <typename Source, typename Weight>
@@ -32,7 +42,7 @@ template <typename T, bool UPWARD> struct OneVector {
                 rows[k] = term < count ? source(term) : -1;
                 weights[k] = term < count ? weight(term) : T{};
             }
-            own.receive(got, [&](int k) { return rows[k]; });
+            receive(got, rows, 0);
 #pragma unroll
             for (int k = 0; k < BATCH; k++)
                 sum = plus_product(sum, weights[k], got[k]);
@@ -50,7 +60,7 @@ template <typename T, bool UPWARD> struct OneVector {
 #pragma unroll
             for (int k = 0; k < BATCH; k++)
                 rows[k] = inflow.row(first + k);
-            own.receive(got, [&](int k) { return rows[k]; });
+            receive(got, rows, own.squares());
 #pragma unroll
             for (int k = 0; k < BATCH; k++)
                 value = value + got[k];
@@ -62,14 +72,9 @@ template <typename T, bool UPWARD> struct OneVector {
         });
     }
 
-    __device__ static bool is_full(const Square<T> &square) {
-        return square.rows == CS_BAND && square.cols == CS_BAND;
-    }
-
-    /* Gives an empty one past the last. */
-    __device__ Square<T> start_square(int number, int squares) const {
-        const Square<T> square = number < squares ? own.square(number) : Square<T>{};
-        if (is_full(square))
+    __device__ Square<T> start_square(int number) const {
+        const Square<T> square = own.square(number);
+        if (square.rows == CS_BAND && square.cols == CS_BAND)
 #pragma unroll
             for (int col = 0; col < CS_BAND; col++)
                 start_copy(&shared.square[col * (CS_BAND + 1) + threadIdx.x],
@@ -78,48 +83,32 @@ template <typename T, bool UPWARD> struct OneVector {
             for (int k = threadIdx.x, padding = 0; k < square.rows * square.cols;
                  k += CS_WARP, padding += square.rows == CS_BAND)
                 start_copy(&shared.square[k + padding], square.entries + k);
+        own.prefetch_after(number);
         return square;
     }
 
-    __device__ T entry_of(int pitch, int step) const {
-        return own.as_applied(
-            shared.square[UPWARD ? threadIdx.x * pitch + step : step * pitch + threadIdx.x]);
-    }
-
-    __device__ void share_known(const Square<T> &square, T first_look) const {
-        T got[1] = {first_look};
-        own.template await_rows<1>(got, [&](int) { return square.source; });
+    __device__ void subtract(const Square<T> &square) {
+        const int depth = UPWARD ? square.rows : square.cols, pitch = square.rows + (square.rows == CS_BAND);
+        T got[1];
+        receive(got, {square.source}, square.later);
         shared.known[threadIdx.x] = got[0];
-        __syncwarp();
-    }
-
-    /* Gives the next square. A full one moves to registers, so that the next is on its way during the wait.
-     */
-    __device__ Square<T> subtract(const Square<T> &square, int next_number, int squares) {
-        const T first_look = own.peek_row(square.source);
         finish_copies();
-        if (!is_full(square)) {
-            share_known(square, first_look);
-            const int depth = UPWARD ? square.rows : square.cols,
-                      pitch = square.rows + (square.rows == CS_BAND);
+        const auto product = [&](T sum, int step) {
+            const T entry = shared.square[UPWARD ? threadIdx.x * pitch + step : step * pitch + threadIdx.x];
+            return minus_product(sum, own.as_applied(entry), shared.known[step]);
+        };
+        if (depth == CS_BAND) {
+            T sums[4] = {value};
+#pragma unroll
+            for (int step = 0; step < CS_BAND; step++)
+                sums[step % 4] = product(sums[step % 4], step);
+            value = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        } else {
 #pragma unroll 4
             for (int step = 0; step < depth; step++)
-                value = minus_product(value, entry_of(pitch, step), shared.known[step]);
-            __syncwarp();
-            return start_square(next_number, squares);
+                value = product(value, step);
         }
-        T entries[CS_BAND], sums[4] = {value};
-#pragma unroll
-        for (int step = 0; step < CS_BAND; step++)
-            entries[step] = entry_of(CS_BAND + 1, step);
         __syncwarp();
-        const Square<T> next = start_square(next_number, squares);
-        share_known(square, first_look);
-#pragma unroll
-        for (int step = 0; step < CS_BAND; step++)
-            sums[step % 4] = minus_product(sums[step % 4], entries[step], shared.known[step]);
-        value = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        return next;
     }
 
     /* Rows are divided last, so that only a shuffle and a product lie between one and the next. */
@@ -159,10 +148,10 @@ template <typename T, bool UPWARD> struct OneVector {
                    is_one_long_row = !UPWARD && own.height == 1 && own.beyond() >= LONG_SUM;
         const Inflow inflow(args.tables, UPWARD ? target : -1);
         const int squares = is_one_long_row ? 0 : own.squares();
-        Square<T> square = start_square(0, squares);
+        Square<T> square = squares > 0 ? start_square(0) : Square<T>{};
         for (int k = lane; k < (int)cs_band_column(own.height, own.width); k += CS_WARP)
             start_copy(&shared.triangle[k], own.triangle() + k);
-        value = index >= 0 ? *Vector<T>(args.b, own.vector).at(index) : T{};
+        value = index >= 0 ? *Vector<T>(args.b, vector).at(index) : T{};
         value = args.negated ? -value : value;
         finish_copies();
         if (lane < own.height)
@@ -175,22 +164,26 @@ template <typename T, bool UPWARD> struct OneVector {
             add_long_sum(
                 0, own.beyond(), [&](int k) { return own.position(k); },
                 [&](int k) { return -own.triangle()[1 + k]; });
-        for (int number = 1; number <= squares; number++)
-            square = subtract(square, number, squares);
+        for (int number = 1; number <= squares; number++) {
+            subtract(square);
+            if (number < squares)
+                square = start_square(number);
+        }
         if (UPWARD && args.exchange.data)
             value = from_lane(value, old);
         substitute();
         value = dead ? T{} : value;
         const int place = UPWARD ? lane : old, second = from_lane(copy, place);
         if (target >= 0)
-            publish(own.solution.at(target + (place - lane)), value);
+            publish(solution.at(target + (place - lane)), value);
         if (second >= 0)
-            *Vector<T>(args.x, own.vector).at(second) = value;
+            *Vector<T>(args.x, vector).at(second) = value;
         __syncwarp();
     }
 
-    __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared) {
-        OneVector{own, shared, {}}.run();
+    __device__ static void solve(const Band<T, UPWARD> &own, Shared &shared, int64_t column) {
+        const cs_vector vector = {own.item, own.args.each, column};
+        OneVector{own, shared, vector, {own.args.solution, vector}, {}}.run();
     }
 };
 

@@ -105,16 +105,6 @@ __device__ inline void finish_copies() {
     __syncwarp();
 }
 
-/* Closes a group of copies. */
-__device__ inline void commit_copies() {
-    asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-__device__ inline void finish_copies_but_newest() {
-    asm volatile("cp.async.wait_group 1;" ::: "memory");
-    __syncwarp();
-}
-
 } // namespace kernels
 
 #endif
