@@ -49,23 +49,25 @@ INLINE void residual_strip(cs_dtype stored, const cs_residual_args *args, cs_vec
     for (int v = 0; v < STRIP; v++) {
         keep_sum(&sums, stored, v, (cs_equation){.terms = 0});
     }
-    for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++)
+    for (int64_t entry = args->lines.start[line]; entry < args->lines.start[line + 1]; entry++) {
         SIDE_BY_SIDE
-    for (int v = 0; v < STRIP; v++) {
-        cs_equation sum = sum_at(&sums, v);
-        cs_residual_entry(args, stored, beside(vector, first + v), entry, &sum);
-        keep_sum(&sums, stored, v, sum);
+        for (int v = 0; v < STRIP; v++) {
+            cs_equation sum = sum_at(&sums, v);
+            cs_residual_entry(args, stored, beside(vector, first + v), entry, &sum);
+            keep_sum(&sums, stored, v, sum);
+        }
     }
 #pragma GCC unroll 2
     for (int sign = 1; sign >= -1; sign -= 2) {
         const cs_stack terms = sign > 0 ? args->b : args->own;
-        if (terms.data)
+        if (terms.data) {
             SIDE_BY_SIDE
-        for (int v = 0; v < STRIP; v++) {
-            cs_equation sum = sum_at(&sums, v);
-            cs_equation_add(&sum, stored, cs_vector_load(terms, stored, beside(vector, first + v), line),
-                            sign);
-            keep_sum(&sums, stored, v, sum);
+            for (int v = 0; v < STRIP; v++) {
+                cs_equation sum = sum_at(&sums, v);
+                cs_equation_add(&sum, stored, cs_vector_load(terms, stored, beside(vector, first + v), line),
+                                sign);
+                keep_sum(&sums, stored, v, sum);
+            }
         }
     }
     cs_gauges unread;

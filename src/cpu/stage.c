@@ -24,10 +24,11 @@ INLINE void stage_group(cs_dtype dtype, const cs_stage_args *args, cs_vector vec
         if (task != CS_SPAN)
             fetch_row(args->wide, cs_dtype_widened(dtype), vector, size, k + AHEAD, last);
         int done = 0;
-        for (; plain && args->exponents.data && k < args->visible && done + STRIP <= size; done += STRIP)
+        for (; plain && args->exponents.data && k < args->visible && done + STRIP <= size; done += STRIP) {
             SIDE_BY_SIDE
-        for (int v = 0; v < STRIP; v++) {
-            stage_element(dtype, args, task, vector, done + v, k, (cs_stage_rule){0}, &readings);
+            for (int v = 0; v < STRIP; v++) {
+                stage_element(dtype, args, task, vector, done + v, k, (cs_stage_rule){0}, &readings);
+            }
         }
 #pragma GCC unroll 1
         for (int v = done; v < size; v++)
