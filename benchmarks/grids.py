@@ -4,6 +4,7 @@ import os
 from functools import partial, reduce
 from operator import add
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.io
@@ -37,7 +38,9 @@ def convection(side: int, dimensions: int) -> sp.csr_array:
 
 def helmholtz(side: int, dimensions: int) -> sp.csr_array:
     """Complex symmetric and indefinite."""
-    return sp.csr_array(laplacian(side, dimensions) - (0.39 + 0.004j) * sp.eye_array(side**dimensions))
+    return sp.csr_array(
+        laplacian(side, dimensions) - sp.diags_array(np.full(side**dimensions, 0.39 + 0.004j))
+    )
 
 
 def saddle_point(side: int, dimensions: int) -> sp.csr_array:
@@ -45,12 +48,14 @@ def saddle_point(side: int, dimensions: int) -> sp.csr_array:
     eye = sp.eye_array(side**dimensions)
     constraints = sp.hstack([laplacian(side, dimensions), -eye])
     cost = sp.block_diag([eye, 0.01 * eye])
-    return sp.csr_array(sp.block_array([[cost, constraints.T], [constraints, None]]))
+    parts: Any = [[cost, constraints.T], [constraints, None]]
+    return sp.csr_array(sp.block_array(parts))
 
 
 def blocks(side: int, dimensions: int) -> sp.csr_array:
     """Positive definite, with three unknowns at each point, which meets all the points around it."""
-    around = reduce(partial(sp.kron, format="csr"), [_tridiagonal(side, 1, 1, 1)] * dimensions)
+    lines: list[Any] = [_tridiagonal(side, 1, 1, 1)] * dimensions
+    around = reduce(partial(sp.kron, format="csr"), lines)
     nodes = 3**dimensions * sp.eye_array(side**dimensions) - around
     return sp.csr_array(sp.kron(nodes, np.eye(3) + 0.2, format="csr"))
 

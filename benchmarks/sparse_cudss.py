@@ -97,7 +97,7 @@ class Factors:
         return count.value
 
     def refactor(self, values: Any) -> None:
-        self._values = cupy.asarray(values.data if sp.issparse(values) else values)
+        self._values = cupy.asarray(values.data if isinstance(values, sp.csr_array) else values)
         _call("MatrixSetValues", self._matrix, c_void_p(self._values.data.ptr))
         self._execute(_REFACTORIZATION, self._vector, self._vector)
 

@@ -46,7 +46,7 @@ def _time_phases(factors: Any, given: Any, a: Any, x: NDArray[Any], budget: floa
     b, values = a @ x, cupy.asarray(given.data)
     exact = cupy.random.default_rng(0).standard_normal((x.size, 64)).astype(a.dtype)
     on_gpu, many = cupy.asarray(b), cupy.asfortranarray(cupyx.scipy.sparse.csr_matrix(a) @ exact)
-    calls = (factors.refactor, given), (factors.solve, b), (factors.refactor, values)
+    calls = [(factors.refactor, given), (factors.solve, b), (factors.refactor, values)]
     calls += (factors.solve, on_gpu), (factors.solve, many)
     row = {
         phase: median_seconds(lambda: call(argument), budget)  # noqa: B023

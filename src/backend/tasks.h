@@ -2,7 +2,10 @@
  *
  * A task is a run of jobs, done in turn, and waits only for tasks that come before it in the list. So workers
  * that take tasks in order cannot deadlock, however few of them run at once. What a job is depends on the
- * operation. Each item of a stack has its own copy of every task. */
+ * operation. Each item of a stack has its own copy of every task.
+ *
+ * In the sweeps and the square factorizations, the order of the jobs' own numbers is legal too within a wave.
+ * A lone thread follows that, as it keeps to the cache. */
 #ifndef CS_BACKEND_TASKS_H
 #define CS_BACKEND_TASKS_H
 
@@ -18,7 +21,7 @@ typedef struct {
     const cs_task *tasks;
     const int32_t *waits;
     int64_t first, count;
-    int64_t elements; /* that would take a CPU as long to stream as the wave takes for one vector or item */
+    int64_t elements; /* its cost on a CPU for one vector or item, counted in elements read from memory */
 } cs_wave;
 
 #endif

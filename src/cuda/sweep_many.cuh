@@ -12,7 +12,8 @@ namespace kernels {
 
 template <typename T, bool UPWARD> struct ManyVectors {
     static constexpr int WARPS = 4, THREADS = WARPS * CS_WARP, VECTORS = 16 * WARPS, GROUPS = CS_BAND / 8;
-    static constexpr int MOST_RESIDENT = sizeof(T) > 8 ? 3 : 5;
+    /* More blocks would spill registers, which costs a quarter of the time on an H200. */
+    static constexpr int MOST_RESIDENT = std::is_floating_point_v<T> ? 4 : 3;
     /* By columns, padded with zeros. The pitch spares its reads any bank conflict. */
     using Staged = T[CS_BAND][CS_BAND + 4];
     struct alignas(16) Shared {
