@@ -199,7 +199,7 @@ def test_dissection_of_lattices_beside_minimum_degree(a, share):
 
 @pytest.mark.parametrize("reach", [0, 1], ids=["levels", "multilevel"])
 def test_separators_avoid_heavy_vertices(reach):
-    """A state, a control and a multiplier at each point. The last two are paired, and states alone can cut."""
+    """A state, a control and a multiplier at each point. The last two are paired, and states can cut."""
     line, eye = grid(80) + sp.eye_array(80), sp.eye_array(6400)
     c = sp.kron(line, line) if reach else sp.kronsum(line, line)
     a = sp.block_array([[eye, None, c], [None, eye, eye], [c, eye, None]])
