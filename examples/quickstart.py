@@ -30,7 +30,7 @@ stack[7, 3] = stack[7, 0]
 solutions = cs.solve(stack, vectors, vector=True, on_singular="nan")
 print(f"stack of {len(stack):,}: no solution at {np.flatnonzero(np.isnan(solutions[:, 0]))}")
 
-# A sparse system, by QR.
+# A sparse system. spsolve chooses among Cholesky, LDL and LU.
 tridiagonal = scipy.sparse.diags_array([-1.2, 2.2, -1.0], offsets=[-1, 0, 1], shape=(n, n))
 z = cs.sparse.spsolve(tridiagonal, b)
 print(f"spsolve: residual {abs(tridiagonal @ z - b).max():.1e}")

@@ -1,4 +1,4 @@
-"""What the three workloads share: timing cusolvepy beside SciPy, and comparing their answers."""
+"""What the workloads share: timing cusolvepy beside SciPy, and comparing their answers."""
 
 import contextlib
 import time

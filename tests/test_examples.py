@@ -70,6 +70,20 @@ def test_pose_graph(default_device):
     assert figures("differ by", text)[0] < 1e-6
 
 
+def test_vibration_modes(default_device):
+    text = output_of("examples/vibration_modes.py", "--cells=10")
+    lowest = figures("unknowns:", text)
+    assert 500 < lowest[0] < 700 < lowest[1]  # a slender beam's formula gives 670 Hz for the clamped block
+    assert figures("differ by", text)[0] < 1e-8
+
+
+def test_interior_point(default_device):
+    text = output_of("examples/interior_point.py", "--side=20")
+    assert re.search(r"inertia corrections: [1-9]", text)
+    assert "positive=800, negative=400, zero=0" in text
+    assert figures("differ by", text)[0] < 1e-8
+
+
 def test_dask_cluster():
     if not importlib.util.find_spec("distributed"):
         pytest.skip("Dask is not installed")
