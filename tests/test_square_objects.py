@@ -67,12 +67,11 @@ def test_warm_calls_move_no_table_and_leave_gpu_values_there(strict, rng, monkey
     with sparse.analyze(given, method=method, triangle=triangle).factor(values) as factors:
         for name in ("survey", "match", "match_heaviest", "equilibrate", "square_tree"):
             monkeypatch.delattr(_core, name)
-        scales = 0 if method == "cholesky" else 8 * 300  # that came with the matching
         cost = warm_cost(strict, lambda: factors.refactor(values))
-        assert cost.uploaded <= scales + GAUGES
+        assert cost.uploaded <= GAUGES
         assert cost.downloaded <= GAUGES
         cost = warm_cost(strict, lambda: factors.refactor(given))
-        assert cost.uploaded <= 8 * a.nnz + scales + GAUGES
+        assert cost.uploaded <= 8 * a.nnz + GAUGES
         cost = warm_cost(strict, lambda: factors.solve(on_gpu))
         assert max(cost.uploaded, cost.downloaded) <= GAUGES
         assert_meets_each_equation(a, DLPackArray.down(factors.solve(on_gpu)), b)

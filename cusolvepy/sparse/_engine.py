@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array
+from cusolvepy._gpu.array import Home
 from cusolvepy._gpu.selection import KeptTables
-from cusolvepy._runtime.devices import Place
+from cusolvepy._runtime.devices import HOST, Place
 from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
 _METHODS = ("auto", "amd", "nd", "natural")
@@ -145,14 +146,26 @@ class Site:
         self.place = place
         self.tables: KeptTables = WeakKeyDictionary()
         self._residents: WeakKeyDictionary[AnyPlan, _core.Resident] = WeakKeyDictionary()
+        self._starts: WeakKeyDictionary[Fronts, tuple[Exponents, list[Any]]] = WeakKeyDictionary()
 
     @property
     def nbytes(self) -> int:
-        """Of the selections' tables. Factors count their plan's."""
-        kept = [tables for by_stride in list(self.tables.values()) for tables in list(by_stride.values())]
+        """Of the selections' tables and the exponents. Factors count their plan's."""
+        kept: list[Any] = [
+            tables for by_stride in list(self.tables.values()) for tables in list(by_stride.values())
+        ]
+        kept += [parts for _, parts in list(self._starts.values())]
         return sum(
             table.size * table.dtype.itemsize for tables in kept for table in tables if table is not None
         )
+
+    def starts(self, tree: Fronts, exponents: Exponents, items: int) -> Exponents:
+        """The exponents on the device, for each of so many items. The last ones of each tree stay there."""
+        source, parts = self._starts.get(tree, (None, list(exponents)))
+        if self.place[0] is not HOST[0] and source is not exponents:
+            parts = [Home(self.place, None).asarray(part) for part in exponents]
+            self._starts[tree] = exponents, parts
+        return Exponents(*(np.broadcast_to(part.reshape(-1, 1), (items, part.size, 1)) for part in parts))
 
     def factor(self, plan: AnyPlan, *arguments: Any) -> _core.Factors:
         """The `arguments` are the plan's own."""

@@ -73,7 +73,7 @@ int cs_py_borrow_values(cs_py_arrays *arrays, PyObject *given, const cs_pattern 
     const bool scaled = exponents[0] != Py_None;
     out->scales_rows = scales_rows || scaled;
     for (int half = 0; scaled && half < 2; half++)
-        if (cs_py_borrow(arrays, exponents[half], "exponents", false, &out->exponents[half]) < 0 ||
+        if (cs_py_borrow_anywhere(arrays, exponents[half], "exponents", false, &out->exponents[half]) < 0 ||
             cs_py_expect(cs_py_has_shape(&out->exponents[half], CS_INT32, items, lengths[half], 1),
                          "exponents") < 0)
             return -1;

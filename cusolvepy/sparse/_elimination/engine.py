@@ -38,6 +38,7 @@ class Lift(Enum):
 
     FINE = 1  # disturbs no more than rounding does, but a zero pivot makes the factors grow by 1 / eps
     USUAL = 0.5  # disturbs as much as the growth that it allows
+    LARGER = 0.47  # three times that, to show what the lifts do to a determinant
     COARSE = 0.25  # for lifted pivots that act on each other, and so multiply their growths
     COARSEST = 0.15  # for a determinant, which can be corrected for the lifts but not for the growth
 
@@ -107,9 +108,7 @@ class Eliminated(Factors):
         self.recipe, self.method, self.nnz = recipe, recipe.kind.name.lower(), recipe.plan.entries
         transposes = recipe.transposes and values.dtype.kind == "c"
         self.is_hermitian = recipe.kind is not Kind.LU and not transposes
-        starts = recipe.exponents and Exponents(
-            *(np.broadcast_to(part[:, None], (items, n, 1)) for part in recipe.exponents)
-        )
+        starts = recipe.exponents and site.starts(recipe.tree, recipe.exponents, items)
         given = describe_values(values, None, starts, True, critical)
         self.outcomes = outcomes = np.zeros(items, _OUTCOME)
         native = site.factor(recipe.plan, given, transposes, eps**recipe.lift.value, outcomes.view(float))
