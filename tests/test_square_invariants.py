@@ -62,6 +62,14 @@ def test_lifted_pivots_leave_no_trace(device, method, shift):
         )
 
 
+@pytest.mark.parametrize(("method", "phase"), [("ldl", 1), ("lu", 1), ("ldl", np.exp(0.3j))])
+def test_a_determinant_with_thousands_of_lifted_pivots(method, phase):
+    a, values = adjacency(130, 132)
+    sign, logarithm = FACTORS[method](phase * a, device="cpu").slogdet()
+    assert sign == pytest.approx(np.prod(np.sign(values)) * phase**values.size, abs=1e-6)
+    assert logarithm == pytest.approx(np.log(abs(values)).sum(), abs=1e-6)
+
+
 @pytest.mark.parametrize("gap", [2.0**-30, -(2.0**-30)])
 def test_a_true_pivot_below_the_lift_keeps_its_size_and_sign(device, gap):
     with sparse.ldl_factor([[1, 1], [1, 1 + gap]], device=device) as factors:

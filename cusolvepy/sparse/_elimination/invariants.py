@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ _SMALL_ORDER, _FAIR_ERROR = 2000, 1e-6
 # The elements of that correction's dense block, and those times its width: a few seconds' work.
 _MOST_ELEMENTS, _MOST_WORK = 1 << 25, 1e10
 _SPARE_VECTORS = 8
+# More lifted pivots than this make that correction far dearer than a factorization.
+_FEW_LIFTED = 100
 
 
 class _Determinant(NamedTuple):
@@ -113,6 +116,22 @@ def _corrected(search: Search, factors: Eliminated) -> _Determinant | None:
     return _Determinant(signs[0] * sign, logarithms[0] + logarithm, error)
 
 
+def _compared(search: Search, factors: Eliminated) -> _Determinant:
+    """Lifts, and the growth that they allow, do no more to a determinant than a change of their size does."""
+    signs, logarithms, _ = _from_pivots(factors)
+    other_signs, others, _ = _from_pivots(search.eliminate(factors.recipe._replace(lift=Lift.LARGER)))
+    return _Determinant(signs[0], logarithms[0], abs(others - logarithms)[0] + abs(other_signs - signs)[0])
+
+
+def _despite_lifts(search: Search) -> Iterator[_Determinant | None]:
+    for factors in search.eliminations(Lift.USUAL) if search.square.n > _SMALL_ORDER else ():
+        if factors.sound[0] and factors.outcomes["lifted"][0] > _FEW_LIFTED:
+            yield _compared(search, factors)
+            break
+        del factors
+    yield from map(partial(_corrected, search), search.eliminations(Lift.COARSEST))
+
+
 def _candidates(solver: EliminationSolver, item: int, *others: Iterator[Eliminated]) -> Iterator[Eliminated]:
     """The item's own factors, if it has any, and then others, which are made one at a time."""
     own = solver.verdicts[item].factors if item in solver.verdicts else None
@@ -129,12 +148,11 @@ def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _
                 return found[-1]
         del factors
     enough = _FAIR_ERROR if search.square.n > _SMALL_ORDER else _GOOD_ERROR * search.eps
-    for factors in search.eliminations(Lift.COARSEST):
-        if (corrected := _corrected(search, factors)) and corrected.error <= TOLERATED_ERROR:
-            found.append(corrected)
-            if corrected.error <= enough:
+    for own in _despite_lifts(search):
+        if own and own.error <= TOLERATED_ERROR:
+            found.append(own)
+            if own.error <= enough:
                 break
-        del factors
     return min(found, key=lambda one: one.error, default=None)
 
 
