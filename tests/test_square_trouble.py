@@ -1,6 +1,8 @@
 """Square matrices that the first factorization fails: singular, ill-conditioned, or only badly pivoted."""
 
+import contextlib
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -119,7 +121,6 @@ def beam(n):
     return a, np.round(1000 * np.sin(np.pi * np.arange(n) / n) ** 2)
 
 
-@pytest.mark.usefixtures("without_qr")
 def test_a_stiff_beam_is_solved_to_the_last(device):
     a, x = beam(10_000)
     with pytest.warns(LinAlgWarning, match="Ill-conditioned"):
@@ -129,6 +130,61 @@ def test_a_stiff_beam_is_solved_to_the_last(device):
         sparse.spsolve(a, a @ x, device=device)
     with pytest.warns(LinAlgWarning, match="singular to working precision"):
         assert relative_error(sparse.spsolve(a, a @ x, on_singular="warn", device=device), x) < 1e-9
+
+
+@pytest.mark.parametrize("elements", [8192, 20_000])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_cantilever_far_past_working_precision_bends_as_it_should(device, rng, elements, shuffled):
+    """Hermite elements are exact at the nodes, so this load moves the tip by 1."""
+    units = np.array([1, 1 / elements] * 2)
+    element = np.array([[12, 6, -12, 6], [6, 4, -6, 2], [-12, -6, 12, -6], [6, 2, -6, 4]])
+    places = 2 * np.arange(elements)[:, None] + np.arange(4)
+    values = np.tile((element * np.outer(units, units)).ravel() * elements**3, elements)
+    a = sp.csr_array((values, (np.repeat(places, 4, 1).ravel(), np.tile(places, 4).ravel())))[2:, 2:]
+    order = rng.permutation(2 * elements) if shuffled else np.arange(2 * elements)
+    tip = order == 2 * elements - 2
+    with pytest.warns(LinAlgWarning, match="singular to working precision"):
+        x = sparse.spsolve(a[order][:, order], 3.0 * tip, on_singular="warn", device=device)
+    assert x[tip] == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", [float, complex])
+@pytest.mark.parametrize("shift", [1e-9, 0])
+def test_the_inverse_does_not_magnify_an_asymmetry_of_rounding(device, rng, kind, shift):
+    """On two null vectors, where the exact inverse magnifies it by the condition number."""
+    grids = sp.block_diag([0.3 * grid_laplacian(7)] * 2, "csr")
+    turn = sp.kron(np.linalg.qr(random(rng, (2, 2), kind))[0], sp.eye_array(49), "csr")
+    a = sp.csr_array(turn @ (grids @ sp.diags_array(np.repeat([1, 1.7], 49))) @ turn.conj().T)
+    a = sp.csr_array(a + shift * sp.eye_array(98))
+    a.data *= 1 + np.finfo(float).eps * (rng.random(a.nnz) < 0.2)
+    b = turn @ np.repeat(np.eye(2), 49, axis=0)
+    with contextlib.nullcontext() if shift else pytest.warns(LinAlgWarning):
+        factors = sparse.factor(a, on_singular="warn", device=device)
+    for trans, matrix in (("N", a), ("H", a.conj().T)):
+        x = factors.solve(b, trans)
+        assert_meets_each_equation(matrix, x, b)
+        form = b.conj().T @ x
+        assert abs(form - form.conj().T).max() < 1e-12 * abs(form).max()
+
+
+def test_a_close_call_is_no_warning_where_qr_gives_none(device):
+    """The least singular values lie about the threshold, on which estimates can disagree."""
+    silent = 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        a = scattered(rng, 12, 12).toarray()
+        a[:, 0] = a[:, 1] + a[:, 2] + 8e-14 * rng.standard_normal(12)
+        x, counts = rng.standard_normal(12), []
+        for method in ("qr", "auto"):
+            with warnings.catch_warnings(record=True) as seen:
+                warnings.simplefilter("always")
+                with contextlib.suppress(cs.SingularMatrixError):
+                    sparse.spsolve(a, a @ x, method=method, device=device)
+                    counts.append(len(seen))
+        if counts[:1] == [0]:
+            assert counts == [0, 0]
+            silent += 1
+    assert 30 < silent < 140
 
 
 @pytest.mark.parametrize("method", [*FACTORS, "auto", "qr"])

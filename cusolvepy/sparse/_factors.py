@@ -20,7 +20,7 @@ DOUBLE_EPS = float(np.finfo(np.float64).eps)
 TOLERATED_ERROR, TOLERATED_BACKWARD_ERROR = _core.tolerated_errors
 
 # cs_verdict in src/sparse/refine.h.
-_VERDICT = np.dtype([("backward_error", "f8"), ("error", "f8"), ("residual_norm", "f8")])
+_VERDICT = np.dtype([("backward_error", "f8"), ("error", "f8"), ("residual_norm", "f8"), ("step", "f8")])
 
 
 class Mode(IntEnum):
@@ -48,7 +48,7 @@ class Solution(NamedTuple):
     def missing(cls, rows: int, b: Array) -> Solution:
         """Room for what nothing has solved for yet."""
         shape = b.shape[:-2]
-        verdicts = np.full((*shape, b.shape[-1]), np.array((np.inf, np.inf, 0), _VERDICT))
+        verdicts = np.full((*shape, b.shape[-1]), np.array((np.inf, np.inf, 0, np.inf), _VERDICT))
         return cls(np.zeros((*shape, rows, b.shape[-1]), b.dtype, like=home_of(b)), verdicts)
 
     def is_stable(self, eps: float) -> Array:

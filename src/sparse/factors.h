@@ -40,6 +40,7 @@ typedef struct {
     /* For a method that is not backward stable, and otherwise 0: an estimate from above of the share of an
      * error that one correction leaves. Near 1 or beyond, M is singular or badly factored. */
     double contraction;
+    double asymmetry;      /* as in cs_square_outcome, and 0 for other methods */
     int least[2], most[2]; /* by half: of the exponents */
     int weights;           /* the binary orders of magnitude between the rows that are left unscaled */
 } cs_item;
@@ -59,6 +60,7 @@ struct cs_factors {
     cs_stack live;         /* optional doubles by column: 0 for those that the method leaves out */
     cs_item *known;
     bool semi_normal; /* it applies the inverse through MᴴM, and so errs by the square of the condition */
+    bool hermitian;   /* the inverse that it applies is */
 };
 
 static inline bool cs_factors_are_square(const cs_factors *factors) {

@@ -14,11 +14,16 @@
  * deeper. */
 #include "sparse/judge.h"
 
+#include <float.h>
+
 #include "backend/vector_math.h"
 
 /* In units of eps. */
 #define GOOD_BACKWARD_ERROR (2 * CS_MET)
 #define GOOD_LEAST_SQUARES_ERROR 16
+#define MOST_ASYMMETRY 4
+/* The most that the answer may change, relatively, when such an asymmetry is evened out. */
+#define MOST_EVENING_ERROR (CS_TOLERATED_ERROR / 10)
 /* One correction leaves (eps κ²)², which is at most this many times a QR's eps κ. */
 #define MOST_SEMI_NORMAL_LOSS 8
 /* With eps κ above this, corrections need not converge and the bound says nothing. */
@@ -75,6 +80,16 @@ bool cs_judge_expects_correction(const cs_trial *trial, const cs_item *item) {
     if (trial->semi_normal)
         return kappa * kappa > GOOD_LEAST_SQUARES_ERROR;
     return cs_dtype_eps(trial->dtype) * kappa > good_error(trial);
+}
+
+bool cs_judge_evens_out(const cs_factors *factors) {
+    bool uneven = false;
+    for (const cs_item *item = factors->known; item < factors->known + factors->items; item++) {
+        if (!(item->asymmetry <= fmin(MOST_ASYMMETRY * DBL_EPSILON, MOST_EVENING_ERROR * item->smallest)))
+            return false;
+        uneven |= item->asymmetry > 0;
+    }
+    return uneven && factors->hermitian && !cs_dtype_is_single(factors->dtype);
 }
 
 void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges) {
@@ -145,6 +160,7 @@ static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, c
     if (isnan(self->sensitivity))
         self->sensitivity = sensitivity_of(*trial, gauges, kappa);
     self->bound = eps * (found.step + found.limit);
+    self->step = gauges->step[trial->answer] / self->size;
 
     const bool plain_fit = is_least_squares(trial) && !trial->joint;
     const double good_bound = good * fmin(self->size, slack_of(trial, self) * self->size_unscaled);

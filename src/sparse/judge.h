@@ -31,6 +31,7 @@ typedef struct {
     double bound;               /* on the error of the answer */
     double sensitivity;         /* the error that relative changes of 1 in the data could cause */
     double size, size_unscaled; /* of the answer; the second is in units of its largest scale */
+    double step;                /* the last correction of every equation, over `size` */
 
     double backward_error; /* 0 where the bound makes it needless */
     double error;          /* relative, in the caller's units; NaN if the answer overflows */
@@ -41,6 +42,11 @@ bool cs_judge_allows_semi_normal(cs_dtype dtype, double smallest);
 
 /* Whether the first solution is sure to need a correction, so that there is no point in weighing it. */
 bool cs_judge_expects_correction(const cs_trial *trial, const cs_item *item);
+
+/* Whether that correction should aim at (M + Mᴴ) / 2, because M is Hermitian but for rounding. M's own
+ * inverse has κ times its asymmetry, which costs Lanczos iterations as many digits. The answer is still
+ * weighed against M. */
+bool cs_judge_evens_out(const cs_factors *factors);
 
 /* Also sets the floors of `gauges`, which are otherwise zeroed. */
 void cs_judge_open(const cs_trial *trial, cs_item item, cs_case *out, cs_gauges *gauges);

@@ -121,6 +121,10 @@ static cs_status read_residuals(solver *self) {
     return cs_pass_download(&self->pass, self->read, self->gauges, gauge_bytes(self));
 }
 
+static cs_status send_gauges(solver *self) {
+    return cs_pass_upload(&self->pass, self->gauges, self->read, gauge_bytes(self));
+}
+
 /* Tells the device what the cases ask, and clears the gauges that are about to be read again. */
 static cs_status instruct(solver *self, const cs_case *cases, bool correcting) {
     for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k++) {
@@ -134,7 +138,7 @@ static cs_status instruct(solver *self, const cs_case *cases, bool correcting) {
             own->step[0] = own->step[1] = own->size[0] = own->size[1] = own->answer = own->answer_exponent =
                 0;
     }
-    return cs_pass_upload(&self->pass, self->gauges, self->read, gauge_bytes(self));
+    return send_gauges(self);
 }
 
 /* Applies the inverse to what `working` holds, and starts the unknowns with the result or adds it to them. */
@@ -205,14 +209,13 @@ static cs_status refine(solver *self, cs_case *cases) {
     }
 }
 
-static cs_status open_cases(solver *self, cs_case *cases) {
+static void open_cases(solver *self, cs_case *cases) {
     for (int64_t k = 0; k < cs_pass_vectors(&self->pass); k++) {
         const cs_item known = self->factors->known[k / self->pass.each];
         cs_judge_open(&self->trial,
                       self->job->scaled ? (cs_item){known.smallest, .contraction = known.contraction} : known,
                       &cases[k], &self->read[k]);
     }
-    return cs_pass_upload(&self->pass, self->gauges, self->read, gauge_bytes(self));
 }
 
 static bool wants_probe(const solver *self) {
@@ -233,7 +236,8 @@ static cs_status probe(solver *self) {
     self->probing = true;
     for (int half = 0; half < 2; half++)
         CS_CHECK(assign(self, self->unknowns[half], NULL));
-    CS_CHECK(open_cases(self, self->probes));
+    open_cases(self, self->probes);
+    CS_CHECK(send_gauges(self));
     CS_CHECK(read_residuals(self));
     CS_CHECK(instruct(self, self->probes, true));
     CS_CHECK(correct(self));
@@ -310,19 +314,52 @@ static bool expects_correction(const solver *self) {
     return expects && is_judged(self->job);
 }
 
+static cs_status subtract(cs_pass *pass, cs_stack to, cs_stack from) {
+    return cs_pass_move(pass, (cs_move_args){.length = to.stride, .subtract = true, .to = to, .from = from});
+}
+
+/* Adds to the residual for M the one for Mᴴ. The correction halves their sum, by its shift. */
+static cs_status add_mirrored_residual(solver *self) {
+    cs_pass *pass = &self->pass;
+    const cs_half given = self->given, other = !given;
+    const cs_stack mirrored = self->residual[other], negated = self->unknowns[given];
+    const cs_residual_args args = {.dtype = pass->dtype,
+                                   .items = pass->items,
+                                   .each = pass->each,
+                                   .half = other,
+                                   .lines = self->factors->lines[other],
+                                   .values = self->factors->values,
+                                   .b = self->b[given],
+                                   .across = self->unknowns[other],
+                                   .out = mirrored};
+    CS_CHECK(pass->context->backend->vectors->residual(pass->queue, &args, pass->err));
+    CS_CHECK(cs_pass_pace_entries(pass, args.lines.entries));
+    CS_CHECK(assign(self, negated, NULL));
+    CS_CHECK(subtract(pass, negated, mirrored));
+    return subtract(pass, self->residual[given], negated);
+}
+
 /* With the correction that the judge asks for in advance, if it does. */
 static cs_status first_solution(solver *self, cs_view b) {
     cs_pass *pass = &self->pass;
     self->trial.joint = self->probing = self->delivered = false;
     CS_CHECK(cs_upload(pass->context, pass->queue, view_of(self, self->given, b.rows), b, pass->err));
-    CS_CHECK(open_cases(self, self->cases));
+    open_cases(self, self->cases);
+    const bool corrects = expects_correction(self), evens_out = corrects && cs_judge_evens_out(self->factors);
+    for (int64_t k = 0; evens_out && k < cs_pass_vectors(pass); k++)
+        self->read[k].shift = -1;
+    CS_CHECK(send_gauges(self));
     CS_CHECK(stage(self, CS_SPAN, self->given, self->b[self->given]));
     CS_CHECK(stage(self, CS_LOAD, self->given, self->b[self->given]));
-    self->quiet = expects_correction(self);
+    self->quiet = corrects;
     CS_CHECK(apply(self, CS_START));
-    if (!self->quiet)
+    if (!corrects)
         return CS_OK;
+    if (evens_out) /* the shift has halved the start too */
+        CS_CHECK(stage(self, CS_CORRECT, self->trial.answer, self->unknowns[self->trial.answer]));
     CS_CHECK(find_residual(self, self->given, false));
+    if (evens_out)
+        CS_CHECK(add_mirrored_residual(self));
     self->quiet = false;
     for (int64_t k = 0; k < cs_pass_vectors(pass); k++)
         self->cases[k].corrections = 1;
@@ -362,7 +399,8 @@ static cs_status solve_group(solver *self, int64_t first) {
     }
     for (int64_t k = 0; k < cs_pass_vectors(pass); k++) {
         cs_verdict *own = &verdicts[k / pass->each * job->b.cols + k % pass->each];
-        *own = (cs_verdict){self->cases[k].backward_error, self->cases[k].error, own->residual_norm};
+        *own = (cs_verdict){self->cases[k].backward_error, self->cases[k].error, own->residual_norm,
+                            self->cases[k].step};
         job->cleared &= cs_judge_clears(&self->trial, &self->cases[k]);
     }
     return CS_OK;

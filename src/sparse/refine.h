@@ -14,6 +14,7 @@ typedef enum {
 typedef struct {
     double backward_error, error; /* as in cs_case */
     double residual_norm;         /* of the equations that b has, for the x that the caller gets */
+    double step;                  /* as in cs_case */
 } cs_verdict;
 
 typedef struct {

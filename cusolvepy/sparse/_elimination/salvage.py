@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cusolvepy._arrays import Array
@@ -12,13 +14,18 @@ from cusolvepy.sparse._elimination.strategy import Square
 from cusolvepy.sparse._elimination.symmetry import rounding_of
 from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._factors import DOUBLE_EPS, Mode
+from cusolvepy.sparse._formats import expand
 from cusolvepy.sparse._split import gaussian
 from cusolvepy.sparse._square import Salvaged
 
 # The backward error of an uncorrected solve that counts as stable.
 _STABLE = 100 * DOUBLE_EPS
-# By how much the solution for a sum may differ from the sum of the solutions, relatively.
-_LINEAR = 1e-10
+# The relative size of a last correction that shows them to have converged.
+_LAST_STEP = 1e-8
+# In units of eps: an asymmetry that is no more than the rounding of a few sums.
+_ROUNDING = 16
+# Another ordering may take this many times the first one's arithmetic.
+_MOST_EXTRA_WORK = 2
 
 
 def _backward_error(search: Search, factors: Eliminated) -> float:
@@ -34,9 +41,8 @@ def _backward_error(search: Search, factors: Eliminated) -> float:
 
 def _converges(factors: Eliminated) -> bool:
     """Whether corrections reach the solution of the matrix as it is stored, which is linear in b."""
-    b = gaussian(factors.shape[0], 2) @ np.array([[1, 0, 1], [0, 1, 1]], factors.dtype)
-    x = factors.apply(Mode.LEAST_SQUARES, b, scaled=True).x
-    return bool(np.isfinite(x).all() and abs(x @ [0.25, 0.25, -0.25]).max() <= _LINEAR * abs(x).max())
+    b = gaussian(factors.shape[0], 2).astype(factors.dtype)
+    return bool((factors.apply(Mode.LEAST_SQUARES, b, scaled=True).verdicts["step"] <= _LAST_STEP).all())
 
 
 def _stablest(search: Search) -> Eliminated:
@@ -52,22 +58,49 @@ def _stablest(search: Search) -> Eliminated:
     return search.eliminate(min(attempts, key=lambda attempt: attempt[0])[1])
 
 
-def _from_the_ends(square: Square, recipe: Recipe) -> Recipe | None:
-    """Dissection joins long pieces of a stiff beam, and cancels digits that minimum degree keeps."""
+def _along_the_band(square: Square, most_flops: float) -> list[Array]:
+    """From either end, if the matrix has a band that narrow."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    graph = square.entries(np.ones(square.indices.size)).sparse()
+    order = reverse_cuthill_mckee(graph)
+    places = np.argsort(order)
+    width = float(abs(places[expand(square.indptr)] - places[square.indices]).max(initial=0))
+    return [order, order[::-1]] if square.n * width**2 <= most_flops else []
+
+
+def _reordered(square: Square, recipe: Recipe) -> Iterator[Recipe]:
+    """Dissection joins long pieces of a stiff beam, and cancels digits that a start at its free end keeps."""
     if not isinstance(square.ordering, str) or square.ordering != "auto":
-        return None
-    tree = SquareTree(square.indptr, square.indices, "amd", recipe.tree.symmetric, recipe.tree.matched)
-    other = recipe._replace(tree=tree)
-    return other if other.plan.flops < recipe.plan.flops else None
+        return
+    tree, most_flops = recipe.tree, _MOST_EXTRA_WORK * recipe.plan.flops
+    bands = _along_the_band(square, most_flops) if tree.matched is None else []
+    for ordering in ("amd", *bands):
+        other = SquareTree(square.indptr, square.indices, ordering, tree.symmetric, tree.matched)
+        if not np.array_equal(other.order, tree.order) and other.plan(recipe.kind).flops <= most_flops:
+            yield recipe._replace(tree=other)
+
+
+def _without_asymmetry(square: Square, values: Array) -> Array:
+    """Of the size of rounding. The inverse would magnify it to its own size, and Lanczos needs symmetry."""
+    survey = square.survey(values, _ROUNDING * float(np.finfo(values.dtype).eps))
+    if not survey.is_mirrored or survey.unpaired:
+        return values
+    matrix = square.entries(values).sparse()
+    mirrored = matrix.T.tocsr().data
+    mirrored = mirrored if survey.transposes else mirrored.conj()
+    return np.asarray(matrix.data + (mirrored - matrix.data) / 2, values.dtype)
 
 
 def salvage(square: Square, site: Site, lead: Recipe | None, values: Array) -> Salvaged:
+    values = _without_asymmetry(square, values)
     search = Search(square, site, values, rounding_of(values.dtype), lead and Tried(lead, False, 0))
     factors = _stablest(search)
     if _converges(factors):
         return Salvaged(factors, True)
-    if recipe := _from_the_ends(square, factors.recipe):
+    for recipe in _reordered(square, factors.recipe):
         other = search.eliminate(recipe)
-        if _backward_error(search, other) <= _STABLE:
-            return Salvaged(other, _converges(other))
+        if _backward_error(search, other) <= _STABLE and _converges(other):
+            return Salvaged(other, True)
+        del other
     return Salvaged(factors, False)

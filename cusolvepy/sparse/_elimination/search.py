@@ -6,6 +6,7 @@ and another recipe that succeeds the second. Where neither turns up, QR decides.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -25,6 +26,10 @@ from cusolvepy.sparse._ladder import Ladder
 from cusolvepy.sparse._split import gaussian
 
 _MOST_PURIFICATIONS = 8
+# Two estimates of one least singular value differ by up to this factor, by their starts and their scales.
+_SCATTER = 4
+# QR gives a second opinion only if it takes no more arithmetic than this, or than so many eliminations.
+_CHEAP_FLOPS, _CHEAP_ELIMINATIONS = 1e9, 20
 
 
 class Plan(Enum):
@@ -157,7 +162,7 @@ class Search:
     def _attempt(self, number: int) -> Factors | None:
         """The steps, and then QR under the device's scales and under the best."""
         if number >= len(self.steps):
-            return self._by_qr(self.best_scales if number > len(self.steps) else None)
+            return self._by_rescaled_qr() if number > len(self.steps) else self._by_qr(self.entries.values)
         step = self.steps[number]
         recipe = self.recipe(step) if self._is_worth_trying(step) else None
         if recipe is None:
@@ -168,20 +173,31 @@ class Search:
             self._unlifted.add((step.plan, step.symmetric))
         return factors
 
-    def _by_qr(self, exponents: Exponents | None) -> Factors | None:
-        tree, entries = self.square.qr_tree, self.entries.scaled(exponents) if exponents else self.entries
+    def _by_qr(self, values: Array, exponents: Exponents | None = None) -> Factors | None:
+        tree = self.square.qr_tree
         if tree.plan(False).deficient:
             return None
         factors = QRFactors(
-            tree,
-            self._site,
-            entries.values[None],
-            exponents=exponents,
-            scales_rows=True,
-            critical=self._critical,
+            tree, self._site, values[None], exponents=exponents, scales_rows=True, critical=self._critical
         )
         factors.is_last_word = exponents is not None
         return factors
+
+    def _by_rescaled_qr(self) -> Factors | None:
+        return self._by_qr(self.entries.scaled(self.best_scales).values, self.best_scales)
+
+    def _reviewed(self, factors: Factors) -> float:
+        """Their least singular value. QR, by its own two estimates, may spare a close call the warning."""
+        smallest = float(factors.smallest[0])
+        if not self._critical / _SCATTER < smallest <= self._critical:
+            return smallest
+        flops = factors.recipe.plan.flops if isinstance(factors, Eliminated) else np.inf
+        most = max(_CHEAP_FLOPS, _CHEAP_ELIMINATIONS * flops)
+        with contextlib.suppress(MemoryError):
+            if self.square.qr_tree.plan(False).flops <= most:
+                for make in (partial(self._by_qr, self._values), self._by_rescaled_qr):
+                    smallest = max(smallest, other.smallest[0] if (other := make()) else 0)
+        return smallest
 
     def _serves(self, factors: Factors) -> bool:
         least = SINGULAR * self.eps if factors.is_last_word else self._critical
@@ -240,7 +256,7 @@ class Search:
                 continue
             if self._serves(factors):
                 ladder.keep(number, factors)
-                return Verdict(factors.smallest[0], factors)
+                return Verdict(self._reviewed(factors), factors)
             is_cheap = number < len(self.steps) and not self.steps[number].plan.rescales
             is_hasty = is_cheap and self.steps[number].lift is Lift.USUAL  # and other such steps may follow
             if isinstance(factors, Eliminated) and not is_hasty and not self.is_structurally_singular:

@@ -187,6 +187,7 @@ cs_status cs_square_factor(cs_context *context, void *arg, cs_error *err) {
     cs_square *self = request->square;
     *self = describe(plan, dtype, items);
     self->transposes = request->transposes && plan->kind == CS_LDL && cs_dtype_is_complex(dtype);
+    self->base.hermitian = plan->kind != CS_LU && !self->transposes;
     workspace space = {{context, NULL, dtype, items, 1, .err = err}, .square = self};
     CS_CHECK(cs_context_queue(context, 0, &space.pass.queue, err));
     CS_CHECK(take_memory(&space, request->tables));
@@ -205,8 +206,10 @@ cs_status cs_square_factor(cs_context *context, void *arg, cs_error *err) {
     CS_CHECK(cs_factors_estimate(&self->base, &space.pass, request->given.critical, space.estimator));
     if (plan->kind != CS_CHOLESKY)
         CS_CHECK(read_findings(&space, request->outcomes, &usable));
-    for (int64_t item = 0; item < items; item++)
+    for (int64_t item = 0; item < items; item++) {
         request->outcomes[item].contraction = self->base.known[item].contraction;
+        self->base.known[item].asymmetry = request->outcomes[item].asymmetry;
+    }
     return CS_OK;
 }
 
