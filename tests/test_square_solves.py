@@ -333,3 +333,28 @@ def test_the_factor_of_a_triangular_or_bordered_matrix_has_no_fill(rng):
         with sparse.factor(a, device="cpu") as factors:
             assert factors.nnz < 25 * n
             assert_serves(factors, a, rng)
+
+
+@pytest.mark.parametrize("trans", ["N", "H"])
+def test_sparse_sides_in_separate_parts_share_their_solves(device, dtype, rng, native_work, trans):
+    """Each block has two unknowns, units of its own, and a zero in its inverse."""
+    units = 10 ** rng.uniform(-8, 8, (400, 1, 1))
+    blocks = (units * [[0, 3], [7, 1.1]]).astype(dtype)
+    inverses = np.array([[-1.1 / 21, 1 / 7], [1 / 3, 0]]) / units
+    rows, columns = rng.permutation(800), rng.permutation(800)
+    a = sp.bsr_array((blocks, np.arange(400), np.arange(401))).tocsr()[rows][:, columns]
+    inverse = sp.bsr_array((inverses, np.arange(400), np.arange(401))).tocsr()[columns][:, rows]
+    b = sp.hstack([sp.csr_array((800, 5)), sp.eye_array(800), np.ones((800, 1))], "csc", dtype)
+    expected = ((inverse if trans == "N" else inverse.T) @ b).toarray()
+    with sparse.factor(a, device=device) as factors:
+        x = factors.solve(b, trans)
+        assert native_work["columns"] == 3
+        assert factors.solve(b[:, :5], trans).shape == (800, 5)
+    assert (x.dtype, x.nnz) == (dtype, np.count_nonzero(expected))
+    np.testing.assert_allclose(x.toarray(), expected, in_eps(1e-14, dtype))
+
+
+def test_sparse_sides_of_any_sizes_keep_their_digits(device):
+    sizes = np.logspace(-36, 36, 9, dtype=np.float32)
+    x = sparse.spsolve(3 * sp.eye_array(9, dtype=np.float32), sp.diags_array(sizes), device=device)
+    np.testing.assert_allclose(x.toarray(), np.diag(sizes / 3), 1e-6)

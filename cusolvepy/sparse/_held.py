@@ -85,7 +85,8 @@ class HeldFactors(FactorObject, Generic[P]):
         matrix: Any = solver and solver.entries(0).sparse()
         if solver and code:
             matrix = (matrix.conj() if code == 2 else matrix).T.tocsr()
-        x = solve_sparse(lambda sides: problem.solve(sides, trans=code).x, b, matrix)
+        is_regular = solver is not None and not solver.is_singular()[0]
+        x = solve_sparse(lambda sides: problem.solve(sides, trans=code).x, b, matrix, is_regular)
         return in_kind(x, b) if b.ndim == 2 else x.tocoo().reshape(x.shape[0])
 
     def rcond(self) -> Any:

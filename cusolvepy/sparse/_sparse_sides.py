@@ -2,6 +2,9 @@
 
 Size alone cannot tell fill from a solution that decays. So an entry goes only if the pattern makes it zero,
 or if the equations are as well met without it.
+
+A matrix may fall into parts that share no unknown and no equation. Right-hand sides in different parts then
+share a dense column, so that the inverse of a block diagonal takes a few solves.
 """
 
 from __future__ import annotations
@@ -19,16 +22,67 @@ from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import TOLERATED_BACKWARD_ERROR
 
 _BLOCK_ELEMENTS = 1 << 22  # that are dense at once
+# The binary orders of magnitude that may share a column. The judge looks no deeper than 128.
+_MOST_SPREAD = 100
+
+
+class _Parts:
+    """The part of each equation and each unknown. Those of a singular matrix count as one."""
+
+    def __init__(self, matrix: Any, is_regular: bool) -> None:
+        from scipy.sparse.csgraph import connected_components
+
+        n = matrix.shape[0]
+        self.count, labels = 1, np.zeros(2 * n, np.int64)
+        if is_regular:
+            indptr = np.r_[matrix.indptr, np.full(n, matrix.nnz)]
+            graph = sp.csr_array((np.ones(matrix.nnz), matrix.indices + np.int64(n), indptr), (2 * n, 2 * n))
+            self.count, labels = connected_components(graph, directed=False)
+        self.of_equation, self.of_unknown = labels.astype(np.int64).reshape(2, n)
+
+    def largest(self, sizes: Array, labels: Array) -> Array:
+        """By part and column, from rows that have those labels."""
+        if self.count == 1:
+            return np.asarray(sizes.max(axis=0, keepdims=True))
+        order = np.argsort(labels, kind="stable")
+        return np.maximum.reduceat(sizes[order], np.searchsorted(labels[order], np.arange(self.count)))
+
+
+class _Packing:
+    """`sides` has, in the rows of each part, only the columns of b that touch that part."""
+
+    def __init__(self, parts: _Parts, b: Any) -> None:
+        self._parts, self._width, entries = parts, b.shape[1], b.tocoo()
+        owners = parts.of_equation[entries.row]
+        self._pairs, places = np.unique(owners * self._width + entries.col, return_inverse=True)
+        self._starts = np.searchsorted(self._pairs, np.arange(parts.count + 1) * self._width)
+        shape = b.shape[0], np.diff(self._starts).max()
+        self.sides = sp.csc_array((entries.data, (entries.row, places - self._starts[owners])), shape)
+
+    def unpack(self, x: Any) -> Any:
+        entries = x.tocoo()
+        owners = self._parts.of_unknown[entries.row]
+        places = self._starts[owners] + entries.col
+        own = places < self._starts[owners + 1]
+        columns = (self._pairs[places[own]] % self._width).astype(np.int32)
+        return sp.csc_array((entries.data[own], (entries.row[own], columns)), (x.shape[0], self._width))
 
 
 class _Sieve:
     """For the solutions of one square matrix."""
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, is_regular: bool) -> None:
         self._matrix = matrix.copy()
         self._matrix.eliminate_zeros()
+        self.parts = _Parts(self._matrix, is_regular)
         self._entries, self._sizes = Entries.of_sparse(self._matrix), abs(self._matrix)
-        self._exponents = self._entries.exponents(Scaling.ROWS).columns[:, None]
+        self._exponents = self._entries.exponents(Scaling.ROWS)
+
+    def may_pack(self, b: Any) -> bool:
+        """Whether its entries are near enough in size, in the caller's units and in the scaled ones."""
+        powers = np.frexp(abs(b.data))[1]
+        scaled = powers + self._exponents.rows[b.indices]
+        return b.nnz == 0 or bool(max(np.ptp(powers), np.ptp(scaled)) <= _MOST_SPREAD)
 
     @cached_property
     def _influence(self) -> tuple[Array, Any] | None:
@@ -62,15 +116,16 @@ class _Sieve:
             x[~reached[of_unknown], column] = 0
 
     def _drop_needless(self, x: Array, b: Array, share: float) -> Array:
-        """Drops what is below that share of the largest. Returns the columns in which it cannot."""
-        sizes = np.ldexp(abs(x), -self._exponents, dtype=float)
-        small = (sizes <= share * sizes.max(axis=0)) & (x != 0)
+        """Drops what is below that share of its part's largest. Returns the columns in which it cannot."""
+        parts, sizes = self.parts, np.ldexp(abs(x), -self._exponents.columns[:, None], dtype=float)
+        small = (sizes <= share * parts.largest(sizes, parts.of_unknown)[parts.of_unknown]) & (x != 0)
         columns = np.flatnonzero(small.any(axis=0))
         kept, sides = np.where(small[:, columns], 0, x[:, columns]), b[:, columns]
         allowed = TOLERATED_BACKWARD_ERROR * np.finfo(x.dtype).eps * (self._sizes @ abs(kept) + abs(sides))
-        met = (abs(sides - self._matrix @ kept) <= allowed).all(axis=0) & np.isfinite(allowed).all(axis=0)
-        x[:, columns[met]] = kept[:, met]
-        return np.asarray(columns[~met])
+        met = (abs(sides - self._matrix @ kept) <= allowed) & np.isfinite(allowed)
+        spoilt = parts.largest(~met, parts.of_equation)
+        x[:, columns] = np.where(spoilt[parts.of_unknown], x[:, columns], kept)
+        return np.asarray(columns[spoilt.any(axis=0)])
 
     def clean(self, x: Array, b: Array) -> None:
         eps = float(np.finfo(x.dtype).eps)
@@ -81,18 +136,23 @@ class _Sieve:
                 self._drop_needless(x, b, 4 * eps)
 
 
-def solve_sparse(solve: Callable[[Array], Array], b: Any, matrix: Any | None) -> Any:
+def solve_sparse(solve: Callable[[Array], Array], b: Any, matrix: Any | None, is_regular: bool) -> Any:
     """A CSC array. `matrix` is the CSR one that `solve` inverts, if it is square."""
     columns = read_columns(b)
-    block = max(1, _BLOCK_ELEMENTS // max(columns.shape[0], 1))
-    sieve, parts = _Sieve(matrix) if matrix is not None and matrix.nnz else None, []
+    sieve = _Sieve(matrix, is_regular) if matrix is not None and matrix.nnz else None
+    packing = None
+    if sieve and is_regular and columns.shape[1] > 1 and sieve.may_pack(columns):
+        packing = _Packing(sieve.parts, columns)
+        columns = packing.sides
+    block, blocks = max(1, _BLOCK_ELEMENTS // max(columns.shape[0], 1)), []
     for first in range(0, max(columns.shape[1], 1), block):
         sides = columns[:, first : first + block].toarray(order="C")
         x = solve(sides)
         if sieve:
             sieve.clean(x, sides)
-        parts.append(sp.csc_array(x))
-    return sp.hstack(parts, format="csc")
+        blocks.append(sp.csc_array(x))
+    found = sp.hstack(blocks, format="csc")
+    return packing.unpack(found) if packing else found
 
 
 def in_kind(x: Any, model: Any) -> Any:

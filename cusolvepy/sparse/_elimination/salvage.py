@@ -74,8 +74,9 @@ def _reordered(square: Square, recipe: Recipe) -> Iterator[Recipe]:
     if not isinstance(square.ordering, str) or square.ordering != "auto":
         return
     tree, most_flops = recipe.tree, _MOST_EXTRA_WORK * recipe.plan.flops
-    bands = _along_the_band(square, most_flops) if tree.matched is None else []
-    for ordering in ("amd", *bands):
+    orderings: list[str | Array] = ["amd"]
+    orderings += _along_the_band(square, most_flops) if tree.matched is None else []
+    for ordering in orderings:
         other = SquareTree(square.indptr, square.indices, ordering, tree.symmetric, tree.matched)
         if not np.array_equal(other.order, tree.order) and other.plan(recipe.kind).flops <= most_flops:
             yield recipe._replace(tree=other)
