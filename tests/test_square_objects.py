@@ -30,6 +30,7 @@ from test_sparse_repeats import GAUGES, warm_cost
 
 import cusolvepy as cs
 from cusolvepy import _core, sparse
+from cusolvepy.sparse._entries import Entries
 
 each_method = pytest.mark.parametrize("method", FACTORS)
 
@@ -273,6 +274,34 @@ def test_threads_share_an_object_that_one_refactors_and_closes(device, rng, meth
     assert all("factorization is closed" in str(worker.exception()) for worker in workers)
 
 
+def interrupted_in(call):
+    """The name of the function that a Ctrl-C ends, a tenth of a second into the call."""
+    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call()
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
+    return caught.traceback[-1].name
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_long_matching_or_ordering(rng):
+    """Each would take seconds. An interrupt that only followed the call would leave its output full."""
+    n = 400_000
+    rows, columns = np.tile(np.arange(n), 5), np.r_[rng.permutation(n), rng.integers(n, size=4 * n)]
+    entries = Entries.of_sparse(sp.csr_array((rng.random(5 * n), (rows, columns))))
+    pattern, logs, found = (entries.indptr, entries.indices), np.log2(entries.values), np.full((2, n), np.nan)
+    matched, (order, row_order) = np.empty(n, np.int32), np.full((2, n), -1, np.int32)
+    interrupted_in(lambda: _core.match_heaviest(*pattern, logs, matched, *found))
+    assert np.isnan(found).any() or (matched < 0).any()
+    interrupted_in(lambda: _core.square_tree(*pattern, 0, False, None, order, row_order))
+    assert (row_order < 0).any()
+
+
 @pytest.mark.slow
 @each_method
 def test_ctrl_c_ends_a_long_factorization(device, backend, rng, method):
@@ -284,14 +313,5 @@ def test_ctrl_c_ends_a_long_factorization(device, backend, rng, method):
     a = sp.csr_array(a + a.conj().T + 50 * sp.eye_array(n, dtype=np.float32))
     analysis = sparse.analyze(a, method=method, ordering="amd")
     assert analysis.flops > 5e10
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt) as caught:
-            analysis.factor(a, device=device)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
-    assert caught.traceback[-1].name == "factor"
+    assert interrupted_in(lambda: analysis.factor(a, device=device)) == "factor"
     assert_serves(FACTORS[method](chain(9), device=device), chain(9), rng)

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 
 import numpy as np
 import pytest
@@ -167,24 +166,24 @@ def test_the_inverse_does_not_magnify_an_asymmetry_of_rounding(device, rng, kind
         assert abs(form - form.conj().T).max() < 1e-12 * abs(form).max()
 
 
-def test_a_close_call_is_no_warning_where_qr_gives_none(device):
-    """The least singular values lie about the threshold, on which estimates can disagree."""
+def nearly_equal_constraints(rng):
+    """In single precision. The scales of its heaviest matching can be far from the best."""
+    c = rng.standard_normal((3, 7)) * (rng.random((3, 7)) < 0.5) + np.eye(3, 7)
+    c[2] = c[0] + 1e-3 * rng.standard_normal(7) * (c[0] != 0)
+    return bordered(sp.diags_array(10 ** rng.uniform(-2, 2, 7)), sp.csr_array(c.T)).astype(np.float32)
+
+
+def test_what_qr_solves_in_silence_neither_warns_nor_raises(device):
     silent = 0
-    for seed in range(150):
-        rng = np.random.default_rng(seed)
-        a = scattered(rng, 12, 12).toarray()
-        a[:, 0] = a[:, 1] + a[:, 2] + 8e-14 * rng.standard_normal(12)
-        x, counts = rng.standard_normal(12), []
-        for method in ("qr", "auto"):
-            with warnings.catch_warnings(record=True) as seen:
-                warnings.simplefilter("always")
-                with contextlib.suppress(cs.SingularMatrixError):
-                    sparse.spsolve(a, a @ x, method=method, device=device)
-                    counts.append(len(seen))
-        if counts[:1] == [0]:
-            assert counts == [0, 0]
-            silent += 1
-    assert 30 < silent < 140
+    for seed in range(200):
+        a, b = nearly_equal_constraints(np.random.default_rng(seed)), np.ones(10, np.float32)
+        try:
+            expected = sparse.spsolve(a, b, method="qr", device=device)
+        except (cs.SingularMatrixError, LinAlgWarning):  # warnings are errors in these tests
+            continue
+        assert relative_error(sparse.spsolve(a, b, device=device), expected) < 2e-4
+        silent += 1
+    assert silent > 10
 
 
 @pytest.mark.parametrize("method", [*FACTORS, "auto", "qr"])

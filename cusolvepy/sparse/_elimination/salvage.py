@@ -62,6 +62,8 @@ def _along_the_band(square: Square, most_flops: float) -> list[Array]:
     """From either end, if the matrix has a band that narrow."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+    if square.n * (np.diff(square.indptr).max() / 2) ** 2 > most_flops:
+        return []  # a long row leaves no band, and makes the search for one slow
     graph = square.entries(np.ones(square.indices.size)).sparse()
     order = reverse_cuthill_mckee(graph)
     places = np.argsort(order)

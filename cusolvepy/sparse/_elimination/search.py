@@ -26,8 +26,8 @@ from cusolvepy.sparse._ladder import Ladder
 from cusolvepy.sparse._split import gaussian
 
 _MOST_PURIFICATIONS = 8
-# Two estimates of one least singular value differ by up to this factor, by their starts and their scales.
-_SCATTER = 4
+# Two estimates of one least singular value differ by up to this factor, by their starts.
+_SCATTER = 2
 # QR gives a second opinion only if it takes no more arithmetic than this, or than so many eliminations.
 _CHEAP_FLOPS, _CHEAP_ELIMINATIONS = 1e9, 20
 
@@ -186,16 +186,19 @@ class Search:
     def _by_rescaled_qr(self) -> Factors | None:
         return self._by_qr(self.entries.scaled(self.best_scales).values, self.best_scales)
 
-    def _reviewed(self, factors: Factors) -> float:
-        """Their least singular value. QR, by its own two estimates, may spare a close call the warning."""
-        smallest = float(factors.smallest[0])
-        if not self._critical / _SCATTER < smallest <= self._critical:
-            return smallest
+    def _affords_qr(self, factors: Factors) -> bool:
         flops = factors.recipe.plan.flops if isinstance(factors, Eliminated) else np.inf
-        most = max(_CHEAP_FLOPS, _CHEAP_ELIMINATIONS * flops)
-        with contextlib.suppress(MemoryError):
-            if self.square.qr_tree.plan(False).flops <= most:
-                for make in (partial(self._by_qr, self._values), self._by_rescaled_qr):
+        try:
+            return self.square.qr_tree.plan(False).flops <= max(_CHEAP_FLOPS, _CHEAP_ELIMINATIONS * flops)
+        except MemoryError:
+            return False
+
+    def _reviewed(self, factors: Factors) -> float:
+        """Their least singular value, or QR's, whose scales and estimates may spare the matrix a warning."""
+        smallest = float(factors.smallest[0])
+        for make in (partial(self._by_qr, self._values), self._by_rescaled_qr):
+            if smallest <= self._critical and self._affords_qr(factors):
+                with contextlib.suppress(MemoryError):
                     smallest = max(smallest, other.smallest[0] if (other := make()) else 0)
         return smallest
 
@@ -231,10 +234,8 @@ class Search:
             least, best = now, x
             x = x - plain_solve(factors, matrix @ x)
         # The device's one sweep of scaling is seldom the better, but has a say in QR's verdict too.
-        if (
-            not least <= self._critical
-            or not self._shrinkage(best, self.entries.exponents(Scaling.ROWS)) <= self._critical
-        ):
+        by_device = self._shrinkage(best, self.entries.exponents(Scaling.ROWS))
+        if not (least <= self._critical and by_device <= self._critical / _SCATTER):
             return Verdict(np.inf)
         return Verdict(least, None, int(abs(scaled(best, -columns)).argmax()))
 
@@ -264,7 +265,8 @@ class Search:
                     nearest = min(nearest, self._seek_null_vector(factors), key=lambda one: one.smallest)
             is_sure = factors.is_last_word and factors.sound[0]
             least = min(nearest.smallest, factors.smallest[0] if is_sure else np.inf)
-            if least <= SINGULAR * self.eps / 2:  # a closer call is QR's
+            is_clear = least <= SINGULAR * self.eps / _SCATTER  # a closer call is QR's, as is one unproven
+            if is_clear and (nearest.column is not None or not self._affords_qr(factors)):
                 return Verdict(least, None, nearest.column)
             del factors
         if shortage and nearest.column is None:
