@@ -58,8 +58,7 @@ def by_cusolvepy(K: Any, M: Any, rigid: int) -> tuple[Array, str]:
     with warnings.catch_warnings():
         if rigid:
             warnings.simplefilter("ignore", LinAlgWarning)
-        # One triangle makes the matrix exactly symmetric, which matters where rounding decides its inverse.
-        factors = cs.sparse.cho_factor(K, triangle="lower", on_singular="warn" if rigid else "raise")
+        factors = cs.sparse.cho_factor(K, on_singular="warn" if rigid else "raise")
     with factors:
         return frequencies(K, M, rigid, 0, factors.aslinearoperator()), factors.device
 

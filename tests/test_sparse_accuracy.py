@@ -148,6 +148,16 @@ def test_entries_at_the_ends_of_the_range(device, kind, unit):
     assert_each_is_right(x, [1, 0.5, 0.5], 1e-5)
 
 
+@pytest.mark.parametrize(("kind", "unit"), [("f", 1e30), ("F", 1e37), ("d", 1e300)])
+def test_a_right_hand_side_may_span_the_whole_range(device, kind, unit):
+    a = sp.block_diag([sp.csr_array([[2, 1], [1, 3]])] * 2, format="csr").astype(kind)
+    x = np.array([unit, unit, 1 / unit, 1 / unit], kind)
+    b = a @ x
+    for method in ("auto", "lu", "qr"):
+        assert_each_is_right(sparse.spsolve(a, b, method=method, device=device), x, 1e-5)
+    assert_each_is_right(sparse.lstsq(sp.vstack([a, a]), np.r_[b, b], device=device).x, x, 1e-5)
+
+
 @pytest.mark.parametrize("shape", [(200, 200), (400, 200), (200, 400)], ids=str)
 def test_an_easy_problem_is_factored_and_solved_once(device, dtype, rng, native_work, shape):
     sparse.lstsq(scattered(rng, *shape, dtype), random(rng, shape[0], dtype), device=device)

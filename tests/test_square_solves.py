@@ -307,7 +307,8 @@ def test_the_kind_of_a_sparse_result():
         assert type(factors.solve(given)) is kind
         assert relative_error(factors.solve(given).toarray(), expected) < 1e-14
     assert relative_error(factors.solve(sp.coo_array(np.eye(9)[0])).toarray(), expected[:, 0]) < 1e-14
-    assert sparse.qr_factor(sp.eye_array(9, 4)).solve(b).nnz == 2
+    assert sparse.qr_factor(sp.eye_array(9)).solve(b).nnz == 2
+    assert np.array_equal(sparse.qr_factor(sp.eye_array(9, 4)).solve(b), np.eye(4, 2))
     factors.refactor([a.data, a.data])
     assert relative_error(factors.solve(b), np.array([expected] * 2)) < 1e-14
 

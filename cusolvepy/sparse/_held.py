@@ -73,19 +73,19 @@ class HeldFactors(FactorObject, Generic[P]):
         least-squares solution or the shortest solution, as the shape of op(A) asks.
 
         b is a vector only when it is 1-D, and `vector=True` reads it as a stack of vectors. A sparse b gives
-        a sparse x, but for a stack of matrices. Raises `SingularMatrixError` where the rank is not full,
-        unless the factors were made with another `on_singular`.
+        a sparse x, for one square matrix with no `damp` or `tol`. Raises `SingularMatrixError` where the rank
+        is not full, unless the factors were made with another `on_singular`.
         """
         problem, code, b = self._current(), parse_trans(trans), as_scipy(b)
         is_sparse = bool(sp.issparse(b))
-        if not is_sparse or problem.stack or (vector and b.ndim > 1) or b.ndim > 2:
+        solver = problem.square() if is_sparse and not problem.stack else None
+        if solver is None or (vector and b.ndim > 1) or b.ndim > 2:
             return deliver(problem.solve(b, trans=code, vector=vector).x)
         problem.require_rows(b, code)
-        solver = problem.square()
-        matrix: Any = solver and solver.entries(0).sparse()
-        if solver and code:
+        matrix = solver.entries(0).sparse()
+        if code:
             matrix = (matrix.conj() if code == 2 else matrix).T.tocsr()
-        is_regular = solver is not None and not solver.is_singular()[0]
+        is_regular = not solver.is_singular()[0]
         x = solve_sparse(lambda sides: problem.solve(sides, trans=code).x, b, matrix, is_regular)
         return in_kind(x, b) if b.ndim == 2 else x.tocoo().reshape(x.shape[0])
 

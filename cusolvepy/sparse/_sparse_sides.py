@@ -136,10 +136,10 @@ class _Sieve:
                 self._drop_needless(x, b, 4 * eps)
 
 
-def solve_sparse(solve: Callable[[Array], Array], b: Any, matrix: Any | None, is_regular: bool) -> Any:
-    """A CSC array. `matrix` is the CSR one that `solve` inverts, if it is square."""
+def solve_sparse(solve: Callable[[Array], Array], b: Any, matrix: Any, is_regular: bool) -> Any:
+    """A CSC array. `matrix` is the CSR one that `solve` inverts."""
     columns = read_columns(b)
-    sieve = _Sieve(matrix, is_regular) if matrix is not None and matrix.nnz else None
+    sieve = _Sieve(matrix, is_regular) if matrix.nnz else None
     packing = None
     if sieve and is_regular and columns.shape[1] > 1 and sieve.may_pack(columns):
         packing = _Packing(sieve.parts, columns)

@@ -56,7 +56,7 @@ typedef struct {
     int32_t first_pivot, pivots, cols;
     int32_t top, left; /* the tile's corner in the front */
     int16_t side;
-    int16_t counted; /* whether another task looks at the front's first counter */
+    bool counted; /* whether another task looks at the front's first counter */
     /* The front's first counter, which counts the jobs that have written to its contribution block. With more
      * than one tile, others follow by side and then by column of tiles, for those in it that are done. */
     int32_t counters;

@@ -159,10 +159,13 @@ CS_INLINE void cs_residual_entry(const cs_residual_args *args, cs_dtype stored, 
 
 /* The binary orders of magnitude that b spans, where they are more than chance explains. Its parts may then
  * be in units that the matrix does not show. */
-CS_INLINE int cs_depth_of_b(const cs_gauges *gauges) {
-    enum { BY_CHANCE = 26, MOST = 128 }; /* the tails of a bell curve would never end */
+CS_INLINE int cs_depth_of_b(const cs_gauges *gauges, cs_dtype dtype) {
+    /* The tails of a bell curve would never end. But in single precision the smallest parts underflow in the
+     * first solve, so corrections must cover its whole range. */
+    enum { BY_CHANCE = 26, MOST_DOUBLE = 128, MOST_SINGLE = 280 };
+    const int most = cs_dtype_is_single(dtype) ? MOST_SINGLE : MOST_DOUBLE;
     const int span = (int)(gauges->top + gauges->bottom) - 2 * CS_EXPONENT_BIAS;
-    return span <= BY_CHANCE ? 0 : span < MOST ? span : MOST;
+    return span <= BY_CHANCE ? 0 : span < most ? span : most;
 }
 
 typedef struct {
@@ -178,7 +181,9 @@ CS_INLINE cs_residual_rule cs_residual_rule_of(const cs_residual_args *args, cs_
         return rule;
     const cs_gauges *gauges = &args->gauges[cs_vector_number(vector)];
     const double size = cs_worse(gauges->answer, CS_NEGLIGIBLE_ANSWER * gauges->b);
-    rule.floor = cs_shifted(cs_make_element(gauges->floor[args->half] * size, 0), -cs_depth_of_b(gauges)).re;
+    rule.floor =
+        cs_shifted(cs_make_element(gauges->floor[args->half] * size, 0), -cs_depth_of_b(gauges, args->dtype))
+            .re;
     rule.ignored = gauges->correcting == CS_CORRECT_UNMET ? CS_MET * cs_dtype_eps(args->dtype) : -1;
     return rule;
 }

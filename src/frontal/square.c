@@ -71,7 +71,7 @@ static cs_status find_groups(analyst *self, cs_error *err) {
     int32_t twins = 0;
     for (int32_t column = 0; column < self->n; column++)
         self->leader[column] = column;
-    for (int32_t k = 0; k < analysis->singletons; k++)
+    for (int32_t k = 0; self->peeled && k < analysis->singletons; k++)
         self->leader[self->peeled[k]] = -1;
     if (self->choices.symmetric && self->matched)
         self->pairs = cs_lead_pairs(&analysis->pattern.by_row, self->matched, self->leader);

@@ -122,9 +122,9 @@ typedef struct {
 static cs_status compare_rows(void *arg, int64_t first, int64_t last, cs_error *err) {
     comparison *job = arg;
     const int64_t *start = job->a->start;
-    if (memcmp(start + first, job->b->start + first, (size_t)(last - first + 1) * sizeof *start) ||
+    if (memcmp(start + first, job->b->start + first, (size_t)(last - first + 1) * sizeof *start) != 0 ||
         memcmp(job->a->index + start[first], job->b->index + start[first],
-               (size_t)(start[last] - start[first]) * sizeof *job->a->index))
+               (size_t)(start[last] - start[first]) * sizeof *job->a->index) != 0)
         atomic_store(&job->differ, true);
     return CS_OK;
 }

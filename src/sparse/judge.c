@@ -165,7 +165,7 @@ static cs_correcting after_all(const cs_trial *trial, const cs_gauges *gauges, c
     const bool plain_fit = is_least_squares(trial) && !trial->joint;
     const double good_bound = good * fmin(self->size, slack_of(trial, self) * self->size_unscaled);
     const double good_everywhere =
-        good * ldexp(self->size, -units_of(trial, &self->item) - cs_depth_of_b(gauges));
+        good * ldexp(self->size, -units_of(trial, &self->item) - cs_depth_of_b(gauges, trial->dtype));
     const bool met = self->backward_error <= GOOD_BACKWARD_ERROR * eps;
     const bool gaining = gains(self, found.step);
     /* A fit that meets its equations is exact for nearby data. A solution that does need not be the shortest.

@@ -116,17 +116,20 @@ def _corrected(search: Search, factors: Eliminated) -> _Determinant | None:
     return _Determinant(signs[0] * sign, logarithms[0] + logarithm, error)
 
 
-def _compared(search: Search, factors: Eliminated) -> _Determinant:
-    """Lifts, and the growth that they allow, do no more to a determinant than a change of their size does."""
+def _extrapolated(search: Search, factors: Eliminated) -> _Determinant:
+    """To a lift of zero, from two sizes. Their difference also bounds what the growth has done."""
     signs, logarithms, _ = _from_pivots(factors)
     other_signs, others, _ = _from_pivots(search.eliminate(factors.recipe._replace(lift=Lift.LARGER)))
-    return _Determinant(signs[0], logarithms[0], abs(others - logarithms)[0] + abs(other_signs - signs)[0])
+    change, turn = (others - logarithms)[0], (other_signs - signs)[0]
+    share = 1 / (np.finfo(factors.dtype).eps ** (Lift.LARGER.value - Lift.USUAL.value) - 1)
+    sign = signs[0] - share * turn
+    return _Determinant(sign / abs(sign), logarithms[0] - share * change, abs(change) + abs(turn))
 
 
 def _despite_lifts(search: Search) -> Iterator[_Determinant | None]:
     for factors in search.eliminations(Lift.USUAL) if search.square.n > _SMALL_ORDER else ():
         if factors.sound[0] and factors.outcomes["lifted"][0] > _FEW_LIFTED:
-            yield _compared(search, factors)
+            yield _extrapolated(search, factors)
             break
         del factors
     yield from map(partial(_corrected, search), search.eliminations(Lift.COARSEST))

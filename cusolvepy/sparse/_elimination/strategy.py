@@ -61,7 +61,8 @@ def symmetrized(exponents: Exponents) -> Exponents:
 def not_definite(column: int, where: str = "", indices: Indices = ()) -> NotPositiveDefiniteError:
     first = ", in the first" if indices and indices[0].size > 1 else ""
     message = f"the matrix{where} is not positive definite: column {column} has no positive pivot{first}"
-    return NotPositiveDefiniteError(f"{message}. ldl_factor serves that case", indices, column)
+    advice = 'ldl_factor serves an indefinite matrix, and on_singular="warn" a semidefinite one'
+    return NotPositiveDefiniteError(f"{message}. {advice}", indices, column)
 
 
 class Square:
@@ -110,7 +111,7 @@ class Square:
         cause = name_asymmetry(self.indptr, self.indices, values, entry)
         return ValueError(
             f"the matrix{where} is not {wanted}: {cause}. lu_factor serves that case, and "
-            'triangle="lower" or "upper" takes one half'
+            'cho_factor and ldl_factor take one half with triangle="lower" or "upper"'
         )
 
 
