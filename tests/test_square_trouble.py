@@ -106,6 +106,19 @@ def test_shift_invert_at_the_null_space_of_three_free_bodies(device, rng, make):
     assert found.max() == pytest.approx(0.3 * (2 - 2 * np.cos(np.pi / 14)), rel=1e-10)
 
 
+def test_a_free_body_is_not_corrected_along_its_null_space(strict, rng):
+    launches = []
+    for unit in rng.uniform(0.1, 10, 8):
+        with pytest.warns(LinAlgWarning):
+            factors = sparse.factor(unit * grid_laplacian(12), on_singular="warn", device="cuda")
+        b = rng.standard_normal(144)
+        factors.solve(b)
+        before = strict.launches
+        factors.solve(b)
+        launches.append(strict.launches - before)
+    assert max(launches) <= 12
+
+
 def test_warn_lets_cholesky_take_a_semidefinite_matrix_and_no_other(device):
     with pytest.raises(cs.NotPositiveDefiniteError):
         sparse.cho_factor(grid_laplacian(6, -1e-9), on_singular="warn", device=device)

@@ -22,6 +22,8 @@ from cusolvepy.sparse._square import Salvaged
 _STABLE = 100 * DOUBLE_EPS
 # The relative size of a last correction that shows them to have converged.
 _LAST_STEP = 1e-8
+# Among so many of the least singular values, a gap this wide sets a null space apart from the rest.
+_LEAST_VALUES, _GAP = 16, 1e7
 # In units of eps: an asymmetry that is no more than the rounding of a few sums.
 _ROUNDING = 16
 # Another ordering may take this many times the first one's arithmetic.
@@ -43,6 +45,17 @@ def _converges(factors: Eliminated) -> bool:
     """Whether corrections reach the solution of the matrix as it is stored, which is linear in b."""
     b = gaussian(factors.shape[0], 2).astype(factors.dtype)
     return bool((factors.apply(Mode.LEAST_SQUARES, b, scaled=True).verdicts["step"] <= _LAST_STEP).all())
+
+
+def _has_null_space(factors: Eliminated) -> bool:
+    """As a free body has, and a stiff beam has not. Corrections would spend dozens of rounds on the part of x
+    that lies in it, which only rounding decides."""
+    b = gaussian(factors.shape[0], min(factors.shape[0], _LEAST_VALUES)).astype(factors.dtype)
+    x = factors.apply(Mode.LEAST_SQUARES, b, scaled=True, plain=True).x
+    if not np.isfinite(x).all():
+        return False
+    sizes = np.linalg.svd(x, compute_uv=False)
+    return bool((sizes[1:] < sizes[:-1] / _GAP).any())
 
 
 def _stablest(search: Search) -> Eliminated:
@@ -99,6 +112,8 @@ def salvage(square: Square, site: Site, lead: Recipe | None, values: Array) -> S
     values = _without_asymmetry(square, values)
     search = Search(square, site, values, rounding_of(values.dtype), lead and Tried(lead, False, 0))
     factors = _stablest(search)
+    if _has_null_space(factors):
+        return Salvaged(factors, False)
     if _converges(factors):
         return Salvaged(factors, True)
     for recipe in _reordered(square, factors.recipe):
