@@ -31,8 +31,13 @@ static bool qr_allows(const group *front) {
  * a plane grid, half of each gives a tenth fewer entries in 45% more fronts. */
 enum { FREE_ZEROS = 128, ZEROS_SHARE = 20 };
 
-static bool square_allows(const group *front) {
-    return front->zeros <= FREE_ZEROS + trapezoid(front->pivots, front->cols) / ZEROS_SHARE;
+/* A GPU takes the fronts of a chain in turn, and wide ones cost it several steps each. */
+enum { WIDE_FRONT = 32, ZEROS_A_COLUMN_IN_A_CHAIN = 12 };
+
+static bool square_allows(const group *front, bool in_chain) {
+    const bool is_slow = in_chain && front->cols > WIDE_FRONT;
+    return front->zeros <= (is_slow ? (int64_t)ZEROS_A_COLUMN_IN_A_CHAIN * front->cols : FREE_ZEROS) +
+                               trapezoid(front->pivots, front->cols) / ZEROS_SHARE;
 }
 
 static inline group united(const group *child, group parent) {
@@ -51,10 +56,11 @@ static inline bool is_most(int64_t part, int64_t whole) {
 }
 
 static inline void try_merging(group *child, group *parent, bool square) {
-    if (child->pivots > SMALL_CHILD && !is_most(child->subtree, parent->subtree))
+    const bool in_chain = is_most(child->subtree, parent->subtree);
+    if (child->pivots > SMALL_CHILD && !in_chain)
         return;
     const group front = united(child, *parent);
-    child->merged = square ? square_allows(&front) : qr_allows(&front);
+    child->merged = square ? square_allows(&front, in_chain) : qr_allows(&front);
     if (child->merged)
         *parent = front;
 }
