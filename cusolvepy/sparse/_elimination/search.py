@@ -26,6 +26,7 @@ from cusolvepy.sparse._ladder import Ladder
 from cusolvepy.sparse._split import gaussian
 
 _MOST_PURIFICATIONS = 8
+_WIDE_SPREAD = 53  # binary orders of magnitude
 # Two estimates of one least singular value differ by up to this factor, by their starts.
 _SCATTER = 2
 # QR gives a second opinion only if it takes no more arithmetic than this, or than so many eliminations.
@@ -55,6 +56,14 @@ class Tried(NamedTuple):
     recipe: Recipe
     lifted: bool
     smallest: float
+
+    @property
+    def has_doubtful_scales(self) -> bool:
+        """A matching's, which span many digits and left the matrix nearly singular. Such scales can do that
+        to a sound matrix in mixed units, and then no other lift or plan helps."""
+        exponents = self.recipe.exponents
+        spread = max(np.ptp(part) for part in exponents) if exponents else 0
+        return bool(spread > _WIDE_SPREAD and not self.smallest > DOUBLE_EPS**0.5)
 
 
 class Verdict(NamedTuple):
@@ -143,6 +152,8 @@ class Search:
             return True
         if not tried.lifted and not tried.smallest > self._critical:
             return False  # which only other scales can change
+        if tried.has_doubtful_scales:
+            return False
         if step.plan is Plan.UNMATCHED:
             return tried.recipe.tree.matched is not None and self._has_same_matching(tried.recipe)
         is_new = step.lift is not tried.recipe.lift and (tried.lifted or step.lift is Lift.USUAL)
