@@ -85,8 +85,7 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
     notes = []
     for run in (one_shot,) if options.brief else (one_shot, by_phase):
         x, phases = median_of(partial(run, a, b, options.device, options.ordering), options.budget)
-        if not backward_error(a, x, b) <= 1e-14:
-            raise SystemExit(f"{name}: our backward error is {backward_error(a, x, b):.1e}")
+        reuse.require_accurate(name, backward_error(a, x, b))
         row |= phases
     for device in ("cpu", "cuda") if options.break_even else ():
         row[device] = median_of(partial(one_shot, a, b, device, options.ordering), options.budget)[1][

@@ -38,6 +38,11 @@ def backward_error(a: Any, x: NDArray[Any], b: NDArray[Any]) -> float:
     return float(abs(b - a @ x).max() / (scipy.sparse.linalg.norm(a, np.inf) * abs(x).max() + abs(b).max()))
 
 
+def require_accurate(name: str, error: float) -> None:
+    if not error <= 1e-14:
+        raise SystemExit(f"{name}: our backward error is {error:.1e}")
+
+
 def _time_phases(factors: Any, given: Any, a: Any, x: NDArray[Any], budget: float) -> Row:
     """`given` is what `factors` reads of `a`. "error" is the backward error of the last of 64 solutions."""
     import cupy
@@ -72,8 +77,7 @@ def beside_cudss(
     with factor(a, device="cuda") as factors:
         ours, method = _time_phases(factors, a, a, x, budget), factors.method
         ours["entries"], held = factors.nnz, factors.nbytes
-    if not ours["error"] <= 1e-14:
-        raise SystemExit(f"{name}: our backward error is {ours['error']:.1e}")
+    require_accurate(name, ours["error"])
     kind = kind_of(a, method)
     square = sp.csr_array(a.conj().T @ a) if a.shape[0] > a.shape[1] else a
     given, b = sparse_cudss.as_given(square, kind), a @ x

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg
 import sparse_reuse as reuse
 from grids import FOLDER, load
-from sparse_reuse import backward_error, median_seconds
+from sparse_reuse import backward_error, median_seconds, require_accurate
 
 import cusolvepy as cs
 from cusolvepy import sparse
@@ -28,14 +28,9 @@ SETS = {
 }
 
 
-def require_solved(name: str, a: Any, x: Any, b: Any) -> None:
-    if not backward_error(a, x, b) <= 1e-14:
-        raise SystemExit(f"{name}: our backward error is {backward_error(a, x, b):.1e}")
-
-
 def beside_scipy(name: str, a: Any, budget: float) -> reuse.Row:
     b, by_columns = a @ np.random.default_rng(0).standard_normal(a.shape[1]), sp.csc_array(a)
-    require_solved(name, a, sparse.spsolve(a, b, device="cpu"), b)
+    require_accurate(name, backward_error(a, sparse.spsolve(a, b, device="cpu"), b))
     ours = median_seconds(lambda: sparse.spsolve(a, b, device="cpu"), budget)
     theirs = median_seconds(lambda: scipy.sparse.linalg.spsolve(by_columns, b), budget)
     print(f"{name:16} one shot {1e3 * theirs:.4g} / {1e3 * ours:.4g}", flush=True)
@@ -56,7 +51,7 @@ def stack_beside_cudss(name: str, a: Any, count: int, budget: float) -> reuse.Ro
 
     with factor() as ours, sparse_cudss.Factors(a, "general", values) as theirs:
         for system in zip(items, ours.solve(b, vector=True), b, strict=True):
-            require_solved(name, *system)
+            require_accurate(name, backward_error(*system))
         error = max(map(backward_error, items, theirs.solve(b.ravel()).reshape(b.shape), b))
         calls = {
             reuse.ONE_SHOT: (

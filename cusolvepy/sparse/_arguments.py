@@ -23,6 +23,11 @@ def require_finite(values: Array, name: str) -> Array:
     return values
 
 
+def require_square(shape: tuple[int, int]) -> None:
+    if shape[0] != shape[1]:
+        raise ValueError(f"A must be square, not of shape {shape}: lstsq serves that case")
+
+
 def read_columns(b: Any) -> Any:
     """A sparse right-hand side as checked CSC."""
     given = canonical(b.reshape(-1, 1) if b.ndim == 1 else b)

@@ -13,7 +13,14 @@ from numpy.typing import ArrayLike
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import real_dtype, working_dtype
 from cusolvepy._gpu.array import home_of
-from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_sides, read_tol, require_finite
+from cusolvepy.sparse._arguments import (
+    read_damp,
+    read_on_singular,
+    read_sides,
+    read_tol,
+    require_finite,
+    require_square,
+)
 from cusolvepy.sparse._basic import basic_solution
 from cusolvepy.sparse._elimination.strategy import Request, Sample
 from cusolvepy.sparse._elimination.symmetry import rounding_of
@@ -72,12 +79,9 @@ def _by_method(
     b: Any = None,
 ) -> Factorization | QR:
     """With `b` there is one solve to come, so the plainest singular matrices are refused before any work."""
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A must be square, not of shape {matrix.shape}: lstsq serves that case")
-    data, refuses = (
-        require_finite(matrix.data, "A"),
-        read_on_singular(on_singular) == "raise" and b is not None,
-    )
+    require_square(matrix.shape)
+    data = require_finite(matrix.data, "A")
+    refuses = read_on_singular(on_singular) == "raise" and b is not None
     if request.method == "qr":
         if refuses:
             require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)

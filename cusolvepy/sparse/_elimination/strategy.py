@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.selection import KeptTables
 from cusolvepy._trouble import Indices, NotPositiveDefiniteError
-from cusolvepy.sparse._arguments import read_choice
+from cusolvepy.sparse._arguments import read_choice, require_square
 from cusolvepy.sparse._elimination.engine import Kind, Recipe, SquareTree
 from cusolvepy.sparse._elimination.symmetry import Closure, Reflection, Survey, name_asymmetry, rounding_of
 from cusolvepy.sparse._engine import Tree
@@ -150,10 +150,7 @@ class Sample:
     """One set of values on the host, looked over before anything is ordered."""
 
     def __init__(self, structure: Structure, data: Array, request: Request) -> None:
-        if structure.pattern.shape[0] != structure.pattern.shape[1]:
-            raise ValueError(
-                f"A must be square, not of shape {structure.pattern.shape}: lstsq serves that case"
-            )
+        require_square(structure.pattern.shape)
         self._structure, self._request = structure, request
         self._filler = make_filler(structure.pattern, request, unites=False)
         self._square = make_square(structure, self._filler)
