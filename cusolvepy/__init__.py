@@ -28,7 +28,9 @@ except ModuleNotFoundError as error:
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cusolvepy import cusolver, sparse
+    from cusolvepy._dense.cholesky import Cholesky, cho_factor, cho_solve, cholesky
     from cusolvepy._dense.functions import det, inv, lu, lu_factor, lu_solve, slogdet, solve
+    from cusolvepy._dense.least_squares import lstsq
     from cusolvepy._dense.lu import LU
     from cusolvepy._results import SlogdetResult
     from cusolvepy._runtime.devices import Device, MemoryInfo, devices, free_memory, memory_info
@@ -42,6 +44,8 @@ _HOMES = {
     **dict.fromkeys(("NotPositiveDefiniteError", "SingularMatrixError"), "_trouble"),
     "SlogdetResult": "_results",
     "LU": "_dense.lu",
+    **dict.fromkeys(("Cholesky", "cho_factor", "cho_solve", "cholesky"), "_dense.cholesky"),
+    "lstsq": "_dense.least_squares",
     "cusolver": "cusolver",
     "sparse": "sparse",
 }
@@ -52,16 +56,21 @@ __all__ = [
     "CPUFallbackWarning",
     "CUDAError",
     "CUDAUnavailableError",
+    "Cholesky",
     "Device",
     "MemoryInfo",
     "NotPositiveDefiniteError",
     "SingularMatrixError",
     "SlogdetResult",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
     "cusolver",
     "det",
     "devices",
     "free_memory",
     "inv",
+    "lstsq",
     "lu",
     "lu_factor",
     "lu_solve",

@@ -18,7 +18,7 @@
 #include "base/view.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
-enum { CS_PLUGIN_VERSION = 5 };
+enum { CS_PLUGIN_VERSION = 6 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
 typedef struct cs_event cs_event;
@@ -85,10 +85,14 @@ typedef struct cs_backend {
 
     const cs_dense_ops *dense;
     const cs_blocked_ops *blocked;
-    const struct cs_vector_ops *vectors; /* see vector_ops.h */
-    const struct cs_sweep_ops *sweeps;   /* see sweep_ops.h */
-    const struct cs_qr_ops *qr;          /* see qr_ops.h */
-    const struct cs_square_ops *square;  /* see square_ops.h */
+    const struct cs_vector_ops *vectors;          /* see vector_ops.h */
+    const struct cs_sweep_ops *sweeps;            /* see sweep_ops.h */
+    const struct cs_qr_ops *qr;                   /* see qr_ops.h */
+    const struct cs_square_ops *square;           /* see square_ops.h */
+    const struct cs_small_ops *small;             /* see small_ops.h */
+    const struct cs_cholesky_ops *cholesky;       /* see cholesky_ops.h */
+    const struct cs_householder_ops *householder; /* see householder_ops.h */
+    const struct cs_inverse_ops *inverse;         /* see inverse_ops.h */
 } cs_backend;
 
 /* What a capsule named CS_PLUGIN_CAPSULE points at. It lives as long as the process. */

@@ -155,6 +155,10 @@ static const cs_backend backend = {
     .sweeps = &cs_cpu_sweep_ops,
     .qr = &cs_cpu_qr_ops,
     .square = &cs_cpu_square_ops,
+    .small = &cs_cpu_small_ops,
+    .cholesky = &cs_cpu_cholesky_ops,
+    .householder = &cs_cpu_householder_ops,
+    .inverse = &cs_cpu_inverse_ops,
 };
 
 const cs_plugin cs_cpu_plugin = {CS_PLUGIN_VERSION, &backend, NULL};

@@ -16,5 +16,9 @@ extern const struct cs_vector_ops cs_cpu_vector_ops;
 extern const struct cs_sweep_ops cs_cpu_sweep_ops;
 extern const struct cs_qr_ops cs_cpu_qr_ops;
 extern const struct cs_square_ops cs_cpu_square_ops;
+extern const struct cs_small_ops cs_cpu_small_ops;
+extern const struct cs_cholesky_ops cs_cpu_cholesky_ops;
+extern const struct cs_householder_ops cs_cpu_householder_ops;
+extern const struct cs_inverse_ops cs_cpu_inverse_ops;
 
 #endif

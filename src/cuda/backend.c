@@ -230,6 +230,10 @@ static const cs_backend backend = {
     .sweeps = &cs_cuda_sweep_ops,
     .qr = &cs_cuda_qr_ops,
     .square = &cs_cuda_square_ops,
+    .small = &cs_cuda_small_ops,
+    .cholesky = &cs_cuda_cholesky_ops,
+    .householder = &cs_cuda_householder_ops,
+    .inverse = &cs_cuda_inverse_ops,
 };
 
 const cs_plugin cs_cuda_plugin = {CS_PLUGIN_VERSION, &backend, &cs_cuda_vendor};

@@ -48,6 +48,10 @@ extern const struct cs_vector_ops cs_cuda_vector_ops;
 extern const struct cs_sweep_ops cs_cuda_sweep_ops;
 extern const struct cs_qr_ops cs_cuda_qr_ops;
 extern const struct cs_square_ops cs_cuda_square_ops;
+extern const struct cs_small_ops cs_cuda_small_ops;
+extern const struct cs_cholesky_ops cs_cuda_cholesky_ops;
+extern const struct cs_householder_ops cs_cuda_householder_ops;
+extern const struct cs_inverse_ops cs_cuda_inverse_ops;
 extern const cs_vendor cs_cuda_vendor;
 
 /* errors.c. Each turns a vendor's status into ours. */

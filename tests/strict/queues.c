@@ -257,4 +257,8 @@ const cs_backend strict_backend = {
     .sweeps = &strict_sweep_ops,
     .qr = &strict_qr_ops,
     .square = &strict_square_ops,
+    .small = &strict_small_ops,
+    .cholesky = &strict_cholesky_ops,
+    .householder = &strict_householder_ops,
+    .inverse = &strict_inverse_ops,
 };

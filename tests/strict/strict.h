@@ -40,6 +40,10 @@ extern const cs_vector_ops strict_vector_ops;
 extern const cs_sweep_ops strict_sweep_ops;
 extern const cs_qr_ops strict_qr_ops;
 extern const cs_square_ops strict_square_ops;
+extern const struct cs_small_ops strict_small_ops;
+extern const struct cs_cholesky_ops strict_cholesky_ops;
+extern const struct cs_householder_ops strict_householder_ops;
+extern const struct cs_inverse_ops strict_inverse_ops;
 extern const cs_vendor strict_vendor;
 
 /* state.c. One recursive lock guards everything, and is held while deferred work runs. */

@@ -1,0 +1,1 @@
+Cholesky = cho_factor = cho_solve = cholesky = NotImplemented

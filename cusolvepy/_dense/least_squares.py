@@ -1,0 +1,1 @@
+lstsq = NotImplemented

@@ -1,0 +1,2 @@
+#include "backend/cholesky_ops.h"
+const cs_cholesky_ops cs_cuda_cholesky_ops = {0};
