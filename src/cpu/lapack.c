@@ -14,11 +14,23 @@ static atomic_bool bound;
 static const struct {
     const char *name;
     size_t offset;
+    const char *real_name; /* where that differs */
 } routines[] = {
-    {"gemm", offsetof(cs_lapack_routines, gemm)},
-    {"trsm", offsetof(cs_lapack_routines, trsm)},
-    {"getrf", offsetof(cs_lapack_routines, getrf)},
-    {"getrs", offsetof(cs_lapack_routines, getrs)},
+    {"gemm", offsetof(cs_lapack_routines, gemm), NULL},
+    {"trsm", offsetof(cs_lapack_routines, trsm), NULL},
+    {"getrf", offsetof(cs_lapack_routines, getrf), NULL},
+    {"getrs", offsetof(cs_lapack_routines, getrs), NULL},
+    {"herk", offsetof(cs_lapack_routines, herk), "syrk"},
+    {"trmm", offsetof(cs_lapack_routines, trmm), NULL},
+    {"potrf", offsetof(cs_lapack_routines, potrf), NULL},
+    {"potrs", offsetof(cs_lapack_routines, potrs), NULL},
+    {"geqrf", offsetof(cs_lapack_routines, geqrf), NULL},
+    {"unmqr", offsetof(cs_lapack_routines, unmqr), "ormqr"},
+    {"geqrt", offsetof(cs_lapack_routines, geqrt), NULL},
+    {"gemqrt", offsetof(cs_lapack_routines, gemqrt), NULL},
+    {"tpqrt", offsetof(cs_lapack_routines, tpqrt), NULL},
+    {"tpmqrt", offsetof(cs_lapack_routines, tpmqrt), NULL},
+    {"larft", offsetof(cs_lapack_routines, larft), NULL},
 };
 
 bool cs_lapack_bind(void *(*find)(void *arg, const char *name), void *arg) {
@@ -26,7 +38,9 @@ bool cs_lapack_bind(void *(*find)(void *arg, const char *name), void *arg) {
     for (int dtype = 0; dtype < CS_FLOATING_DTYPES; dtype++) {
         for (size_t i = 0; i < sizeof routines / sizeof *routines; i++) {
             char name[16];
-            snprintf(name, sizeof name, "%c%s", "sdcz"[dtype], routines[i].name);
+            const bool renamed = routines[i].real_name && !cs_dtype_is_complex((cs_dtype)dtype);
+            snprintf(name, sizeof name, "%c%s", "sdcz"[dtype],
+                     renamed ? routines[i].real_name : routines[i].name);
             void *routine = find(arg, name);
             if (!routine)
                 return false;
