@@ -2,17 +2,16 @@
 #ifndef CS_DENSE_BATCH_H
 #define CS_DENSE_BATCH_H
 
-#include "dense/dense.h"
-#include "dense/lu/blocked.h"
+#include "dense/method.h"
 #include "device/staging.h"
 
-typedef struct {
+struct cs_batch {
     cs_context *context;
     cs_queue *queue;
-    bool batched;         /* use the vendor's batched routines */
-    cs_blocking blocking; /* of the blocked LU, if that is what factors */
-    double eps;           /* of the arithmetic that made the factors */
-    bool orphans;         /* the factors were given, without the norms of their matrices */
+    const cs_dense_method *method;
+    cs_route route;
+    double eps;   /* of the arithmetic that made the factors */
+    bool orphans; /* the factors were given, without the norms of their matrices */
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */
@@ -21,26 +20,24 @@ typedef struct {
     void *workspace; /* for factoring */
     void *narrow_workspace,
         *test_workspace; /* for narrow solves of b and of test vectors, where those are used */
-} cs_batch;
+};
 
 static inline cs_report *cs_batch_reports(const cs_batch *batch) {
     return batch->summary + 1;
 }
 
-/* factor.c. Whether a job's items are better served by the vendor's batched routines than one at a time. */
+/* lu/method.c. Whether a job's items are better served by the vendor's batched routines than one at a time.
+ */
 bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols);
-/* Whether so many columns are better solved by our narrow kernels than by the vendor's getrs. */
+
+/* factor.c. Whether so many columns are better solved by our narrow kernels than by the vendor's getrs. */
 bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns);
-cs_status cs_batch_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err);
 /* Adds to `cargo` what must be uploaded of the batch's share of `a`. */
 void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_cargo *cargo);
 /* Clears the reports, and fetches what is already known of the factors. */
 cs_status cs_batch_begin(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Makes factors of what was loaded, and measures them. */
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
-/* Overwrites `b`, on the device, with the solutions. */
-cs_status cs_batch_solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *workspace,
-                         cs_error *err);
 
 /* condition.c. Starts the conditioning check on `queue`, which may run beside the solve. */
 cs_status cs_batch_start_check(const cs_batch *batch, cs_queue *queue, cs_condition_check check,

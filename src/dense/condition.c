@@ -30,8 +30,8 @@ static cs_status try_vector(const cs_batch *batch, cs_queue *queue, cs_test_vect
     const cs_view x = cs_view_packed(batch->test_vectors, factors->dtype, factors->count, factors->rows, 1);
     cs_report *reports = cs_batch_reports(batch);
     CS_CHECK(ops->fill(queue, &(cs_fill_args){.x = x, .kind = kind, .reports = reports}, err));
-    CS_CHECK(cs_batch_solve(batch, queue, x, kind == CS_SIGNS ? CS_ADJOINT : CS_NO_TRANSPOSE,
-                            batch->test_workspace, err));
+    CS_CHECK(batch->method->solve(batch, queue, x, kind == CS_SIGNS ? CS_ADJOINT : CS_NO_TRANSPOSE,
+                                  batch->test_workspace, err));
     if (kind == CS_SIGNS)
         return CS_OK;
     return ops->norm(queue, &(cs_norm_args){x, reports, kind == CS_GAUSSIAN ? CS_PROBE : CS_ESTIMATE}, err);

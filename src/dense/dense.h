@@ -23,6 +23,7 @@ typedef enum {
     CS_ESTIMATE_CONDITION, /* estimate it for every item, and list every item */
 } cs_condition_check;
 
+enum { CS_LU_KIND = 0 };
 enum { CS_VENDOR_METHOD = -1, CS_FASTEST_METHOD = 0 };
 
 /* Growth beyond this adds more error than rounding the data does. Random matrices stay below 1. */
@@ -49,6 +50,7 @@ typedef struct {
  */
 typedef struct {
     cs_dtype dtype; /* of the arithmetic; the inputs may be its single-precision kin */
+    int kind;       /* of factors: see method.h */
 
     /* The factors come from `a`, or else they are in `resident` already. */
     cs_view a;
@@ -70,6 +72,10 @@ typedef struct {
 
     cs_findings findings;
 } cs_dense_job;
+
+static inline bool cs_job_factors(const cs_dense_job *job) {
+    return job->a.data && !job->given_pivots.data;
+}
 
 /* A cs_work, whose argument is a cs_dense_job. */
 cs_status cs_dense_run(cs_context *context, void *job, cs_error *err);

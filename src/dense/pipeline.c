@@ -41,20 +41,28 @@ typedef struct {
     cs_context *context;
     cs_dense_job *job;
     int64_t count, rows, cols;
-    bool batched, owns_factors;
-    cs_blocking blocking;
+    const cs_dense_method *method;
+    cs_route route;
+    bool owns_factors;
     int64_t items, columns, bands; /* of a full step, and the bands to an item */
     int64_t steps;
     int depth;
     slot slots[CS_COMPUTE_QUEUES];
 } pipeline;
 
-static pipeline plan(cs_context *context, cs_dense_job *job, cs_blocking blocking) {
-    const cs_view *shape = job->a.data ? &job->a : &job->resident.factors;
-    pipeline line = {
-        .context = context, .job = job, .count = shape->count, .rows = shape->rows, .cols = shape->cols};
-    line.blocking = blocking;
-    line.batched = !blocking.tile && cs_prefers_batched(line.count, line.rows, line.cols);
+static const cs_view *shape_of(const cs_dense_job *job) {
+    return job->a.data ? &job->a : &job->resident.factors;
+}
+
+static pipeline plan(cs_context *context, cs_dense_job *job, const cs_dense_method *method, cs_route route) {
+    const cs_view *shape = shape_of(job);
+    pipeline line = {.context = context,
+                     .job = job,
+                     .count = shape->count,
+                     .rows = shape->rows,
+                     .cols = shape->cols,
+                     .method = method,
+                     .route = route};
     line.owns_factors = !job->resident.factors.data || job->resident.factors.dtype != job->dtype;
 
     const bool on_host = context->backend->on_host;
@@ -67,14 +75,13 @@ static pipeline plan(cs_context *context, cs_dense_job *job, cs_blocking blockin
     const int64_t beside = cs_size_add(cs_size_mul(column_bytes, line.columns + 1), sizeof(cs_report));
     const int64_t item_bytes = cs_size_add(cs_lu_bytes(job->dtype, 1, line.rows, line.cols), beside);
     int64_t items = target / item_bytes;
-    if (line.batched && !on_host)
+    if (route.batched && !on_host)
         items = cs_max(items, cs_min(BATCHED_ITEMS, budget / CS_COMPUTE_QUEUES / item_bytes));
-    const int64_t batches = cs_ceil_div(line.count, line.bands > 1 || blocking.tile ? 1 : cs_max(items, 1));
+    const int64_t batches = cs_ceil_div(line.count, line.bands > 1 || route.exclusive ? 1 : cs_max(items, 1));
     line.items = cs_ceil_div(line.count, batches);
 
     const int64_t step_bytes = cs_size_mul(line.items, line.owns_factors ? item_bytes : beside);
-    /* The blocked LU takes every queue for itself. */
-    const int64_t most = on_host || blocking.tile         ? 1
+    const int64_t most = on_host || route.exclusive       ? 1
                          : step_bytes >= LARGE_STEP_BYTES ? 2
                                                           : CS_COMPUTE_QUEUES;
     line.steps = cs_ceil_div(line.count, line.items) * line.bands;
@@ -90,7 +97,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     void *mailbox;
     own->job = job;
     own->alone = line->depth == 1;
-    *batch = (cs_batch){.context = line->context, .batched = line->batched, .blocking = line->blocking};
+    *batch = (cs_batch){.context = line->context, .method = line->method, .route = line->route};
     batch->eps = cs_dtype_eps(job->given_pivots.data ? job->a.dtype : job->dtype);
     batch->orphans = job->given_pivots.data && !job->given_norms.data;
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
@@ -125,11 +132,11 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     batch->narrow_workspace = narrow ? block + starts[NARROW] : NULL;
     batch->test_workspace = narrow_test ? block + starts[NARROW_TEST] : NULL;
 
-    if (!job->a.data || job->given_pivots.data)
+    if (!cs_job_factors(job))
         return CS_OK;
     int64_t bytes;
     batch->lu = cs_lu_items(line->owns_factors ? own->own : job->resident, 0, line->items);
-    CS_CHECK(cs_batch_workspace(batch, &bytes, err));
+    CS_CHECK(line->method->workspace(batch, &bytes, err));
     return bytes ? cs_context_scratch(line->context, bytes, &batch->workspace, err) : CS_OK;
 }
 
@@ -194,15 +201,12 @@ static cs_status launch(void *arg, cs_error *err) {
     if (checks)
         CS_CHECK(cs_batch_start_check(batch, checker, job->condition, err));
     if (job->x.data) {
-        CS_CHECK(cs_batch_solve(batch, queue, own->x, job->trans, batch->narrow_workspace, err));
+        CS_CHECK(batch->method->solve(batch, queue, own->x, job->trans, batch->narrow_workspace, err));
         CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_SOLUTION}, err));
     }
     CS_CHECK(cs_context_order(context, queue, checker, err));
-    if (job->determinants_out.data) {
-        const cs_determinant_args args = {batch->lu.factors, determinants_of(own, &job->determinants_out),
-                                          batch->lu.pivots};
-        CS_CHECK(ops->determinant(queue, &args, err));
-    }
+    if (job->determinants_out.data)
+        CS_CHECK(batch->method->determinant(batch, determinants_of(own, &job->determinants_out), err));
     return cs_batch_post(batch, err);
 }
 
@@ -261,11 +265,12 @@ static cs_status run_steps(pipeline *line, cs_error *err) {
 }
 
 static cs_status make_plan(cs_context *context, cs_dense_job *job, pipeline *line, cs_error *err) {
-    cs_blocking blocking = {0};
-    const bool batched = job->method <= 0 && cs_prefers_batched(job->a.count, job->a.rows, job->a.cols);
-    if (job->a.data && !job->given_pivots.data && job->method != CS_VENDOR_METHOD && !batched)
-        CS_CHECK(cs_choose_blocking(context, job->dtype, &job->a, job->method, &blocking, err));
-    *line = plan(context, job, blocking);
+    const cs_dense_method *method = job->kind == CS_LU_KIND ? &cs_lu_method : cs_unpivoted_method(job->kind);
+    if (!method)
+        return CS_FAIL(err, CS_BAD_VALUE, "there are no dense factors of kind %d", job->kind);
+    cs_route route = {0};
+    CS_CHECK(method->choose(context, job, shape_of(job), &route, err));
+    *line = plan(context, job, method, route);
     return CS_OK;
 }
 
@@ -301,6 +306,7 @@ static cs_status run_in_bands(cs_context *context, cs_dense_job *job, int64_t it
     CS_CHECK(run_stage(context, job, factoring, item, err));
 
     const cs_dense_job solving = {.dtype = job->dtype,
+                                  .kind = job->kind,
                                   .resident = factoring.resident,
                                   .method = job->method,
                                   .b = item_of(job->b, item),
@@ -326,7 +332,7 @@ cs_status cs_dense_run(cs_context *context, void *arg, cs_error *err) {
     /* A vendor routine that runs out of memory does not say what it wanted, but we know our own least need.
      */
     if (status == CS_NO_DEVICE_MEMORY && err->code) {
-        const cs_view *shape = job->a.data ? &job->a : &job->resident.factors;
+        const cs_view *shape = shape_of(job);
         const size_t used = strlen(err->message);
         snprintf(err->message + used, sizeof err->message - used,
                  ", besides the %" PRId64 " bytes needed for a matrix",

@@ -1,16 +1,14 @@
 /* _core.dense: rechecks what Python prepared, and runs it as a dense job. */
-#include "python/core.h"
+#include "python/dense.h"
 
 #include "base/alloc.h"
-#include "dense/dense.h"
 
 static int refuse(const char *what) {
     PyErr_Format(PyExc_ValueError, "the dense job is inconsistent: %s", what);
     return -1;
 }
 
-/* `resident` is (memory, dtype, count, rows, cols, first item, items). */
-static int hold_resident(cs_py_state *state, PyObject *resident, cs_buffer **buffer, cs_lu *lu) {
+int cs_py_hold_lu(cs_py_state *state, PyObject *resident, cs_buffer **buffer, cs_lu *lu) {
     PyObject *memory;
     cs_dtype dtype;
     long long count, rows, cols, first, items;
@@ -62,7 +60,8 @@ static int check_job(const cs_dense_job *job) {
     if (x->data && (job->factors_out.data || job->pivots_out.data || job->norms_out.data ||
                     determinants->data || (job->a.data && job->resident.factors.data)))
         return refuse("a solve has no other output");
-    if (m != n && (x->data || determinants->data || job->condition != CS_SKIP_CONDITION || job->mirror))
+    if (m != n &&
+        (x->data || determinants->data || job->condition != CS_SKIP_CONDITION || job->mirror || job->kind))
         return refuse("the matrix is not square");
     return 0;
 }
@@ -72,7 +71,7 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
                             "b",           "x",          "method",    "band",
                             "trans",       "resident",   "pivots",    "norms",
                             "factors_out", "pivots_out", "norms_out", "determinants_out",
-                            "loaded",      NULL};
+                            "loaded",      "kind",       NULL};
     enum { A, B, PIVOTS, NORMS, X, FACTORS_OUT, PIVOTS_OUT, NORMS_OUT, DETERMINANTS_OUT, ARRAYS };
     cs_py_state *state = cs_py_state_of(module);
     cs_dense_job job = {0};
@@ -80,11 +79,11 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *given[ARRAYS] = {0}, *resident = Py_None, *band = Py_None, *result = NULL;
     int condition, loaded = 0;
     long long below = INT64_MAX, above = INT64_MAX;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOiOO&OOOOOOOp", names, cs_py_to_place, &place,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&i|OOOiOO&OOOOOOOpi", names, cs_py_to_place, &place,
                                      cs_py_to_dtype, &job.dtype, &condition, &given[A], &given[B], &given[X],
                                      &job.method, &band, cs_py_to_trans, &job.trans, &resident,
                                      &given[PIVOTS], &given[NORMS], &given[FACTORS_OUT], &given[PIVOTS_OUT],
-                                     &given[NORMS_OUT], &given[DETERMINANTS_OUT], &loaded))
+                                     &given[NORMS_OUT], &given[DETERMINANTS_OUT], &loaded, &job.kind))
         return NULL;
     if (band != Py_None && !PyArg_Parse(band, "(LLO&)", &below, &above, cs_py_to_trans, &job.mirror))
         return NULL;
@@ -102,7 +101,7 @@ static PyObject *dense(PyObject *module, PyObject *args, PyObject *keywords) {
     for (int i = 0; i < ARRAYS; i++)
         if (cs_py_borrow_anywhere(&arrays, given[i], "an array", i >= X, views[i]) < 0)
             goto done;
-    if (resident != Py_None && hold_resident(state, resident, &buffer, &job.resident) < 0)
+    if (resident != Py_None && cs_py_hold_lu(state, resident, &buffer, &job.resident) < 0)
         goto done;
     place.device = buffer ? buffer->device : NULL;
     if (check_job(&job) < 0 || cs_py_run(state, place, cs_dense_run, &job) < 0)
