@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import real_dtype, working_dtype
+from cusolvepy._autodiff import differentiable
 from cusolvepy._gpu.array import home_of
 from cusolvepy.sparse._arguments import (
     read_damp,
@@ -107,6 +108,7 @@ def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
     return matrix, b
 
 
+@differentiable("sparse.analyze")
 def analyze(
     A: Any,
     *,
@@ -142,6 +144,7 @@ def factor(
 def factor(
     A: Any, *, method: str, ordering: str | ArrayLike = ..., on_singular: str = ..., device: str | None = ...
 ) -> Factorization | QR: ...
+@differentiable("sparse.factor")
 def factor(
     A: Any,
     *,
@@ -168,6 +171,7 @@ def factor(
     return _by_method(A, canonical(A), Request.read(method), ordering, on_singular, device)
 
 
+@differentiable("sparse.cho_factor")
 def cho_factor(
     A: Any,
     *,
@@ -185,6 +189,7 @@ def cho_factor(
     return cast(Cholesky, _by_method(A, canonical(A), request, ordering, on_singular, device))
 
 
+@differentiable("sparse.ldl_factor")
 def ldl_factor(
     A: Any,
     *,
@@ -204,6 +209,7 @@ def ldl_factor(
     return cast(LDL, _by_method(A, canonical(A), request, ordering, on_singular, device))
 
 
+@differentiable("sparse.lu_factor")
 def lu_factor(
     A: Any, *, ordering: str | ArrayLike = "auto", on_singular: str = "raise", device: str | None = None
 ) -> LU:
@@ -211,6 +217,7 @@ def lu_factor(
     return cast(LU, _by_method(A, canonical(A), Request("lu"), ordering, on_singular, device))
 
 
+@differentiable("sparse.qr_factor")
 def qr_factor(
     A: Any,
     *,
@@ -227,6 +234,7 @@ def qr_factor(
     return _by_qr(A, canonical(A), damp, tol, ordering, read_on_singular(on_singular), device)
 
 
+@differentiable("sparse.factorized")
 def factorized(A: Any, *, on_singular: str = "raise", device: str | None = None) -> Callable[..., Any]:
     """A function that solves with A, which is factored once: by `factor` if it is square, and else by QR."""
     matrix = canonical(A)
@@ -235,6 +243,7 @@ def factorized(A: Any, *, on_singular: str = "raise", device: str | None = None)
     return _by_qr(A, matrix, None, None, "auto", read_on_singular(on_singular), device).solve
 
 
+@differentiable("sparse.lstsq")
 def lstsq(
     A: Any,
     b: Any,
@@ -259,6 +268,7 @@ def lstsq(
         return qr.lstsq(b, min_norm=min_norm)
 
 
+@differentiable("sparse.spsolve")
 def spsolve(
     A: Any,
     b: Any,
