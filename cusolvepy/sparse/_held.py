@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from cusolvepy._arrays import Array, parse_trans
+from cusolvepy._autodiff import differentiable
 from cusolvepy._display import size_text
 from cusolvepy._factor_object import FactorObject, Lock
 from cusolvepy._gpu.exchange import deliver
@@ -26,6 +27,7 @@ P = TypeVar("P", bound=Problem)
 
 class HeldFactors(FactorObject, Generic[P]):
     _problem: P | None
+    _source: Any = None
 
     def _start(self, site: Site, on_singular: str) -> None:
         self._place, self._site, self._on_singular = site.place, site, on_singular
@@ -33,7 +35,7 @@ class HeldFactors(FactorObject, Generic[P]):
 
     def _vacate(self, data: Array, shape: tuple[int, int]) -> None:
         """Before new values are factored, so that the old factors' memory serves them."""
-        self._problem = None
+        self._problem = self._source = None
         self._shape, self._dtype = (*data.shape[:-1], *shape), data.dtype
 
     def _install(self, problem: P) -> None:
@@ -68,6 +70,7 @@ class HeldFactors(FactorObject, Generic[P]):
     def solve(self, b: ArrayLike, trans: str | int = ..., *, vector: bool = ...) -> Array: ...
     @overload
     def solve(self, b: object, trans: str | int = ..., *, vector: bool = ...) -> Any: ...
+    @differentiable("sparse.Factors.solve")
     def solve(self, b: Any, trans: str | int = "N", *, vector: bool = False) -> Any:
         """The x with op(A) x = b, where `trans` is "N", "T" or "H". With a `QR` of another shape it is the
         least-squares solution or the shortest solution, as the shape of op(A) asks.
@@ -112,6 +115,7 @@ class HeldFactors(FactorObject, Generic[P]):
         """Frees the factors, once the solves that are running have ended."""
         with self._lock:
             self._closed, self._problem, self._site = True, None, Site(self._place)
+            self._source = None
 
     def __copy__(self) -> Self:
         """Factors never change, so a copy shares them until either is refactored or closed."""

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
+from cusolvepy._scaling import scaled as times_power
 from cusolvepy.sparse._engine import QRFactors, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Factors, Mode
@@ -141,6 +142,14 @@ class _Basis(NullSpace):
             found.append((_without_noise(sp.csc_array(vectors), own, self._noise_in(vectors)), own))
         return sp.hstack([part for part, _ in found], format="csc"), np.concatenate([own for _, own in found])
 
+    def as_found(self) -> Any:
+        """In the caller's units, and in the order of the split's dead columns, where each vector is 1."""
+        basis, columns = self._basis.tocoo(), self.split.scaled.exponents.columns
+        own = self._own[basis.col]
+        values = np.where(basis.row == own, 1, times_power(basis.data, columns[basis.row] - columns[own]))
+        places = basis.row, np.searchsorted(np.sort(self._own), own)
+        return sp.csc_array((values, places), shape=basis.shape)
+
     def _exchange(self) -> bool:
         """Gives vectors a lighter dead column, at once where they do not meet. False if none needs one."""
         basis, own = self._basis, self._own
@@ -188,6 +197,11 @@ def _basis_is_large(split: Split) -> bool:
     dead = np.flatnonzero(split.dead)
     sizes = abs(next(split.null_blocks(dead[:: dead.size // _FEW_DEAD])))
     return bool((sizes > DOUBLE_EPS**0.5).sum(axis=0).mean() * dead.size > _LARGE_BASIS * sizes.shape[0])
+
+
+def null_vectors(split: Split) -> Any:
+    """A sparse basis whose rows for the dead columns, of which there are some, are the identity."""
+    return _Basis(split).as_found() if split.rank else sp.eye_array(split.dead.size, format="csc")
 
 
 def null_space_of(split: Split) -> NullSpace:

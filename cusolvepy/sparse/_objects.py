@@ -5,28 +5,25 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from cusolvepy import _core
 from cusolvepy._arguments import place_for
-from cusolvepy._arrays import CODES, Array, real_dtype, working_dtype
-from cusolvepy._display import card, shape_text, size_text
-from cusolvepy._gpu.array import Home, home_of, on_host
+from cusolvepy._arrays import Array, real_dtype, working_dtype
+from cusolvepy._autodiff import differentiable
+from cusolvepy._display import card
+from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
 from cusolvepy._results import SlogdetResult
-from cusolvepy._runtime.devices import Place, choose
+from cusolvepy._runtime.devices import choose
+from cusolvepy.sparse._analysis import Analyzed, fill_facts, site_at
+from cusolvepy.sparse._analysis import site_for as site_for
 from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_tol, read_values, require_finite
-from cusolvepy.sparse._cost import elimination_prefers_gpu, qr_prefers_gpu
 from cusolvepy.sparse._elimination import invariants
-from cusolvepy.sparse._elimination.engine import SquarePlan
 from cusolvepy.sparse._elimination.problem import EliminationProblem
-from cusolvepy.sparse._elimination.strategy import Sample, Strategy
-from cusolvepy.sparse._engine import Fronts, Plan, Site
+from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._held import HeldFactors
 from cusolvepy.sparse._qr_problem import QRProblem
-from cusolvepy.sparse._stored import analysis_from, fields_of
-from cusolvepy.sparse._structure import Structure
 
 
 class LstsqResult(NamedTuple):
@@ -45,82 +42,13 @@ class Inertia(NamedTuple):
     zero: Any
 
 
-def _fill(entries: int, stored: int, method: str) -> dict[str, str]:
-    ratio = f", {stored / entries:.1f} times A's" if entries else ""
-    return {"Entries in A": f"{entries:,}", "Fill": f"{_stored_text(stored, method)}{ratio}"}
-
-
-def _stored_text(stored: int, method: str) -> str:
-    factors = {"qr": "R", "lu": "L and U"}.get(method, "L")
-    return f"{stored:,} entries in {factors}"
-
-
-def _site_at(place: Place) -> Site:
-    return Site((place[0], _core.visit(place)))  # the current device may change
-
-
-def site_for(
-    analysis: Analysis,
-    data: Array,
-    device: str | None,
-    home: Home | None,
-    damp: Array | None = None,
-    solves: int = 1,
-) -> Site:
-    """Beside the GPU arrays of `home`, or else where `device` says."""
-    if analysis._strategy:
-        gpu_is_faster = elimination_prefers_gpu(analysis._strategy.lead, data, solves)
-    else:
-        gpu_is_faster = qr_prefers_gpu(analysis._structure.form(damp), data, solves)
-    return _site_at(place_for(home, device, gpu_is_faster))
-
-
-class Analysis:
+class Analysis(Analyzed):
     """The ordering and the fronts of a pattern, from `analyze`. It holds no values and nothing on a GPU.
 
     Its figures are those of the factorization that is tried first.
     """
 
-    def __init__(self, structure: Structure, strategy: Strategy | None = None) -> None:
-        self._structure, self._strategy = structure, strategy
-        self._tree: Fronts = strategy.lead.tree if strategy else structure.tree
-
-    def _plan(self) -> Plan | SquarePlan:
-        return self._strategy.lead.plan if self._strategy else self._structure.tree.usable_plan(False)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self._structure.pattern.shape
-
-    @property
-    def method(self) -> str:
-        """One of "cholesky", "ldl", "lu" and "qr"."""
-        return self._strategy.lead.kind.name.lower() if self._strategy else "qr"
-
-    @property
-    def nnz(self) -> int:
-        """The entries that are stored, with the padding of merged fronts: of L, of L and U, or of R."""
-        return self._strategy.lead.plan.entries if self._strategy else self._structure.tree.nnz_r
-
-    @property
-    def nnz_r(self) -> int:
-        """`nnz`, by its name for a QR."""
-        return self.nnz
-
-    @property
-    def flops(self) -> float:
-        """The real arithmetic of a factorization. A complex one takes four times as much."""
-        return self._plan().flops
-
-    @property
-    def permutation(self) -> NDArray[np.int32]:
-        """The p for which `A[:, p]` is factored, or `A[p]` for a wide A. Read-only."""
-        return self._tree.order
-
-    def memory(self, dtype: DTypeLike = np.float64) -> int:
-        """The peak bytes of device memory to factor one matrix of full rank and solve for one vector."""
-        return self._plan().native.memory(CODES[working_dtype(np.dtype(dtype))])
-
+    @differentiable("sparse.Analysis.factor")
     def factor(
         self,
         values: Any,
@@ -144,40 +72,12 @@ class Analysis:
         )
         values = read_values(values)
         home = home_of(values)
-        site = home and _site_at(place_for(home, device, True))
+        site = home and site_at(place_for(home, device, True))
         data = self._structure.read(values, reanalyze=False, site=site)[1]
         site = site or site_for(self, data, device, None, damping)
         if self._strategy:
             return eliminate(self, site, data, leniency)
         return QR(self, site, data, damping, tolerance, leniency)
-
-    def _grown(self, structure: Structure, data: Array) -> Analysis:
-        """For the structure that `read` gave with `data`."""
-        if structure is self._structure:
-            return self
-        return Analysis(
-            structure, self._strategy and Sample(structure, on_host(data), self._strategy.request).strategy()
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return sealed(**fields_of(self._structure, self._strategy))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Analysis.__init__(self, *analysis_from(opened(state, self)))
-
-    def __repr__(self) -> str:
-        return f"<Analysis of shape {self.shape}, {_stored_text(self.nnz, self.method)}>"
-
-    def _repr_html_(self) -> str:
-        fill = _fill(self._structure.pattern.indices.size, self.nnz, self.method)
-        facts = {
-            "Shape": shape_text(self.shape),
-            "Method": self.method,
-            **fill,
-            "Work": f"{self.flops:.2g} flops",
-        }
-        facts["Memory"] = f"{size_text(self.memory())} to factor in float64"
-        return card("Analysis", facts, self._tree.picture())
 
 
 def _loaded(fields: dict[str, Any]) -> tuple[Analysis, Site, Array]:
@@ -186,7 +86,7 @@ def _loaded(fields: dict[str, Any]) -> tuple[Analysis, Site, Array]:
         raise ValueError(f"the stored values, of shape {values.shape}, do not fit the stored pattern")
     return (
         analysis,
-        _site_at(choose(None, fields["on_gpu"])),
+        site_at(choose(None, fields["on_gpu"])),
         values.astype(working_dtype(values.dtype), copy=False),
     )
 
@@ -246,6 +146,7 @@ class QR(HeldFactors[QRProblem]):
         ranks = self._current().ranks(warn=True)
         return ranks if ranks.ndim else int(ranks)
 
+    @differentiable("sparse.QR.lstsq")
     def lstsq(self, b: Any, *, min_norm: bool = True, vector: bool = False) -> LstsqResult:
         """The least-squares solution for any rank: the shortest one, or else a cheaper one."""
         problem = self._current()
@@ -253,6 +154,7 @@ class QR(HeldFactors[QRProblem]):
         ranks = problem.ranks(warn=False, like=x.dtype)
         return LstsqResult(deliver(x), residual_norm, ranks if ranks.ndim else int(ranks))
 
+    @differentiable("sparse.Factors.refactor")
     def refactor(self, values: Any, *, damp: ArrayLike | None = None, reanalyze: bool = True) -> None:
         """Factors new values, given as to `Analysis.factor`. The damping stays unless `damp` is given.
 
@@ -282,7 +184,7 @@ class QR(HeldFactors[QRProblem]):
         ranks = np.unique(problem.ranks(warn=False))
         facts, tree = self._facts(), problem.tree  # after the rank, which may take memory
         facts["Rank"] = " to ".join(f"{rank:,}" for rank in (ranks[[0, -1]] if ranks.size > 1 else ranks))
-        return card("QR", facts | _fill(tree.indices.size, tree.nnz_r, "qr"), tree.picture())
+        return card("QR", facts | fill_facts(tree.indices.size, tree.nnz_r, "qr"), tree.picture())
 
 
 class Factorization(HeldFactors[EliminationProblem]):
@@ -334,6 +236,7 @@ class Factorization(HeldFactors[EliminationProblem]):
         counts = self._shape[-1] - negative, negative, 0 * negative
         return Inertia(*(counts if problem.stack else (int(count[0]) for count in counts)))
 
+    @differentiable("sparse.Factors.slogdet")
     def slogdet(self) -> SlogdetResult:
         """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them.
 
@@ -347,6 +250,7 @@ class Factorization(HeldFactors[EliminationProblem]):
             signs.astype(problem.dtype)[()], logarithms.astype(real_dtype(problem.dtype))[()]
         )
 
+    @differentiable("sparse.Factors.refactor")
     def refactor(self, values: Any, *, reanalyze: bool = True) -> None:
         """Factors new values, given as to `Analysis.factor`, first by the plan that served the last ones.
 
@@ -371,7 +275,7 @@ class Factorization(HeldFactors[EliminationProblem]):
         if problem is None:
             return card(type(self).__name__, self._facts())
         method, stored = problem.square().last_resort()
-        facts = self._facts() | {"Method": method} | _fill(problem.data.shape[-1], stored, method)
+        facts = self._facts() | {"Method": method} | fill_facts(problem.data.shape[-1], stored, method)
         return card(type(self).__name__, facts, analysis._tree.picture())
 
 
