@@ -17,6 +17,7 @@ typedef enum {
     CS_PY_SQUARE_PLAN,
     CS_PY_RESIDENT,
     CS_PY_FACTORS,
+    CS_PY_INVERSE_PLAN,
     CS_PY_TYPES
 } cs_py_type;
 
