@@ -9,7 +9,7 @@
 
 #include "device/context.h"
 
-enum { CS_MOST_PARCELS = 5 };
+enum { CS_MOST_PARCELS = 12 };
 
 /* Pairs of views that travel the same way, in turn with the work of one queue. */
 typedef struct {
