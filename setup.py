@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from pathlib import Path
 
+import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -59,6 +60,8 @@ class Build(build_ext):
         python = [
             "-isystem",
             sysconfig.get_path("include"),
+            "-isystem",
+            numpy.get_include(),
             "-DNDEBUG",  # the assertions in Python's headers would put their path in the wheel
             f"-DCS_CUDA_VERSION={cuda.version if cuda else 0}",
         ]

@@ -9,7 +9,8 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import DeviceArray, Home
-from cusolvepy._gpu.exchange import borrow
+from cusolvepy._gpu.exchange import borrow, borrow_plain
+from cusolvepy._gpu.libraries import library_of
 from cusolvepy._runtime.devices import Place, choose, name_of
 
 _MOST_AXES = 64  # NumPy's
@@ -23,24 +24,32 @@ def _hides_entries(value: Any, masked: Any, depth: int = 0) -> bool:
     return nested and depth < _MOST_AXES and any(_hides_entries(part, masked, depth + 1) for part in value)
 
 
+def _is_sparse_in_its_library(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return value.layout is not torch.strided
+    return type(value).__module__.startswith(("cupyx.scipy.sparse", "jax.experimental.sparse"))
+
+
 def as_array(value: Any, name: str) -> Any:
     """An ndarray, or a `DeviceArray` that stands in for one."""
     if type(value) is np.ndarray or type(value) is DeviceArray:
         return value
+    library = library_of(value)
+    if library and (plain := library.describe(value)):
+        return borrow_plain(value, name, library, plain)
     sparse, masked = sys.modules.get("scipy.sparse"), sys.modules.get("numpy.ma")
     if sparse and sparse.issparse(value):
         raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.toarray()")
     if hasattr(value, "to_scipy_sparse"):
         raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass {name}.todense()")
+    if _is_sparse_in_its_library(value):
+        raise TypeError(f"{name} is sparse: use cusolvepy.sparse, or pass a dense array")
     if masked and _hides_entries(value, masked):
         raise ValueError(f"{name} has masked entries, which a solve cannot leave out")
-    if type(value).__module__.startswith("cupyx.scipy.sparse"):
-        raise TypeError(
-            f"{name} is a sparse matrix on a GPU, but patterns are read on the host: pass {name}.get()"
-        )
     if getattr(value, "requires_grad", False) is True:
         raise ValueError(
-            f"{name} requires a gradient, which cusolvepy does not compute: pass {name}.detach()"
+            f"{name} requires a gradient, which this call does not compute: pass {name}.detach()"
         )
     try:
         borrowed = borrow(value, name)
@@ -55,17 +64,15 @@ def _where(array: Array) -> str:
 
 def common_home(**arrays: Any) -> Home | None:
     """That of the last array that is given. All must be on the host, or all on one GPU."""
-    for array in arrays.values():
-        if type(array) is DeviceArray:
-            break
-    else:
-        return None
-    given = {name: array for name, array in arrays.items() if array is not None}
-    if len(set(map(_where, given.values()))) > 1:
-        places = " and ".join(f"{name} is {_where(array)}" for name, array in given.items())
-        raise ValueError(f"{places}: move them to one device")
-    home: Home = given.popitem()[1].home
-    return home
+    homes = [
+        array.home if type(array) is DeviceArray else None for array in arrays.values() if array is not None
+    ]
+    last = homes[-1] if homes else None
+    for home in homes:
+        if (home and home.place) != (last and last.place):
+            places = (f"{name} is {_where(array)}" for name, array in arrays.items() if array is not None)
+            raise ValueError(f"{' and '.join(places)}: move them to one device")
+    return last
 
 
 def require_device(device: str | None, actual: str, subject: str) -> None:
@@ -78,7 +85,8 @@ def place_for(home: Home | None, device: str | None, gpu_is_faster: bool) -> Pla
     """GPU arrays stay on their GPU, and for host arrays `device` chooses."""
     if home is None:
         return choose(device, gpu_is_faster)
-    require_device(device, name_of(home.place), "the arrays are")
+    if device is not None:
+        require_device(device, name_of(home.place), "the arrays are")
     return home.place
 
 

@@ -12,6 +12,9 @@ import os
 import numpy as np
 
 from cusolvepy import _core
+from cusolvepy._arrays import CODES, FLOATING
+from cusolvepy._gpu import libraries
+from cusolvepy._gpu.layout import Layout
 from cusolvepy._runtime import devices
 
 TAG = 1 << 54  # what tests/strict/memory.c adds to a host address
@@ -88,13 +91,14 @@ class DLPackArray(StrictArray):
     """Like JAX's: it speaks DLPack and has a namespace, which is the class."""
 
     type_code = None
+    version = (1, 0) if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else None
 
     def __dlpack_device__(self):
         return GPU, self.ordinal
 
     def __dlpack__(self, *, stream, **version):
         assert stream == LEGACY_STREAM
-        versioned = bool(version) and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+        versioned = bool(version and self.version)
         capsule = self.values.__dlpack__(**version) if versioned else self.values.__dlpack__()
         tensor = tensor_in(capsule, versioned)
         tensor.data, tensor.device_type, tensor.device_id = tensor.data | TAG, GPU, self.ordinal
@@ -106,8 +110,8 @@ class DLPackArray(StrictArray):
 
     @classmethod
     def from_dlpack(cls, lender, copy=None):
-        capsule = lender.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0), dl_device=None, copy=copy)
-        tensor = tensor_in(capsule, False)
+        capsule = lender.__dlpack__(stream=LEGACY_STREAM, max_version=cls.version, dl_device=None, copy=copy)
+        tensor = tensor_in(capsule, cls.version is not None)
         ordinal = tensor.device_id
         assert (tensor.device_type, ordinal) == lender.__dlpack_device__() == (GPU, ordinal)
         tensor.data, tensor.device_type, tensor.device_id = tensor.data & ~TAG, HOST, 0
@@ -126,6 +130,8 @@ class DLPackArray(StrictArray):
 class OldDLPackArray(DLPackArray):
     """From before DLPack 1."""
 
+    version = None
+
     def __dlpack__(self, *, stream):
         return super().__dlpack__(stream=stream)
 
@@ -141,12 +147,52 @@ class UnsignedStridesArray(DLPackArray):
         return capsule
 
 
+class KnownArray(DLPackArray):
+    """Like CuPy's and PyTorch's: its library describes it, has a current `stream`, and makes our results."""
+
+    stream = LEGACY_STREAM
+
+    def reshape(self, shape):
+        return KnownArray(self.values.reshape(shape), self.ordinal)
+
+    def describe(self):
+        values = self.values
+        if values.dtype not in CODES:
+            return None
+        layout = Layout(values.ctypes.data | TAG, values.shape, values.strides)
+        return libraries.Plain(layout, CODES[values.dtype], self.ordinal, self.stream)
+
+    @classmethod
+    def empty(cls, shape, code, ordinal):
+        made = cls.up(np.full(shape, np.nan, FLOATING[code]), ordinal)
+        return made, made.values.ctypes.data | TAG
+
+
+libraries.KNOWN[KnownArray] = libraries.Library(
+    lambda lent: KnownArray.asarray(KnownArray.from_dlpack(lent), copy=True),
+    describe=KnownArray.describe,
+    empty=KnownArray.empty,
+    stream=lambda ordinal: KnownArray.stream,
+)
+
+
 class Lent:
     def __init__(self, capsule):
         self.capsule = capsule
 
     def __dlpack__(self, **options):
         return self.capsule
+
+
+def write_late(strict, stream, target, source):
+    """Until `stream` is waited for, `target` holds NaN."""
+    target[...] = np.nan
+    strict.late_to, strict.late_from, strict.late_bytes = (
+        target.ctypes.data,
+        source.ctypes.data,
+        source.nbytes,
+    )
+    strict.late_stream = stream
 
 
 class CuPy:
@@ -197,5 +243,5 @@ class JAX:
         return np.asarray(result)
 
 
-ON_STRICT = {"dlpack": DLPackArray, "interface": InterfaceArray}
+ON_STRICT = {"dlpack": DLPackArray, "interface": InterfaceArray, "known": KnownArray}
 ON_CUDA = {"cupy": CuPy, "cupy-interface": CuPyByInterface, "torch": PyTorch, "jax": JAX}

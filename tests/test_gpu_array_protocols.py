@@ -1,5 +1,6 @@
 """DLPack and __cuda_array_interface__: layouts, streams, lifetimes, traffic, and arrays that lie."""
 
+import ctypes
 import gc
 import pickle
 
@@ -9,7 +10,16 @@ import pytest
 import scipy.sparse as sp
 from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
 from faults import sweep
-from gpu_arrays import LEGACY_STREAM, DLPackArray, InterfaceArray, OldDLPackArray, UnsignedStridesArray
+from gpu_arrays import (
+    LEGACY_STREAM,
+    DLPackArray,
+    InterfaceArray,
+    KnownArray,
+    OldDLPackArray,
+    UnsignedStridesArray,
+    tensor_in,
+    write_late,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,7 +51,9 @@ def test_any_strides_and_stacks(strict, data):
     n, columns = data.draw(st.integers(1, 4)), data.draw(st.integers(1, 3))
     a = well_conditioned(rng, (*stacks[0], n, n), data.draw(st.sampled_from("fdFD")))
     b = random(rng, (*stacks[1], n, columns), data.draw(st.sampled_from("fdFD")))
-    kind = data.draw(st.sampled_from([DLPackArray, OldDLPackArray, UnsignedStridesArray, InterfaceArray]))
+    kind = data.draw(
+        st.sampled_from([DLPackArray, OldDLPackArray, UnsignedStridesArray, InterfaceArray, KnownArray])
+    )
     given = [kind.up(data.draw(views(array.shape))(array)) for array in (a, b)]
     assert_close(kind.down(cs.solve(*given)), cs.solve(a, b, device="cpu"))
     for lent, array in zip(given, (a, b), strict=True):
@@ -107,17 +119,6 @@ def test_no_matrix_crosses_the_link(strict, rng):
         strict.uploaded = strict.downloaded = 0
         call()
         assert strict.uploaded + strict.downloaded < min(a.nbytes, A.data.nbytes, c.values.nbytes) / 2
-
-
-def write_late(strict, stream, target, source):
-    """Until `stream` is waited for, `target` holds NaN."""
-    target[...] = np.nan
-    strict.late_to, strict.late_from, strict.late_bytes = (
-        target.ctypes.data,
-        source.ctypes.data,
-        source.nbytes,
-    )
-    strict.late_stream = stream
 
 
 @pytest.mark.parametrize(
@@ -189,6 +190,22 @@ def test_a_result_for_any_library_is_copied_only_on_request(strict):
                 fetch(result)
 
 
+@pytest.mark.parametrize("version", [None, (0, 8), (1, 0), (1, 3), (2, 0)])
+@pytest.mark.parametrize("copy", [None, True])
+def test_a_capsule_has_the_newest_form_that_the_borrower_knows(strict, version, copy):
+    result = cs.inv(InterfaceArray.up(2 * np.eye(3)))
+    used, versioned = cs.memory_info("cuda").used, version is not None and version >= (1, 0)
+    capsule = result.__dlpack__(max_version=version, copy=copy)
+    tensor = tensor_in(capsule, versioned)  # which checks the capsule's name
+    assert (tensor.shape[:2], tensor.strides[:2]) == ([3, 3], [3, 1])
+    if versioned:
+        header = (ctypes.c_uint32 * 8).from_address(ctypes.addressof(tensor) - 32)
+        assert (header[:2], header[6]) == ([1, 0], 2 if copy else 0)  # the version, and the flag of a copy
+    del capsule
+    assert cs.memory_info("cuda").used == used
+    np.testing.assert_array_equal(OldDLPackArray.from_dlpack(result).values, np.eye(3) / 2)
+
+
 def test_factors_do_not_depend_on_the_callers_array(strict, rng):
     A, b = grid_laplacian(3), random(rng, 9)
     a, values = up(A.toarray() + np.eye(9)), up(A.data)
@@ -198,7 +215,7 @@ def test_factors_do_not_depend_on_the_callers_array(strict, rng):
     assert sparse.rank == 8
 
 
-@pytest.mark.parametrize("kind", [DLPackArray, InterfaceArray])
+@pytest.mark.parametrize("kind", [DLPackArray, InterfaceArray, KnownArray])
 def test_arrays_stay_on_their_gpu(strict, kind):
     a, b = 2 * np.eye(2), np.ones(2)
     x = cs.solve(kind.up(a, 1), kind.up(b, 1), device="cuda")
@@ -265,7 +282,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("kind", [DLPackArray, InterfaceArray])
+@pytest.mark.parametrize("kind", [DLPackArray, InterfaceArray, KnownArray])
 @pytest.mark.parametrize("name", CALLS)
 def test_faults(strict, kind, name):
     expected = CALLS[name](np.asarray)

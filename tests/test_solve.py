@@ -279,6 +279,7 @@ def test_assume_a_says_what_is_read(device, rng, assume_a, lower, transposed):
     ("arguments", "error", "text"),
     [
         ({"a": np.ones((2, 3))}, ValueError, "square"),
+        ({"a": np.ones((3, 2)), "b": np.ones(3)}, ValueError, "lstsq gives"),
         ({"a": np.ones(2)}, ValueError, "matrix"),
         ({"b": np.ones(3)}, ValueError, r"\(3,\)"),
         ({"b": 1.0}, ValueError, "b must"),

@@ -52,6 +52,10 @@ class Findings:
         self.dtype = dtype
         self.distinct = distinct
         self.stack = distinct if stack is None else stack
+        if not len(own):
+            self.nonfinite = self.singular = self.extreme = self.grown = own
+            self.ill_conditioned = self.suspect = self.overflowed = self.unstable = own
+            return
         eps = float(np.finfo(dtype).eps)
         finite = own["nonfinite_a"] == 0
         pivoted, ranged = finite & (own["info"] == 0), own["extreme"] == 0

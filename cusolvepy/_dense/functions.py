@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from cusolvepy import _core
 from cusolvepy._arguments import as_array, common_home, place_for, require_device
 from cusolvepy._arrays import CODES, Array, parse_trans, readable, real_dtype, working_dtype
-from cusolvepy._dense import factor_rescue, rescue
+from cusolvepy._autodiff import differentiable
+from cusolvepy._dense import factor_rescue, quick, rescue
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
@@ -24,9 +25,12 @@ from cusolvepy._gpu.exchange import deliver
 from cusolvepy._results import SlogdetResult
 
 _MOST_ORDER = 2**31 - 1  # LAPACK's and cuSOLVER's
+_TRY_LSTSQ = ": lstsq gives the least-squares solution of a tall system, and the shortest of a wide one"
 
 
-def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False) -> Array:
+def _matrices(
+    value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False, hint: str = ""
+) -> Array:
     """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
     a: Array = as_array(value, name)
     if a.ndim < 2:
@@ -36,7 +40,7 @@ def _matrices(value: ArrayLike, name: str = "a", *, square: bool = True, promote
     if max(a.shape[-2:]) > _MOST_ORDER:
         raise ValueError(f"{name} has shape {a.shape}, but neither side may exceed {_MOST_ORDER}")
     if square and a.shape[-1] != a.shape[-2]:
-        raise ValueError(f"{name} must be square, but has shape {a.shape}")
+        raise ValueError(f"{name} must be square, but has shape {a.shape}{hint}")
     return a
 
 
@@ -78,6 +82,7 @@ def _solve(
     )
 
 
+@differentiable("solve")
 def solve(
     a: ArrayLike,
     b: ArrayLike,
@@ -121,11 +126,16 @@ def solve(
         If a pivot is exactly zero. Where rcond < eps even after scaling, a `scipy.linalg.LinAlgWarning` is
         issued instead.
     """
-    matrices = _matrices(a, promote=True)
+    method = method_of(algorithm)
+    if assume_a is None and on_singular == "raise" and not method:
+        x: Array | None = quick.attempt(_core.quick_solve, device, (a, b), vector, transposed)
+        if x is not None:
+            return x
+    matrices = _matrices(a, promote=True, hint=_TRY_LSTSQ)
     band = band_of(assume_a, lower, transposed)
     if transposed:
         matrices = matrices.swapaxes(-1, -2)
-    options = (check_finite, vector, on_singular, method_of(algorithm), device)
+    options = (check_finite, vector, on_singular, method, device)
     sides = _sides(b, matrices.shape[-1])
     if matrices.shape[-1] == 1 and sides.ndim == 1 and len(sides) != 1 and not vector:
         # SciPy divides each entry of such a b by the one coefficient.
@@ -133,6 +143,7 @@ def solve(
     return deliver(_solve(matrices, sides, band, *options))
 
 
+@differentiable("inv")
 def inv(
     a: ArrayLike,
     overwrite_a: bool = False,
@@ -144,10 +155,16 @@ def inv(
     device: str | None = None,
 ) -> Array:
     """The inverse of each matrix, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
-    band, method = band_of(assume_a, lower, False), method_of("auto")
+    method = method_of("auto")
+    if assume_a is None and on_singular == "raise" and not method:
+        inverse: Array | None = quick.attempt(_core.quick_inverse, device, (a,))
+        if inverse is not None:
+            return inverse
+    band = band_of(assume_a, lower, False)
     return deliver(_solve(_matrices(a), None, band, check_finite, False, on_singular, method, device))
 
 
+@differentiable("lu_factor")
 def lu_factor(
     a: ArrayLike,
     overwrite_a: bool = False,
@@ -179,6 +196,7 @@ def lu_factor(
     return factors
 
 
+@differentiable("lu_solve")
 def lu_solve(
     lu_and_piv: LU | Sequence[ArrayLike],
     b: ArrayLike,
@@ -271,6 +289,7 @@ def _factor_into(a: Array, check_finite: bool, device: str | None, **outputs: Ar
     return findings.mask(findings.nonfinite)
 
 
+@differentiable("lu")
 def lu(
     a: ArrayLike,
     permute_l: bool = False,
@@ -311,14 +330,20 @@ def _determinants(a: Array, logarithm: bool, check_finite: bool, device: str | N
     return out
 
 
+@differentiable("det")
 def det(
     a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, device: str | None = None
 ) -> Any:
     """The determinant of each matrix, in double precision, as `scipy.linalg.det` gives it."""
+    if (determinants := quick.attempt(_core.quick_determinant, device, (a,), False)) is not None:
+        return determinants
     return deliver(_determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()])
 
 
+@differentiable("slogdet")
 def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:
     """`(sign, logabsdet)` of each determinant, as from `numpy.linalg.slogdet`; NaN for non-finite input."""
+    if type(a) is np.ndarray and (out := _core.quick_determinant(device, None, a, True)) is not None:
+        return split_slogdet(out, a.dtype)
     matrices = _matrices(a)
     return split_slogdet(_determinants(matrices, True, False, device), working_dtype(matrices.dtype))

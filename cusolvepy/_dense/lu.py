@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from cusolvepy import _core
 from cusolvepy._arguments import as_array, require_reachable
 from cusolvepy._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
-from cusolvepy._dense import factor_rescue, rescue
+from cusolvepy._autodiff import differentiable
+from cusolvepy._dense import factor_rescue, quick, rescue
 from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.options import ESTIMATE, SCREEN, SKIP, check_on_singular, method_of
@@ -49,6 +50,7 @@ class LU(FactorObject):
     _pair: tuple[Array, Array] | None
     _stable: rescue.StableSolver | None  # for the items whose factors grew
     _verdict: factor_rescue.FactorVerdict | None
+    _source: Any = None  # see _autodiff
 
     def __init__(self) -> None:
         raise TypeError("an LU comes from cusolvepy.lu_factor")
@@ -125,16 +127,14 @@ class LU(FactorObject):
         self._require_open()
         if 0 in self._shape:
             return b""
-        total, first = self._span
-        resident = (
-            self._memory,
-            CODES[self._dtype],
-            total,
-            *self._shape[-2:],
-            first,
-            math.prod(self._shape[:-2]),
+        return _core.dense(
+            self._place, CODES[dtype], check, resident=self._resident(), method=self._method, **stages
         )
-        return _core.dense(self._place, CODES[dtype], check, resident=resident, method=self._method, **stages)
+
+    def _resident(self) -> tuple[Any, ...]:
+        """The factors, as _core takes them."""
+        (total, first), shape = self._span, self._shape
+        return self._memory, CODES[self._dtype], total, shape[-2], shape[-1], first, math.prod(shape[:-2])
 
     def _require_open(self) -> None:
         if self._memory.closed:
@@ -159,6 +159,7 @@ class LU(FactorObject):
         codes = self._findings.spread(self._findings.singular, "info", 0, np.int32)
         return codes if codes.ndim else int(codes)
 
+    @differentiable("LU.solve")
     def solve(
         self,
         b: ArrayLike,
@@ -170,11 +171,19 @@ class LU(FactorObject):
     ) -> Array:
         """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. See `solve` for the rest."""
         self._require_square("a solve")
+        operation = parse_trans(trans)
+        sound = not self._method and not len(self._findings.records)
+        if sound and on_singular == "raise" and 0 not in self._shape and len(self._shape) <= 3:
+            options = self._resident(), len(self._shape) == 3, vector, operation
+            x: Array | None = quick.attempt_at(_core.quick_lu_solve, self._place, b, *options)
+            if x is not None:
+                return x
         sides = as_array(b, "b")
         require_reachable(sides, "b", self._place)
         system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
-        return deliver(self._solve(system, parse_trans(trans), check_finite, on_singular))
+        return deliver(self._solve(system, operation, check_finite, on_singular))
 
+    @differentiable("LU.inv")
     def inv(self, *, on_singular: str = "raise") -> Array:
         """The inverse of each matrix."""
         self._require_square("an inverse")
@@ -223,6 +232,7 @@ class LU(FactorObject):
                 self._verdict = factor_rescue.FactorVerdict(self._place, *pair, self._findings)
             return self._verdict
 
+    @differentiable("LU.slogdet")
     def slogdet(self) -> SlogdetResult:
         """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them."""
         self._require_square("a determinant")
@@ -240,6 +250,7 @@ class LU(FactorObject):
         values[self._findings.mask(self._findings.nonfinite)] = math.nan
         return values[()]
 
+    @differentiable("LU.item")
     def item(self, index: int | tuple[int, ...]) -> LU:
         """The `LU` of one matrix of a stack, by flat position or by a tuple.
 
@@ -278,6 +289,7 @@ class LU(FactorObject):
         pivots -= 1
         return factors, pivots[..., 0]
 
+    @differentiable("LU._as_pair")
     def _as_pair(self) -> tuple[Array, Array]:
         with self._lock:
             self._require_open()
@@ -299,7 +311,7 @@ class LU(FactorObject):
     def close(self) -> None:
         """Frees the factors, once any solve that is using them has ended. It may be called again."""
         self._memory.close()
-        self._pair = self._stable = None
+        self._pair = self._stable = self._source = None
 
     def __getstate__(self) -> dict[str, Any]:
         factors, pivots = self._download(None)
@@ -320,7 +332,7 @@ class LU(FactorObject):
         """Factors never change, so a copy shares their memory, as an `item` does."""
         self._require_open()
         twin = self._sharing(self._shape, 0, self._findings)
-        twin._stable = self._stable
+        twin._stable, twin._source = self._stable, self._source
         return twin
 
     def _state_text(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from cusolvepy._arrays import Array, DType, readable, real_dtype, working_dtype
 from cusolvepy._dense.findings import Findings
 from cusolvepy._gpu.array import Home, contiguous, is_finite, on_host
+from cusolvepy._gpu.exchange import result_at
 from cusolvepy._gpu.layout import Shape
 
 
@@ -26,6 +27,8 @@ def flat(a: Array) -> Array:
 
 def fill_nan(x: Array, mask: Array) -> None:
     """Marks the items of `x` that `mask`, broadcast over its leading axes, names."""
+    if not mask.any():
+        return
     value = complex(math.nan, math.nan) if x.dtype.kind == "c" else math.nan
     x[np.broadcast_to(mask, x.shape[:-2])] = value
 
@@ -60,26 +63,28 @@ class System:
         split = promoted.kind == "c" and a_dtype.kind != "c"
         if b is not None and len(shape) == 2 and 1 <= b.ndim <= 2 - vector and len(b) == n and not split:
             self.b: Array | None = readable(b, promoted)
-            self.result = self.x = np.empty(b.shape, promoted, like=home)
+            self.result = self.x = result_at(home, b.shape, promoted)
             self._columns = b.ndim == 2
             return
         self._columns = b is None or (b.ndim > 1 and not vector)
         if b is None:
             self.b = None
-            self.result = np.empty(shape, promoted, like=home)
+            self.result = result_at(home, shape, promoted)
             self.x = flat(self.result)
             return
 
         sides = b if self._columns else b[..., None]
+        if distinct and sides.shape[:-1] == shape[:-1] == (*distinct, n) and not split:
+            self.result = result_at(home, b.shape, promoted)
+            self.b, self.x = flat(readable(sides, promoted)), flat(self._as_columns(self.result))
+            return
         try:
             stack = np.broadcast_shapes(shape[:-2], sides.shape[:-2])
         except ValueError:
             raise _shape_error(shape, b, vector) from None
         if b.ndim == 0 or sides.shape[-2] != n:
             raise _shape_error(shape, b, vector)
-        self.result = np.empty(
-            (*stack, *sides.shape[-2:])[: None if self._columns else -1], promoted, like=home
-        )
+        self.result = result_at(home, (*stack, *sides.shape[-2:])[: None if self._columns else -1], promoted)
         solutions = self._as_columns(self.result)
         sides = readable(sides, promoted)
         self._lay_out(

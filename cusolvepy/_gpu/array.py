@@ -47,28 +47,14 @@ class Home(NamedTuple):
 
 
 class DeviceArray:
-    __slots__ = ("dtype", "home", "layout", "owner")
+    __slots__ = ("dtype", "home", "layout", "ndim", "owner", "shape", "size", "strides")
     __array_ufunc__ = None
 
     def __init__(self, home: Home, owner: Any, layout: Layout, dtype: DType) -> None:
         """`owner` keeps the memory alive: a `Memory` of ours, or what another library lent."""
         self.home, self.owner, self.layout, self.dtype = home, owner, layout, dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.layout.shape
-
-    @property
-    def strides(self) -> Shape:
-        return self.layout.strides
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+        _, self.shape, self.strides = layout
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
 
     @property
     def memory(self) -> _core.Memory:
@@ -116,6 +102,8 @@ class DeviceArray:
 
     def reshape(self, *lengths: Any) -> DeviceArray:
         wanted = lengths[0] if isinstance(lengths[0], tuple) else lengths
+        if wanted == self.shape:
+            return self
         shape = (
             tuple(self.size // -math.prod(wanted) if n == -1 else n for n in wanted)
             if -1 in wanted
@@ -147,7 +135,9 @@ class DeviceArray:
     def _chosen(self, key: Any) -> tuple[DeviceArray, Array | None]:
         """A view. Masks and arrays of indices, which name leading axes, give offsets from it as well."""
         parts = key if isinstance(key, tuple) else (key,)
-        if not parts or not isinstance(parts[0], np.ndarray):
+        if not parts or key is ...:
+            return self, None
+        if not isinstance(parts[0], np.ndarray):
             return self._at(self.layout.indexed(parts)), None
         if parts[0].dtype == bool:
             return self[None]._chosen(np.nonzero(parts[0][None]))

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cusolvepy import _core
-from cusolvepy._arrays import CODES, Array, DType
+from cusolvepy._arrays import CODES, FLOATING, Array, DType
 from cusolvepy._gpu.array import DeviceArray, Home, home_of
 from cusolvepy._gpu.conversion import BFLOAT16, FORMATS
 from cusolvepy._gpu.layout import Layout, Shape
-from cusolvepy._gpu.libraries import Library, library_of
+from cusolvepy._gpu.libraries import Library, Plain, library_of
 from cusolvepy._gpu.operands import DLPACK_GPUS, LEGACY_STREAM
 from cusolvepy._runtime.devices import CURRENT, Place, gpu, name_of
 
@@ -44,7 +44,8 @@ def _is_on_gpu(value: Any, name: str) -> bool:
     if jax and isinstance(value, jax.Array):  # DLPack cannot say where a sharded one is
         if isinstance(value, jax.core.Tracer):
             raise TypeError(
-                f"{name} is being traced by JAX, but cusolvepy has no gradients and cannot be compiled"
+                f"{name} is being traced by JAX, which this call does not support. solve, sparse.spsolve and "
+                "the solve of a factor object do"
             )
         if value.is_deleted():
             raise ValueError(f"{name} has been deleted, or donated to another call")
@@ -123,18 +124,19 @@ def _as_array(loan: _Loan, name: str, library: Library | None) -> DeviceArray:
     return array.astype(np.float32, source_format=BFLOAT16) if loan.dtype is None else array
 
 
+def borrow_plain(value: Any, name: str, library: Library, plain: Plain) -> DeviceArray:
+    """The same as `borrow`, for an array that its library has described."""
+    dtype = FLOATING[plain.code]
+    loan = _Loan(value, _aligned(plain.layout, dtype.itemsize, name), dtype, plain.ordinal, plain.stream)
+    return _as_array(loan, name, library)
+
+
 def borrow(value: Any, name: str) -> DeviceArray | None:
     """The caller's own memory, ready to be read, or None if that is not on a GPU."""
-    library = library_of(value)
-    if library and (plain := library.describe(value)):
-        layout = _aligned(plain.layout, plain.dtype.itemsize, name)
-        loan = _Loan(value, layout, plain.dtype, plain.ordinal, plain.stream or LEGACY_STREAM)
-    elif not _is_on_gpu(value, name):
+    if not _is_on_gpu(value, name):
         return None
-    elif _speaks_dlpack(value):
-        loan = _lend_by_dlpack(value, name, library)
-    else:
-        loan = _lend_by_interface(value, name)
+    library = library_of(value)
+    loan = _lend_by_dlpack(value, name, library) if _speaks_dlpack(value) else _lend_by_interface(value, name)
     return _as_array(loan, name, library)
 
 
@@ -171,7 +173,9 @@ class GPUResult:
             array = array.copy() if array.dtype in CODES else array.home.asarray(array.download())
             array.memory.expose()
         element = _TYPE_CODES[self.dtype.kind], 8 * self.dtype.itemsize
-        return _core.export_dlpack(array.memory, self.__dlpack_device__(), element, self.shape)
+        versioned = max_version is not None and max_version[0] >= 1
+        device = self.__dlpack_device__()
+        return _core.export_dlpack(array.memory, device, element, self.shape, versioned, bool(copy))
 
     def __array__(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
@@ -188,24 +192,40 @@ class _Result(NamedTuple):
     """Owns an array that its library made for us to fill."""
 
     array: Any
-    address: int
-    shape: Shape
+    layout: Layout
     dtype: DType
 
     def is_all_in(self, view: DeviceArray) -> bool:
-        whole = (view.layout.address, view.size, view.dtype) == (
-            self.address,
-            math.prod(self.shape),
-            self.dtype,
+        own, seen = self.layout, view.layout
+        whole = seen == own or (
+            (seen.address, view.size) == (own.address, math.prod(own.shape))
+            and seen.is_packed(self.dtype.itemsize)
         )
-        return whole and view.layout.is_packed(self.dtype.itemsize)
+        return whole and view.dtype == self.dtype
 
 
-def _hand_over(array: DeviceArray) -> Any:
+def _room_in_library(home: Home, shape: Shape, dtype: DType) -> DeviceArray | None:
+    """None where the library does not let us write an array of its own."""
+    library, ordinal = home.library, home.place[1]
+    made = library and dtype in CODES and 0 not in shape and library.empty(shape, CODES[dtype], ordinal)
+    if not made:
+        return None
+    # The library's stream may still be at work on what lay there before.
+    _core.adopt(home.place, "the result", 0, 0, library.stream(ordinal))
+    layout = Layout.packed(made[1], shape, dtype.itemsize)
+    return DeviceArray(home, _Result(made[0], layout, dtype), layout, dtype)
+
+
+def _hand_over(array: DeviceArray, dtype: DType) -> Any:
     """A library gets it in its own memory, since only its allocator can know which streams use that."""
-    if isinstance(array.owner, _Result) and array.owner.is_all_in(array):
-        return array.owner.array.reshape(array.shape)
-    array = array.alone()
+    if isinstance(array.owner, _Result) and array.dtype == dtype and array.owner.is_all_in(array):
+        whole = array.owner.array
+        return whole if array.shape == array.owner.layout.shape else whole.reshape(array.shape)
+    room = _room_in_library(array.home, array.shape, dtype)
+    if room is not None:
+        room[...] = array
+        return room.owner.array
+    array = array.astype(dtype, copy=False).alone()
     place, library = array.home
     if not isinstance(library, Library):
         array.memory.expose()
@@ -220,19 +240,22 @@ def _hand_over(array: DeviceArray) -> Any:
     return copy
 
 
+def result_at(home: Home | None, shape: Shape, dtype: DType) -> Any:
+    """Room in C order, for what may well be delivered as it is."""
+    if home is None:
+        return np.empty(shape, dtype)
+    room = _room_in_library(home, shape, dtype)
+    return home.empty(shape, dtype) if room is None else room
+
+
 def empty_result(shape: Shape, dtype: DType, like: Array) -> Any:
-    """Room beside `like`, for what may well be delivered as it is."""
-    home = home_of(like)
-    if home is None or home.library is None or home.library.empty is None or 0 in shape:
-        return np.empty(shape, dtype, like=home)
-    made, address, stream = home.library.empty(shape, dtype, home.place[1])
-    # The library's stream may still be at work on what lay there before.
-    _core.adopt(home.place, "the result", 0, 0, stream or LEGACY_STREAM)
-    layout = Layout.packed(address, shape, dtype.itemsize)
-    return DeviceArray(home, _Result(made, address, shape, dtype), layout, dtype)
+    """The same, beside `like`."""
+    return result_at(home_of(like), shape, dtype)
 
 
-def deliver(result: Array) -> Array:
-    """A result as the kind of array that it was made from."""
-    delivered: Array = _hand_over(result) if isinstance(result, DeviceArray) else result
-    return delivered
+def deliver(result: Array, dtype: DType | None = None) -> Array:
+    """A result as the kind of array that it was made from, and in `dtype` if that is given."""
+    if isinstance(result, DeviceArray):
+        delivered: Array = _hand_over(result, result.dtype if dtype is None else dtype)
+        return delivered
+    return result if dtype is None else result.astype(dtype)

@@ -8,15 +8,18 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cusolvepy._arrays import FLOATING, DType
+import numpy as np
+
+from cusolvepy._arrays import CODES, FLOATING
 from cusolvepy._gpu.layout import Layout, Shape
+from cusolvepy._gpu.operands import LEGACY_STREAM
 
 
 class Plain(NamedTuple):
-    """A floating array, with the stream that is current for its GPU."""
+    """A floating array, with the number of its dtype and the stream that is current for its GPU."""
 
     layout: Layout
-    dtype: DType
+    code: int
     ordinal: int
     stream: int
 
@@ -26,55 +29,113 @@ class Library(NamedTuple):
     on: Callable[[int], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext  # a GPU is current
     # A small part of the time that an export takes. It gives None for an array that needs one.
     describe: Callable[[Any], Plain | None] = lambda array: None
-    # Where its arrays may be written: a new one in C order on a GPU, its address, and the current stream.
-    empty: Callable[[Shape, DType, int], tuple[Any, int, int]] | None = None
+    # A new array in C order that we may write, by shape, dtype number and GPU, and its address; or None.
+    empty: Callable[[Shape, int, int], tuple[Any, int] | None] = lambda shape, code, ordinal: None
+    stream: Callable[[int], int] = lambda ordinal: LEGACY_STREAM  # the current one of a GPU
 
 
-@functools.cache
 def _cupy(cupy: Any) -> Library:
+    def stream(ordinal: int) -> int:
+        return cupy.cuda.get_current_stream(ordinal).ptr or LEGACY_STREAM
+
     def describe(array: Any) -> Plain | None:
-        if array.dtype not in FLOATING:
+        code, data = CODES.get(array.dtype), array.data
+        if code is None:
             return None
-        ordinal = array.data.device_id
-        stream = cupy.cuda.get_current_stream(ordinal).ptr
-        return Plain(Layout(array.data.ptr, array.shape, array.strides), array.dtype, ordinal, stream)
+        return Plain(
+            Layout(data.ptr, array.shape, array.strides), code, data.device_id, stream(data.device_id)
+        )
 
-    def empty(shape: Shape, dtype: DType, ordinal: int) -> tuple[Any, int, int]:
+    def empty(shape: Shape, code: int, ordinal: int) -> tuple[Any, int]:
         with cupy.cuda.Device(ordinal):
-            array = cupy.empty(shape, dtype)
-        return array, array.data.ptr, cupy.cuda.get_current_stream(ordinal).ptr
+            array = cupy.empty(shape, FLOATING[code])
+        return array, array.data.ptr
 
-    return Library(lambda lent: cupy.from_dlpack(lent).copy(), cupy.cuda.Device, describe, empty)
+    return Library(lambda lent: cupy.from_dlpack(lent).copy(), cupy.cuda.Device, describe, empty, stream)
 
 
-@functools.cache
 def _torch(torch: Any) -> Library:
-    own_dtypes = {dtype: getattr(torch, dtype.name) for dtype in FLOATING}
-    dtypes = {own: dtype for dtype, own in own_dtypes.items()}
+    dtypes = [getattr(torch, dtype.name) for dtype in FLOATING]
+    codes = {dtype: code for code, dtype in enumerate(dtypes)}
+
+    def stream(ordinal: int) -> int:
+        # What Triton and PyTorch's compiler call. torch.cuda.current_stream takes many times as long.
+        return torch._C._cuda_getCurrentRawStream(ordinal) or LEGACY_STREAM
 
     def describe(tensor: Any) -> Plain | None:
-        dtype = dtypes.get(tensor.dtype)
-        is_plain = type(tensor) is torch.Tensor and tensor.is_cuda and tensor.layout is torch.strided
-        if dtype is None or not is_plain or tensor.is_conj() or tensor.is_neg():
+        if type(tensor) is not torch.Tensor or not tensor.is_cuda or tensor.layout is not torch.strided:
             return None
-        strides, ordinal = [stride * dtype.itemsize for stride in tensor.stride()], tensor.get_device()
-        layout = Layout(tensor.data_ptr(), tuple(tensor.shape), tuple(strides))
-        return Plain(layout, dtype, ordinal, torch.cuda.current_stream(ordinal).cuda_stream)
+        code = codes.get(tensor.dtype)
+        if code is None or tensor.requires_grad or tensor.is_conj() or tensor.is_neg():
+            return None
+        size, ordinal = FLOATING[code].itemsize, tensor.get_device()
+        strides = tuple([stride * size for stride in tensor.stride()])
+        return Plain(Layout(tensor.data_ptr(), tuple(tensor.shape), strides), code, ordinal, stream(ordinal))
 
-    def empty(shape: Shape, dtype: DType, ordinal: int) -> tuple[Any, int, int]:
-        tensor = torch.empty(shape, dtype=own_dtypes[dtype], device=ordinal)
-        return tensor, tensor.data_ptr(), torch.cuda.current_stream(ordinal).cuda_stream
+    def empty(shape: Shape, code: int, ordinal: int) -> tuple[Any, int]:
+        tensor = torch.empty(shape, dtype=dtypes[code], device=ordinal)
+        return tensor, tensor.data_ptr()
 
-    return Library(lambda lent: torch.from_dlpack(lent).clone(), torch.cuda.device, describe, empty)
+    return Library(lambda lent: torch.from_dlpack(lent).clone(), torch.cuda.device, describe, empty, stream)
+
+
+def _jax(jax: Any) -> Library:
+    """JAX names no stream, so its arrays are waited for as they are described or made."""
+
+    def describe(array: Any) -> Plain | None:
+        code = CODES.get(array.dtype)
+        if code is None or array.is_deleted():
+            return None
+        device, *others = array.devices()
+        # It has no interface unless it lies in C order.
+        if others or device.platform != "gpu" or not hasattr(array, "__cuda_array_interface__"):
+            return None
+        address = array.block_until_ready().unsafe_buffer_pointer()
+        layout = Layout.packed(address, array.shape, FLOATING[code].itemsize)
+        return Plain(layout, code, device.local_hardware_id, LEGACY_STREAM)
+
+    @functools.lru_cache(maxsize=256)
+    def maker(shape: Shape, code: int, ordinal: int) -> Callable[[], Any]:
+        """Each run has a buffer of its own. Compiled ahead, it runs even while the caller is being traced."""
+        (device,) = (own for own in jax.local_devices(backend="gpu") if own.local_hardware_id == ordinal)
+        there = jax.sharding.SingleDeviceSharding(device)
+        program = jax.jit(lambda: jax.numpy.zeros(shape, FLOATING[code]), out_shardings=there)
+        compiled: Callable[[], Any] = program.lower().compile()
+        return compiled
+
+    def empty(shape: Shape, code: int, ordinal: int) -> tuple[Any, int] | None:
+        if jax.dtypes.canonicalize_dtype(FLOATING[code]) != FLOATING[code]:
+            return None
+        array = maker(shape, code, ordinal)().block_until_ready()
+        return array, array.unsafe_buffer_pointer()
+
+    return _by_namespace(jax.numpy)._replace(describe=describe, empty=empty)
+
+
+def _by_namespace(names: Any) -> Library:
+    return Library(lambda lent: names.asarray(names.from_dlpack(lent), copy=True))
+
+
+# By the class of an array.
+KNOWN: dict[type, Library | None] = {np.ndarray: None}
+_MAKERS = {"cupy": ("ndarray", _cupy), "torch": ("Tensor", _torch), "jax": ("Array", _jax)}
+
+
+@functools.cache
+def _library(module: Any) -> Library:
+    return _MAKERS[module.__name__][1](module)
 
 
 def library_of(value: Any) -> Library | None:
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if cupy and isinstance(value, cupy.ndarray):
-        return _cupy(cupy)
-    if torch and isinstance(value, torch.Tensor):
-        return _torch(torch)
-    if hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__"):  # JAX's, among others
-        names = value.__array_namespace__()
-        return Library(lambda lent: names.asarray(names.from_dlpack(lent), copy=True))
+    kind = type(value)
+    if kind in KNOWN:
+        return KNOWN[kind]
+    jax = sys.modules.get("jax")
+    if jax and isinstance(value, jax.core.Tracer):
+        return None
+    for name, (base, _) in _MAKERS.items():
+        if (module := sys.modules.get(name)) and isinstance(value, getattr(module, base)):
+            return KNOWN.setdefault(kind, _library(module))
+    if hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__"):
+        return _by_namespace(value.__array_namespace__())
     return None

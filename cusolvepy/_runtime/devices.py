@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cusolvepy import _core
@@ -15,6 +16,8 @@ Place = tuple[object, int]
 CURRENT = -1
 HOST: Place = (_core.cpu_plugin, 0)
 _OLDEST_CAPABILITY = (8, 0)
+# What free_memory empties first.
+CACHES: list[Callable[[], None]] = []
 
 
 class Device(NamedTuple):
@@ -158,4 +161,6 @@ def memory_info(device: str | None = None) -> MemoryInfo:
 
 def free_memory() -> None:
     """Gives back the cached memory, idle library handles and transfer buffers of every device."""
+    for empty in CACHES:
+        empty()
     _core.free_memory()

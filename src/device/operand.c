@@ -106,6 +106,27 @@ cs_status cs_check_span(cs_context *context, const cs_operand *operand, int *ord
     return await_writer(context, operand, err);
 }
 
+cs_status cs_check_view(cs_context *context, const char *name, const cs_view *view, cs_error *err) {
+    if (!view->on_device)
+        return CS_OK;
+    const int64_t lengths[] = {view->count, view->rows, view->cols};
+    const int64_t strides[] = {view->item_stride, view->row_stride, view->col_stride};
+    uintptr_t start = (uintptr_t)view->data;
+    int64_t bytes = cs_dtype_size(view->dtype);
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t stride = cs_max(strides[axis], -INT64_MAX);
+        const int64_t reach = cs_size_mul(lengths[axis] - 1, cs_max(stride, -stride));
+        start -= stride < 0 ? (uintptr_t)reach : 0;
+        bytes = cs_size_add(bytes, reach);
+    }
+    int ordinal;
+    CS_CHECK(cs_check_span(context, &(cs_operand){name, (void *)start, .bytes = bytes}, &ordinal, err));
+    if (ordinal == context->device->ordinal)
+        return CS_OK;
+    return CS_FAIL(err, CS_BAD_VALUE, "%s says that it is on cuda:%d, but its memory is on cuda:%d", name,
+                   context->device->ordinal, ordinal);
+}
+
 cs_status cs_check_matrix(cs_context *context, cs_operand *operand, cs_dtype dtype, int rows, int cols,
                           const char *leading, int ld, cs_error *err) {
     if (ld < cs_max(rows, 1))

@@ -24,6 +24,8 @@ cs_status cs_check_matrix(cs_context *context, cs_operand *operand, cs_dtype dty
 /* For another library's array, whose bytes may span several mappings. `*ordinal` is the device that holds the
  * first. If that is the context's, all must be there, and the operand's stream is waited for. */
 cs_status cs_check_span(cs_context *context, const cs_operand *operand, int *ordinal, cs_error *err);
+/* A view that is marked `on_device` must lie whole on the context's. No stream is waited for. */
+cs_status cs_check_view(cs_context *context, const char *name, const cs_view *view, cs_error *err);
 /* No two of these checked operands may share memory. */
 cs_status cs_check_disjoint(const cs_operand *const *operands, int count, cs_error *err);
 /* A checked matrix must hold no NaN or infinity. */

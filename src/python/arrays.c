@@ -1,5 +1,4 @@
-/* Views of Python's arrays. The buffer protocol gives all that is needed, so _core does not depend on NumPy.
- */
+/* Views of Python's arrays. The buffer protocol gives all that is needed, so they do without NumPy. */
 #include "python/core.h"
 
 #include <string.h>

@@ -25,6 +25,7 @@ typedef struct {
     cs_runtime *runtime;
     PyTypeObject *types[CS_PY_TYPES];
     PyObject *device_error; /* cusolvepy._errors.device_error */
+    bool has_numpy;         /* see quick_api.c */
 } cs_py_state;
 
 static inline cs_py_state *cs_py_state_of(PyObject *module) {

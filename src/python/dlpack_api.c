@@ -8,6 +8,8 @@
 #define PLAIN "dltensor"
 #define VERSIONED "dltensor_versioned"
 
+enum { IS_COPIED = 2 }; /* a flag */
+
 typedef struct {
     char *data;
     int32_t device_type, device_id, axes;
@@ -62,49 +64,70 @@ static PyObject *read_dlpack(PyObject *module, PyObject *capsule) {
                          found->strides ? tuple_of(found->strides, found->axes) : Py_NewRef(Py_None));
 }
 
-/* Any thread may call this, with or without the GIL. */
-static void delete_export(plain_tensor *self) {
-    cs_buffer_release(self->owner);
-    cs_free(self->tensor.shape);
+/* What we lend: one of the two records, followed by the tensor's shape and strides. */
+typedef struct {
+    union {
+        plain_tensor plain;
+        versioned_tensor versioned;
+    };
+    cs_buffer *buffer;
+    int64_t numbers[];
+} loan;
+
+/* Any thread may call these, with or without the GIL. */
+static void end_loan(loan *self) {
+    cs_buffer_release(self->buffer);
     cs_free(self);
+}
+
+static void delete_plain(plain_tensor *self) {
+    end_loan(self->owner);
+}
+
+static void delete_versioned(versioned_tensor *self) {
+    end_loan(self->owner);
 }
 
 /* A consumer renames the capsule, and calls the deleter itself. */
 static void destroy_capsule(PyObject *capsule) {
-    if (PyCapsule_IsValid(capsule, PLAIN))
-        delete_export(PyCapsule_GetPointer(capsule, PLAIN));
+    if (PyCapsule_IsValid(capsule, PLAIN) || PyCapsule_IsValid(capsule, VERSIONED))
+        end_loan(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
 static PyObject *export_dlpack(PyObject *module, PyObject *args) {
     cs_py_state *state = cs_py_state_of(module);
     PyObject *memory, *shape, *capsule = NULL;
     tensor made = {.lanes = 1};
-    plain_tensor *self;
+    int versioned, copied;
     cs_error err;
-    if (!PyArg_ParseTuple(args, "O(ii)(bb)O!", &memory, &made.device_type, &made.device_id, &made.code,
-                          &made.bits, &PyTuple_Type, &shape))
+    if (!PyArg_ParseTuple(args, "O(ii)(bb)O!pp", &memory, &made.device_type, &made.device_id, &made.code,
+                          &made.bits, &PyTuple_Type, &shape, &versioned, &copied))
         return NULL;
     made.axes = (int32_t)PyTuple_GET_SIZE(shape);
-    if (CS_NEW(made.shape, 2 * (int64_t)made.axes, &err) != CS_OK || CS_NEW(self, 1, &err) != CS_OK) {
-        cs_free(made.shape);
+    loan *self = cs_alloc(1, sizeof(loan) + 2 * (size_t)made.axes * sizeof(int64_t), &err);
+    if (!self) {
         cs_py_raise(state, &err);
         return NULL;
     }
-    made.strides = made.shape + made.axes;
+    made.shape = self->numbers;
+    made.strides = self->numbers + made.axes;
     int64_t stride = 1;
     for (int32_t axis = made.axes - 1; axis >= 0 && !PyErr_Occurred(); axis--) {
         made.shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
         made.strides[axis] = stride;
         stride = cs_size_mul(stride, cs_max(made.shape[axis], 1));
     }
-    cs_buffer *buffer = PyErr_Occurred() ? NULL : cs_py_hold_memory(state, memory, "the array");
-    *self = (plain_tensor){made, buffer, delete_export};
-    if (buffer) {
-        self->tensor.data = buffer->data;
-        capsule = PyCapsule_New(self, PLAIN, destroy_capsule);
+    self->buffer = PyErr_Occurred() ? NULL : cs_py_hold_memory(state, memory, "the array");
+    if (self->buffer) {
+        made.data = self->buffer->data;
+        if (versioned)
+            self->versioned = (versioned_tensor){1, 0, self, delete_versioned, copied ? IS_COPIED : 0, made};
+        else
+            self->plain = (plain_tensor){made, self, delete_plain};
+        capsule = PyCapsule_New(self, versioned ? VERSIONED : PLAIN, destroy_capsule);
     }
     if (!capsule)
-        delete_export(self);
+        end_loan(self);
     return capsule;
 }
 

@@ -1,0 +1,37 @@
+"""The short way through a common dense call, which src/python/quick_api.c takes in one step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cusolvepy import _core
+from cusolvepy._gpu.libraries import library_of
+from cusolvepy._runtime.devices import Place, gpu
+
+_core.bind_numpy()
+
+
+def attempt(call: Callable[..., Any], device: str | None, arrays: tuple[Any, ...], *options: Any) -> Any:
+    """The result of one of _core's quick calls, or None where the long way is needed."""
+    kind = type(arrays[0])
+    if kind is np.ndarray:
+        return call(device, None, *arrays, *options)
+    library = library_of(arrays[0])
+    if library is None or type(arrays[-1]) is not kind or device not in (None, "auto", "cuda"):
+        return None
+    first, *others = map(library.describe, arrays)
+    return first and call(gpu(first.ordinal), library.empty, first, *others, *options)
+
+
+def attempt_at(call: Callable[..., Any], place: Place, b: Any, *options: Any) -> Any:
+    """The same, with factors at `place`."""
+    if type(b) is np.ndarray:
+        return call(place, None, b, *options)
+    library = library_of(b)
+    plain = library and library.describe(b)
+    if library is None or plain is None or gpu(plain.ordinal) != place:
+        return None
+    return call(place, library.empty, plain, *options)
