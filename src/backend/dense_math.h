@@ -44,9 +44,9 @@ CS_INLINE double cs_gaussian(int64_t index) {
     return sqrtf(-2 * logf(radius)) * cosf(6.2831853f * turn);
 }
 
-/* Entry `row` of a test vector of length n, before scaling. `old` points at the entry that it replaces. The
+/* Entry `row` of a test vector of length n, before scaling. `old` is the entry that it replaces. The
  * estimator's vectors are those of Higham, ACM TOMS 14(4), 1988. */
-CS_INLINE cs_element cs_test_entry(cs_test_vector kind, cs_dtype dtype, const void *old, int64_t row,
+CS_INLINE cs_element cs_test_entry(cs_test_vector kind, cs_dtype dtype, cs_element old, int64_t row,
                                    int64_t n) {
     if (kind == CS_GAUSSIAN)
         return cs_make_element(cs_gaussian(row), 0);
@@ -56,9 +56,8 @@ CS_INLINE cs_element cs_test_entry(cs_test_vector kind, cs_dtype dtype, const vo
         const double size = (1 + (double)row / (double)cs_max(n - 1, 1)) / (1.5 * (double)n);
         return cs_make_element(row % 2 ? -size : size, 0);
     }
-    const cs_element value = cs_load(dtype, old);
-    const double size = cs_magnitude(dtype, value);
-    return size > 0 ? cs_make_element(value.re / size, value.im / size) : cs_make_element(1, 0);
+    const double size = cs_magnitude(dtype, old);
+    return size > 0 ? cs_make_element(old.re / size, old.im / size) : cs_make_element(1, 0);
 }
 
 /* Applies cs_restrict_args to one entry. It reads only entries that stay as they are. */

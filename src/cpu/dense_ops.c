@@ -1,6 +1,6 @@
 /* The dense operations on the CPU, each a loop over the items of a stack. */
 #include "backend/dense_math.h"
-#include "cpu/cpu.h"
+#include "cpu/dense_items.h"
 #include "cpu/lapack.h"
 
 /* OpenBLAS starts threads of its own from 10,000 elements. Below that, ours share out the items. */
@@ -11,10 +11,8 @@ enum { SHARED_LAPACK_ORDER = 48 };
 /* About 100 µs of work, counting the fixed cost of an item as ITEM_OVERHEAD elements. */
 enum { TASK_ELEMENTS = 1 << 16, ITEM_OVERHEAD = 64 };
 
-typedef void (*item_op)(const void *args, int64_t item);
-
 typedef struct {
-    item_op op;
+    cs_item_op op;
     const void *args;
     int64_t count, run;
 } item_loop;
@@ -27,19 +25,19 @@ static cs_status run_items(void *arg, int64_t index, int thread, cs_error *err) 
     return CS_OK;
 }
 
-static cs_status on_threads(cs_queue *queue, int threads, item_op op, const void *args, int64_t count,
+static cs_status on_threads(cs_queue *queue, int threads, cs_item_op op, const void *args, int64_t count,
                             int64_t elements, cs_error *err) {
     item_loop loop = {op, args, count, cs_max(TASK_ELEMENTS / (elements + ITEM_OVERHEAD), 1)};
     return cs_workers_run(queue->workers, threads, cs_ceil_div(count, loop.run), run_items, &loop, err);
 }
 
-static cs_status each_item(cs_queue *queue, item_op op, const void *args, int64_t count, int64_t elements,
-                           cs_error *err) {
+cs_status cs_each_item(cs_queue *queue, cs_item_op op, const void *args, int64_t count, int64_t elements,
+                       cs_error *err) {
     return on_threads(queue, CS_MAX_THREADS, op, args, count, elements, err);
 }
 
-static cs_status each_lapack_item(cs_queue *queue, item_op op, const void *args, const cs_view *a,
-                                  int64_t elements, cs_error *err) {
+cs_status cs_each_lapack_item(cs_queue *queue, cs_item_op op, const void *args, const cs_view *a,
+                              int64_t elements, cs_error *err) {
     if (!cs_lapack_is_bound())
         return CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
     const bool shared = a->rows >= SHARED_LAPACK_ORDER && elements < SERIAL_BLAS_ELEMENTS;
@@ -90,7 +88,7 @@ static void restrict_item(const void *record, int64_t item) {
 }
 
 static cs_status restrict_band(cs_queue *queue, const cs_restrict_args *args, cs_error *err) {
-    return each_item(queue, restrict_item, args, args->a.count, args->a.rows * args->a.cols, err);
+    return cs_each_item(queue, restrict_item, args, args->a.count, args->a.rows * args->a.cols, err);
 }
 
 static void norm_item(const void *record, int64_t item) {
@@ -101,7 +99,7 @@ static void norm_item(const void *record, int64_t item) {
 }
 
 static cs_status norm(cs_queue *queue, const cs_norm_args *args, cs_error *err) {
-    return each_item(queue, norm_item, args, args->a.count, args->a.rows * args->a.cols, err);
+    return cs_each_item(queue, norm_item, args, args->a.count, args->a.rows * args->a.cols, err);
 }
 
 static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int64_t *bytes, cs_error *err) {
@@ -119,7 +117,7 @@ static void getrf_item(const void *record, int64_t item) {
 }
 
 static cs_status getrf(cs_queue *queue, const cs_getrf_args *args, cs_error *err) {
-    return each_lapack_item(queue, getrf_item, args, &args->a, args->a.rows * args->a.cols, err);
+    return cs_each_lapack_item(queue, getrf_item, args, &args->a, args->a.rows * args->a.cols, err);
 }
 
 static void getrs_item(const void *record, int64_t item) {
@@ -134,7 +132,7 @@ static void getrs_item(const void *record, int64_t item) {
 
 static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err) {
     const int64_t elements = args->b.rows * cs_max(args->b.rows, args->b.cols);
-    return each_lapack_item(queue, getrs_item, args, &args->b, elements, err);
+    return cs_each_lapack_item(queue, getrs_item, args, &args->b, elements, err);
 }
 
 static void inspect_item(const void *record, int64_t item) {
@@ -159,7 +157,7 @@ static void inspect_item(const void *record, int64_t item) {
 }
 
 static cs_status inspect(cs_queue *queue, const cs_inspect_args *args, cs_error *err) {
-    return each_item(queue, inspect_item, args, args->lu.count, args->lu.rows * args->lu.cols, err);
+    return cs_each_item(queue, inspect_item, args, args->lu.count, args->lu.rows * args->lu.cols, err);
 }
 
 static int64_t first_peak(const cs_view *x, int64_t item) {
@@ -184,15 +182,16 @@ static void fill_item(const void *record, int64_t item) {
     for (int64_t col = 0; col < x->cols; col++) {
         for (int64_t row = 0; row < x->rows; row++) {
             char *entry = cs_view_at(x, item, row, col);
-            const cs_element value = unit ? cs_make_element(row == one + col, 0)
-                                          : cs_test_entry(args->kind, x->dtype, entry, row, x->rows);
+            const cs_element value =
+                unit ? cs_make_element(row == one + col, 0)
+                     : cs_test_entry(args->kind, x->dtype, cs_load(x->dtype, entry), row, x->rows);
             cs_store(x->dtype, entry, cs_make_element(value.re * scale, value.im * scale));
         }
     }
 }
 
 static cs_status fill(cs_queue *queue, const cs_fill_args *args, cs_error *err) {
-    return each_item(queue, fill_item, args, args->x.count, args->x.rows * args->x.cols, err);
+    return cs_each_item(queue, fill_item, args, args->x.count, args->x.rows * args->x.cols, err);
 }
 
 static cs_status summarize(cs_queue *queue, const cs_summarize_args *args, cs_error *err) {
@@ -208,7 +207,7 @@ static void determinant_item(const void *record, int64_t item) {
 }
 
 static cs_status determinant(cs_queue *queue, const cs_determinant_args *args, cs_error *err) {
-    return each_item(queue, determinant_item, args, args->lu.count, args->lu.rows, err);
+    return cs_each_item(queue, determinant_item, args, args->lu.count, args->lu.rows, err);
 }
 
 const cs_dense_ops cs_cpu_dense_ops = {

@@ -115,7 +115,7 @@ __global__ void fill_kernel(cs_fill_args args, int64_t elements) {
             continue;
         }
         const double scale = cs_test_scale(args.reports[item].value[CS_NORM]);
-        const cs_element value = cs_test_entry(args.kind, x.dtype, entry, row, x.rows);
+        const cs_element value = cs_test_entry(args.kind, x.dtype, cs_load(x.dtype, entry), row, x.rows);
         cs_store(x.dtype, entry, cs_make_element(value.re * scale, value.im * scale));
     }
 }

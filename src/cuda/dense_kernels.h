@@ -22,6 +22,10 @@ cs_status cs_cuda_rescale_columns(cs_queue *queue, const cs_view *a, int *expone
 
 /* narrow_solve.cu: getrs, where it has a workspace. */
 cs_status cs_cuda_narrow_solve(cs_queue *queue, const cs_getrs_args *args, cs_error *err);
+/* Overwrites `b` with the solutions for op(L), where L is the lower triangle of the one item of `l`. The
+ * workspace is of cs_narrow_solve_bytes. */
+cs_status cs_cuda_narrow_triangle(cs_queue *queue, const cs_view *l, const cs_view *b, cs_trans trans,
+                                  void *workspace, cs_error *err);
 
 /* Writes the address of each item of `a`, and then of `b` if there is one, as the batched routines want them.
  */

@@ -33,7 +33,7 @@ __global__ void prepare_kernel(const int32_t *pivots, int n, int32_t *sources, u
     for (int64_t i = cs_thread_index(); i < words; i += cs_thread_count())
         vectors[i] = UINT32_MAX;
     int32_t row = (int32_t)cs_thread_index();
-    for (int first = (n - 1) / CHUNK * CHUNK; first >= 0; first -= CHUNK) {
+    for (int first = (n - 1) / CHUNK * CHUNK; n > 0 && first >= 0; first -= CHUNK) {
         bool matters = false;
         for (int i = threadIdx.x; i < CHUNK; i += blockDim.x) {
             chunk[i] = first + i < n ? pivots[first + i] - 1 : first + i;
@@ -145,6 +145,24 @@ template <typename T> __global__ void __launch_bounds__(THREADS) triangle_kernel
         t.result[(t.scatter ? t.scatter[place] : place) + column * t.result_leading] = x;
 }
 
+/* The lower or the upper triangle of op(a), for `columns` right-hand sides. */
+template <typename T> Triangle<T> triangle_of(const Matrix<T> &a, cs_trans trans, bool upper, int columns) {
+    const int64_t way = upper ? -1 : 1;
+    Triangle<T> t = {};
+    t.corner = upper ? a.data + (a.rows - 1) * (a.leading + 1) : a.data;
+    t.row_step = way * (trans == CS_NO_TRANSPOSE ? 1 : a.leading);
+    t.col_step = way * (trans == CS_NO_TRANSPOSE ? a.leading : 1);
+    t.n = a.rows;
+    t.columns = columns;
+    t.backward = upper;
+    t.conjugated = trans == CS_ADJOINT;
+    return t;
+}
+
+template <typename T> void launch_triangle(cudaStream_t stream, const Triangle<T> &t) {
+    triangle_kernel<<<(unsigned)(cs_ceil_div(t.n, CS_WARP) * t.columns), THREADS, 0, stream>>>(t);
+}
+
 template <typename T> void launch_solve(cudaStream_t stream, const cs_getrs_args *args) {
     const Matrix<T> lu(args->lu), b(args->b);
     const int n = lu.rows;
@@ -154,26 +172,16 @@ template <typename T> void launch_solve(cudaStream_t stream, const cs_getrs_args
     prepare_kernel<<<(unsigned)cs_ceil_div(n, THREADS), THREADS, 0, stream>>>(
         args->pivots, n, sources, (unsigned *)halfway, (unsigned *)sources - (unsigned *)halfway);
 
-    Triangle<T> forward = {};
-    forward.corner = lu.data;
-    forward.row_step = transposed ? lu.leading : 1;
-    forward.col_step = transposed ? 1 : lu.leading;
-    forward.n = n;
-    forward.columns = b.cols;
-    forward.conjugated = args->trans == CS_ADJOINT;
-    Triangle<T> backward = forward;
-
+    Triangle<T> forward = triangle_of(lu, args->trans, false, b.cols);
     forward.unit = !transposed;
     forward.input = b.data;
     forward.input_leading = b.leading;
     forward.gather = transposed ? nullptr : sources;
     forward.solution = halfway;
     forward.counter = sources + n;
+    launch_triangle(stream, forward);
 
-    backward.backward = true;
-    backward.corner += (n - 1) * (lu.leading + 1);
-    backward.row_step = -forward.row_step;
-    backward.col_step = -forward.col_step;
+    Triangle<T> backward = triangle_of(lu, args->trans, true, b.cols);
     backward.unit = transposed;
     backward.input = halfway;
     backward.input_leading = n;
@@ -182,15 +190,33 @@ template <typename T> void launch_solve(cudaStream_t stream, const cs_getrs_args
     backward.result_leading = b.leading;
     backward.scatter = transposed ? sources : nullptr;
     backward.counter = sources + n + 1;
+    launch_triangle(stream, backward);
+}
 
-    const unsigned blocks = (unsigned)(cs_ceil_div(n, CS_WARP) * b.cols);
-    triangle_kernel<<<blocks, THREADS, 0, stream>>>(forward);
-    triangle_kernel<<<blocks, THREADS, 0, stream>>>(backward);
+template <typename T>
+void launch_lower(cudaStream_t stream, const Matrix<T> &l, const Matrix<T> &b, cs_trans trans, T *solution) {
+    Triangle<T> t = triangle_of(l, trans, trans != CS_NO_TRANSPOSE, b.cols);
+    t.input = t.result = b.data;
+    t.input_leading = t.result_leading = b.leading;
+    t.solution = solution;
+    t.counter = (int32_t *)(solution + (int64_t)l.rows * b.cols);
+    prepare_kernel<<<(unsigned)cs_ceil_div(l.rows, THREADS), THREADS, 0, stream>>>(
+        nullptr, 0, t.counter, (unsigned *)solution, (unsigned *)t.counter - (unsigned *)solution);
+    launch_triangle(stream, t);
 }
 
 } // namespace
 
 cs_status cs_cuda_narrow_solve(cs_queue *queue, const cs_getrs_args *args, cs_error *err) {
     with_type(args->lu.dtype, [&](auto zero) { launch_solve<decltype(zero)>(queue->stream, args); });
+    return CS_LAUNCHED("the narrow solve's kernels");
+}
+
+cs_status cs_cuda_narrow_triangle(cs_queue *queue, const cs_view *l, const cs_view *b, cs_trans trans,
+                                  void *workspace, cs_error *err) {
+    with_type(l->dtype, [&](auto zero) {
+        using T = decltype(zero);
+        launch_lower(queue->stream, Matrix<T>(*l), Matrix<T>(*b), trans, (T *)workspace);
+    });
     return CS_LAUNCHED("the narrow solve's kernels");
 }

@@ -131,7 +131,8 @@ done:
 cs_status cs_batch_judge(const cs_batch *batch, cs_condition_check check, cs_findings *findings,
                          cs_error *err) {
     const double eps = batch->eps;
-    if (check == CS_SCREEN_CONDITION && !estimates_at_once(batch, check) &&
+    const bool singular = batch->lu.factors.count == 1 && batch->mail->value[CS_ZERO_PIVOT] != 0;
+    if (check == CS_SCREEN_CONDITION && !estimates_at_once(batch, check) && !singular &&
         needs_estimate(batch->mail->value, eps)) {
         CS_CHECK(estimate(batch, batch->queue, err));
         CS_CHECK(cs_batch_post(batch, err));

@@ -25,8 +25,13 @@ static cs_view kept_norms(const cs_batch *batch) {
 
 void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_cargo *cargo) {
     const int64_t first = batch->first, count = batch->lu.factors.count;
-    if (job->a.data && !batch->route.loads && !job->loaded)
-        cs_cargo_add(cargo, cs_view_items(job->a, first, count), batch->lu.factors);
+    if (job->a.data && !batch->route.loads && !job->loaded) {
+        const cs_view a = cs_view_items(job->a, first, count);
+        if (batch->method->list)
+            batch->method->list(job, a, batch->lu.factors, cargo);
+        else
+            cs_cargo_add(cargo, a, batch->lu.factors);
+    }
     if (job->given_pivots.data)
         cs_cargo_add(cargo, cs_view_items(job->given_pivots, first, count),
                      cs_view_packed(batch->lu.pivots, CS_INT32, count, job->given_pivots.rows, 1));

@@ -5,6 +5,7 @@
 
 #include "dense/dense.h"
 #include "dense/lu/blocked.h"
+#include "device/staging.h"
 
 typedef struct cs_batch cs_batch;
 
@@ -32,6 +33,8 @@ typedef struct {
                        cs_error *err);
     /* `out` is as in cs_determinant_args. */
     cs_status (*determinant)(const cs_batch *batch, cs_view out, cs_error *err);
+    /* Lists the parts of some matrices that must be loaded. NULL for the whole. */
+    void (*list)(const cs_dense_job *job, cs_view host, cs_view device, cs_cargo *cargo);
 } cs_dense_method;
 
 extern const cs_dense_method cs_lu_method;

@@ -76,4 +76,9 @@ static cs_status determinant(const cs_batch *batch, cs_view out, cs_error *err) 
     return batch->context->backend->dense->determinant(batch->queue, &args, err);
 }
 
-const cs_dense_method cs_lu_method = {choose, workspace, factor, inspect, solve, determinant};
+const cs_dense_method cs_lu_method = {.choose = choose,
+                                      .workspace = workspace,
+                                      .factor = factor,
+                                      .inspect = inspect,
+                                      .solve = solve,
+                                      .determinant = determinant};
