@@ -13,6 +13,7 @@ typedef struct {
     void (*reflect)(const cs_reflect_args *args, int64_t item, const cs_tile *tile);
     void (*make_tile)(const cs_square_args *args, int64_t item, const cs_square_job *job);
     cs_range_run divide;
+    cs_job_run invert_tile;
 } cs_leaves;
 
 extern const cs_leaves cs_typed_float32, cs_typed_float64, cs_typed_complex64, cs_typed_complex128;

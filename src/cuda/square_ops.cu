@@ -7,9 +7,6 @@ using namespace kernels;
 
 namespace {
 
-/* The blocks on a multiprocessor, which leaves a thread 128 registers, or in complex128 all it can have. */
-template <typename T> constexpr int RESIDENT = sizeof(T) > 8 ? 2 : 4;
-
 template <typename T>
 __device__ void run_job(const cs_square_args &args, SquareShared<T> &shared, int64_t item) {
     const cs_square_job &job = shared.job;

@@ -13,6 +13,18 @@ namespace kernels {
 template <typename T> using Quarter = T[2][4][4];
 template <typename T> using ChunkColumn = T[CHUNK_PITCH];
 
+/* Pairs each of a thread's sums with its place in a tile that lies by columns. */
+template <typename T, typename Access>
+__device__ void for_quarter(Quarter<T> &sum, T (*tile)[CS_TILE + 1], int warp, int lane, Access access) {
+    T *corner = &tile[warp / 2 * CS_BAND + lane % 4 * 2][warp % 2 * CS_BAND + lane / 4];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+#pragma unroll
+        for (int col = 0; col < 8; col++)
+            access(sum[i / 2][col / 2][i % 2 * 2 + col % 2],
+                   corner[(col / 2 * 8 + col % 2) * (CS_TILE + 1) + 8 * i]);
+}
+
 /* sum += aᴴb, or aᵀb. They start at the warp's first columns. */
 template <typename T>
 __device__ void add_chunk(Quarter<T> &sum, const ChunkColumn<T> *a, const ChunkColumn<T> *b, int depth,
@@ -50,16 +62,6 @@ template <typename T> struct Product : Tile<T> {
     using Tile<T>::Tile, Tile<T>::args, Tile<T>::shared, Tile<T>::job, Tile<T>::thread, Tile<T>::lane,
         Tile<T>::warp;
 
-    template <typename Access> __device__ void for_quarter(Quarter<T> &sum, Access access) const {
-        T *corner = &this->at(warp % 2 * CS_BAND + lane / 4, warp / 2 * CS_BAND + lane % 4 * 2);
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-#pragma unroll
-            for (int col = 0; col < 8; col++)
-                access(sum[i / 2][col / 2][i % 2 * 2 + col % 2],
-                       corner[(col / 2 * 8 + col % 2) * (CS_TILE + 1) + 8 * i]);
-    }
-
     /* Starts the copies of the rows from `top` on, with zeros for what the front does not have. */
     __device__ void start_chunk(int top) const {
         constexpr int AT_ONCE = TILE_THREADS / CHUNK_ROWS;
@@ -94,7 +96,7 @@ template <typename T> struct Product : Tile<T> {
         const bool is_needed = top < this->rows() && left < this->cols() &&
                                (args.kind == CS_LU || job.top + top <= job.left + left);
         Quarter<T> sum;
-        for_quarter(sum, [](T &own, const T &place) { own = -place; });
+        for_quarter<T>(sum, shared.tile, warp, lane, [](T &own, const T &place) { own = -place; });
         __syncthreads();
         int finished = 0;
         fetch(0, finished);
@@ -109,7 +111,7 @@ template <typename T> struct Product : Tile<T> {
                              args.transposes, lane);
         }
         __syncthreads();
-        for_quarter(sum, [](const T &own, T &place) { place = -own; });
+        for_quarter<T>(sum, shared.tile, warp, lane, [](const T &own, T &place) { place = -own; });
         __syncthreads();
     }
 };

@@ -158,10 +158,6 @@ template <typename T> struct Rows : Tile<T> {
         }
     }
 
-    __device__ static void raise(int32_t *counter) {
-        asm volatile("red.release.gpu.add.s32 [%0], 1;" ::"l"(counter) : "memory");
-    }
-
     /* Ends at a barrier, after which the job's record may change. */
     __device__ void store() const {
         const int count = this->pivots();
@@ -179,7 +175,7 @@ template <typename T> struct Rows : Tile<T> {
             counter = this->column_counter(thread == 1 ? job.side : 1, job.left);
         __syncthreads();
         if (counter)
-            raise(counter);
+            raise_count(counter);
     }
 };
 

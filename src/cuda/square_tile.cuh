@@ -12,6 +12,9 @@ constexpr int TILE_WARPS = 4, TILE_THREADS = TILE_WARPS * CS_WARP;
 constexpr int CHUNK_ROWS = 16, CHUNK_PITCH = CHUNK_ROWS + 4;
 static_assert(CS_TILE == 2 * CS_BAND && CS_BAND == CS_WARP && TILE_THREADS == 2 * CS_TILE);
 
+/* The blocks on a multiprocessor, which leaves a thread 128 registers, or in complex128 all it can have. */
+template <typename T> constexpr int RESIDENT = sizeof(T) > 8 ? 2 : 4;
+
 /* A row of D⁻¹, as in cs_square_args. */
 template <typename T> struct InverseRow {
     T before, on, after;
@@ -48,6 +51,10 @@ __device__ inline int await_count(const int32_t *counter, int needed) {
         __nanosleep(40);
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
     return seen;
+}
+
+__device__ inline void raise_count(int32_t *counter) {
+    asm volatile("red.release.gpu.add.s32 [%0], 1;" ::"l"(counter) : "memory");
 }
 
 template <typename T> struct Tile {

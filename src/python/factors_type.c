@@ -1,6 +1,7 @@
 /* _core.Factors: any sparse factorization. */
 #include "python/sparse.h"
 
+#include "python/triangular.h"
 #include "sparse/judge.h"
 #include "sparse/refine.h"
 
@@ -62,6 +63,11 @@ static PyMethodDef methods[] = {
     {"solve", solve, METH_VARARGS, "Solves, fills in the judge's verdicts, and says whether all are good."},
     {"nbytes", nbytes, METH_NOARGS, "The memory held on the device."},
     {"smallest", smallest, METH_NOARGS, "Each item's least singular value, as doubles."},
+    {"read_diagonal", cs_py_read_diagonal, METH_VARARGS,
+     "Fills in the diagonal of U or R, and the exponents."},
+    {"read_triangle", cs_py_read_triangle, METH_VARARGS, "Fills in the scaled U or R, as CSR."},
+    {"solve_triangle", cs_py_solve_triangle, METH_VARARGS,
+     "Solves with the unscaled U or R, or its adjoint."},
     {0},
 };
 
@@ -69,7 +75,7 @@ int cs_py_add_factors(PyObject *module) {
     PyObject *limits = Py_BuildValue("di", CS_TOLERATED_ERROR, CS_TOLERATED_BACKWARD_ERROR);
     const int outcome = PyModule_AddObjectRef(module, "tolerated_errors", limits);
     Py_XDECREF(limits);
-    return outcome < 0
+    return outcome < 0 || cs_py_add_inverse_plan(module) < 0
                ? -1
                : cs_py_add_owner_type(module, CS_PY_FACTORS, "cusolvepy._core.Factors", NULL, methods);
 }
