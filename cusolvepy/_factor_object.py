@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 from cusolvepy._arrays import DType
 from cusolvepy._display import shape_text
@@ -46,6 +46,7 @@ class FactorObject(ABC):
     _place: Place
     _shape: tuple[int, ...]
     _dtype: DType
+    _source: Any = None  # see _autodiff
 
     @abstractmethod
     def close(self) -> None: ...

@@ -9,6 +9,8 @@
 #include "base/status.h"
 
 typedef struct cs_handle cs_handle;
+struct cs_queue;
+struct cs_event;
 
 typedef enum { CS_SOLVER_DN, CS_SOLVER_SP, CS_CUSPARSE, CS_MATRIX_DESCRIPTOR } cs_handle_kind;
 enum { CS_HANDLE_KINDS = 4 };
@@ -52,6 +54,9 @@ typedef struct cs_vendor {
     /* Waits for the work now in someone else's stream; 0 is the default stream. Where the caller has a
      * context of its own, as PyCUDA's users do, it first waits for all work in that. */
     cs_status (*await_stream)(uintptr_t stream, cs_error *err);
+    /* The same, but it is `queue` that waits, by way of `link`, and only if the stream is `busy`. */
+    cs_status (*follow_stream)(struct cs_queue *queue, uintptr_t stream, struct cs_event *link, bool *busy,
+                               cs_error *err);
     cs_status (*locate)(const void *address, cs_location *where, cs_error *err);
 
     /* The workspace, in elements. Reads only the dtype, the sizes and `a`. */

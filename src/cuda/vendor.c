@@ -57,6 +57,17 @@ static cs_status await_stream(uintptr_t stream, cs_error *err) {
     return cs_cuda_await_stream(stream_at(stream), err);
 }
 
+static cs_status follow_stream(cs_queue *queue, uintptr_t stream, struct cs_event *link, bool *busy,
+                               cs_error *err) {
+    CS_CHECK(cs_cuda_await_own_context(err));
+    const cudaError_t code = cudaStreamQuery(stream_at(stream));
+    *busy = code == cudaErrorNotReady;
+    if (!*busy)
+        return cs_cuda_status(code, "cudaStreamQuery", err);
+    CS_CHECK(CS_CUDA(cudaEventRecord, (cudaEvent_t)link, stream_at(stream)));
+    return CS_CUDA(cudaStreamWaitEvent, queue->stream, (cudaEvent_t)link, 0);
+}
+
 /* Waits even after a failure, which may have left work in the stream. */
 static cs_status finish(const cs_handle *handle, cs_status status, cs_error *err) {
     cs_error later;
@@ -88,6 +99,7 @@ const cs_vendor cs_cuda_vendor = {
     .set_stream = set_stream,
     .set_index_base = set_index_base,
     .await_stream = await_stream,
+    .follow_stream = follow_stream,
     .locate = cs_cuda_locate,
     .getrf_buffer_size = getrf_buffer_size,
     .getrf = getrf,

@@ -72,16 +72,35 @@ static cs_status set_index_base(cs_handle *descriptor, int base, cs_error *err) 
     return CS_OK;
 }
 
+/* Under the lock. */
+static bool is_late(uintptr_t stream) {
+    return stream && stream == (uintptr_t)strict.late_stream;
+}
+
+static cs_status catch_up(cs_queue *cpu, void *stream, cs_error *err) {
+    if (is_late(*(uintptr_t *)stream)) {
+        memcpy((void *)strict.late_to, (void *)strict.late_from, (size_t)strict.late_bytes);
+        strict.late_stream = 0;
+    }
+    return CS_OK;
+}
+
 static cs_status await_stream(uintptr_t stream, cs_error *err) {
     if (stream)
         note("await_stream %zu\n", (size_t)stream);
     strict_lock();
-    if (stream && stream == (uintptr_t)strict.late_stream) {
-        memcpy((void *)strict.late_to, (void *)strict.late_from, (size_t)strict.late_bytes);
-        strict.late_stream = 0;
-    }
+    catch_up(NULL, &stream, err);
     strict_unlock();
     return strict_call("await_stream", err);
+}
+
+static cs_status follow_stream(cs_queue *queue, uintptr_t stream, cs_event *link, bool *busy, cs_error *err) {
+    note("follow_stream %zu\n", (size_t)stream);
+    strict_lock();
+    *busy = is_late(stream);
+    strict_unlock();
+    return *busy ? strict_defer(queue, "follow_stream", catch_up, &stream, sizeof stream, err)
+                 : strict_call("follow_stream", err);
 }
 
 static void reach_matrix(const void *matrix, cs_dtype dtype, int rows, int cols, int ld) {
@@ -169,6 +188,7 @@ const cs_vendor strict_vendor = {
     .set_stream = set_stream,
     .set_index_base = set_index_base,
     .await_stream = await_stream,
+    .follow_stream = follow_stream,
     .locate = strict_locate,
     .getrf_buffer_size = getrf_buffer_size,
     .getrf = getrf,
