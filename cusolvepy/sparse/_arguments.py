@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from cusolvepy import _core
 from cusolvepy._arguments import as_array
-from cusolvepy._arrays import FLOATING, Array
-from cusolvepy._gpu.array import is_finite, on_host
-from cusolvepy.sparse._formats import as_scipy
+from cusolvepy._arrays import FLOATING, Array, DType
+from cusolvepy._gpu.array import home_of, is_finite, on_host
+from cusolvepy.sparse._foreign import maker_of
+from cusolvepy.sparse._formats import as_scipy, expand, is_sparse, read_stored
 from cusolvepy.sparse._input import canonical
 
 
@@ -28,27 +29,41 @@ def require_square(shape: tuple[int, int]) -> None:
         raise ValueError(f"A must be square, not of shape {shape}: lstsq serves that case")
 
 
+def _as_columns(b: Any) -> Any:
+    """A sparse vector as one column."""
+    if b.ndim != 1:
+        return b
+    return maker.as_column(b) if (maker := maker_of(b)) else b.reshape(-1, 1)
+
+
+def sparse_dtype(b: Any) -> DType:
+    return read_stored(_as_columns(b)).data.dtype if maker_of(b) else np.dtype(b.dtype)
+
+
 def read_columns(b: Any) -> Any:
-    """A sparse right-hand side as checked CSC."""
-    given = canonical(b.reshape(-1, 1) if b.ndim == 1 else b)
-    return sp.csr_array((given.data, given.indices, given.indptr), shape=given.shape).tocsc()
+    """A sparse right-hand side as checked CSC, on the host."""
+    given = canonical(_as_columns(b))
+    return sp.csr_array((on_host(given.data), given.indices, given.indptr), shape=given.shape).tocsc()
 
 
 def _dense(b: Any) -> Array:
-    return np.reshape(read_columns(b).toarray(), b.shape)
+    given = canonical(_as_columns(b))
+    dense: Array = np.zeros(given.shape, given.data.dtype, like=home_of(given.data))
+    dense[expand(given.indptr), given.indices] = given.data
+    return dense.reshape(tuple(b.shape))
 
 
 def read_sides(b: Any) -> Array:
-    """b as a dense array."""
-    b = as_scipy(b)
-    array: Array = _dense(b) if sp.issparse(b) else as_array(b, "b")
+    """b as a dense array, on its own device."""
+    array: Array = _dense(as_scipy(b)) if is_sparse(b) else as_array(b, "b")
     return array
 
 
 def read_values(values: Any) -> Any:
-    """A sparse matrix, or an array on the host or a GPU."""
-    values = as_scipy(values)
-    return values if sp.issparse(values) else as_array(values, "values")
+    """A sparse matrix, as SciPy's or as `Stored`, or an array on the host or a GPU."""
+    if maker_of(values):
+        return read_stored(values)
+    return as_scipy(values) if is_sparse(values) else as_array(values, "values")
 
 
 def read_damp(damp: ArrayLike | None, count: int) -> Array | None:

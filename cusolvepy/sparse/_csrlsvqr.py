@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from cusolvepy import _core
 from cusolvepy._arguments import place_for
 from cusolvepy._arrays import Array, working_dtype
-from cusolvepy._gpu.array import home_of
+from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._runtime import devices
 from cusolvepy.sparse._arguments import read_sides, require_finite
@@ -69,6 +70,7 @@ def csrlsvqr(
     """
     given = read_sides(b)
     home, copy = home_of(given), canonical(A, most_entries=_MOST_ENTRIES)
+    copy = replace(copy, data=on_host(copy.data))
     dtype = working_dtype(copy.data.dtype, given.dtype)
     n = copy.shape[0]
     if copy.shape[1] != n:

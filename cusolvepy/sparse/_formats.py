@@ -17,11 +17,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from cusolvepy import _core
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import working_dtype
-from cusolvepy._gpu.array import DeviceArray
+from cusolvepy._gpu.array import DeviceArray, home_of
 from cusolvepy._gpu.selection import Selection
+from cusolvepy.sparse._foreign import GPUIndices, Maker, maker_of
 
 _MOST_LINES = 2**31 - 2  # rows and columns together, since damping and ordering number them as one
 CSR, CSC, COO = range(3)
+_LAYOUTS = {"csr": CSR, "csc": CSC, "coo": COO}
 _Parts = tuple[int, ArrayLike, ArrayLike, NDArray[Any]]
 
 
@@ -34,6 +36,7 @@ class Stored(NamedTuple):
     inner: ArrayLike
     data: NDArray[Any]
     plain: bool = False  # `data` is the caller's attribute of that name
+    padded: bool = False  # entries of COO that lie past the shape count for nothing
 
     def index_arrays(self) -> tuple[NDArray[Any], NDArray[Any]]:
         outer = _index_array(self.outer, "the row indices" if self.layout == COO else "indptr")
@@ -46,6 +49,18 @@ class Stored(NamedTuple):
 def check_indices(given: Stored) -> tuple[NDArray[np.int64], NDArray[np.int32], Selection, bool]:
     """Sorted CSR with no duplicates, the way there for the values, and whether the lines were so already."""
     outer, inner = given.index_arrays()
+    if given.padded and given.layout == COO and outer.shape == inner.shape:
+        used = np.flatnonzero((outer < given.shape[0]) & (inner < given.shape[1]))
+        if used.size < inner.size:
+            indptr, indices, way, ordered = check_indices(
+                Stored(given.shape, COO, outer[used], inner[used], used)
+            )
+            return (
+                indptr,
+                indices,
+                Selection(used.size, used if way.source is None else used[way.source], way.first),
+                ordered,
+            )
     indptr, indices = np.empty(given.shape[0] + 1, np.int64), np.empty(inner.size, np.int32)
     source, first = np.empty(inner.size, np.int64), np.empty(inner.size, np.int64)
     stored, moved, merged, ordered = _core.canonical_pattern(
@@ -132,28 +147,59 @@ def as_scipy(value: Any) -> Any:
     return value.to_scipy_sparse() if hasattr(value, "to_scipy_sparse") else value
 
 
-def read_stored(A: Any, dtype: DTypeLike | None = None) -> Stored:
-    """With values in the floating type to which A's and `dtype` promote.
+def is_sparse(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return False
+    if isinstance(value, Stored) or sp.issparse(value):
+        return True
+    return hasattr(value, "to_scipy_sparse") or maker_of(value) is not None
 
-    The pattern of a dense matrix is its nonzeros. The values are not checked for NaN or infinity.
-    """
-    A = as_scipy(A)
+
+def home_of_values(values: Any) -> Any:
+    """As `home_of`, for sparse arrays too."""
+    if maker := maker_of(values):
+        values = _read_foreign(maker, maker.as_column(values) if values.ndim == 1 else values)
+    return home_of(values.data if isinstance(values, Stored) else values)
+
+
+def _matrix_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise ValueError(f"expected a two-dimensional matrix, not one of shape {tuple(shape)}")
+    rows, cols = map(int, shape)
+    if rows + cols > _MOST_LINES:
+        raise ValueError(f"the shape {rows, cols} is too large: its sides may sum to at most {_MOST_LINES}")
+    return rows, cols
+
+
+def _read_foreign(maker: Maker, matrix: Any) -> Stored:
+    shape, (kind, outer, inner, values) = _matrix_shape(matrix.shape), maker.split(matrix)
+    data = as_array(values, "the sparse matrix")
+    if isinstance(data, DeviceArray):
+        outer, inner = GPUIndices(maker, outer), GPUIndices(maker, inner)
+    return Stored(shape, _LAYOUTS[kind], outer, inner, data, True, maker.pads)
+
+
+def _read_on_host(A: Any) -> Stored:
     matrix: Any = A if sp.issparse(A) else as_array(A, "A")
     if isinstance(matrix, DeviceArray):
         raise TypeError(
-            "A is on a GPU, but patterns are read on the host: only b and values may be GPU arrays"
+            "A is dense and on a GPU, but patterns are read on the host: pass it as a sparse matrix"
         )
     kind = matrix.format if sp.issparse(A) else "dense"
     if kind not in _READERS:
         raise TypeError(f"the sparse format {kind!r} is not supported: convert the matrix to CSR")
+    working_dtype(matrix.dtype)
+    return Stored(_matrix_shape(matrix.shape), *_READERS[kind](matrix), kind in _LAYOUTS)
+
+
+def read_stored(A: Any, dtype: DTypeLike | None = None) -> Stored:
+    """With values in the floating type to which A's and `dtype` promote. Those on a GPU stay there.
+
+    The pattern of a dense matrix is its nonzeros. The values are not checked for NaN or infinity.
+    """
+    if isinstance(A, Stored):
+        given = A
+    else:
+        given = _read_foreign(maker, A) if (maker := maker_of(A)) else _read_on_host(as_scipy(A))
     others = () if dtype is None else (np.dtype(dtype),)
-    working = working_dtype(matrix.dtype, *others)
-    if len(matrix.shape) != 2:
-        raise ValueError(f"expected a two-dimensional matrix, not one of shape {matrix.shape}")
-    shape = int(matrix.shape[0]), int(matrix.shape[1])
-    if sum(shape) > _MOST_LINES:
-        raise ValueError(f"the shape {shape} is too large: its sides may sum to at most {_MOST_LINES}")
-    layout, outer, inner, data = _READERS[kind](matrix)
-    return Stored(
-        shape, layout, outer, inner, data.astype(working, copy=False), kind in ("csr", "csc", "coo")
-    )
+    return given._replace(data=given.data.astype(working_dtype(given.data.dtype, *others), copy=False))

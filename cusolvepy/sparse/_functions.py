@@ -1,19 +1,22 @@
-"""The public functions. A is any SciPy sparse array or matrix, or a dense one."""
+"""The public functions. A is a sparse matrix of SciPy, CuPy, PyTorch or JAX, or a dense one on the host."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, cast, overload
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from cusolvepy._arguments import as_array
+from cusolvepy._arguments import as_array, place_for
 from cusolvepy._arrays import real_dtype, working_dtype
 from cusolvepy._autodiff import differentiable
-from cusolvepy._gpu.array import home_of
+from cusolvepy._gpu.array import home_of, is_finite, on_host
+from cusolvepy._runtime.devices import name_of
+from cusolvepy.sparse._analysis import site_for
 from cusolvepy.sparse._arguments import (
     read_damp,
     read_on_singular,
@@ -21,12 +24,14 @@ from cusolvepy.sparse._arguments import (
     read_tol,
     require_finite,
     require_square,
+    sparse_dtype,
 )
 from cusolvepy.sparse._basic import basic_solution
 from cusolvepy.sparse._elimination.strategy import Request, Sample
 from cusolvepy.sparse._elimination.symmetry import rounding_of
 from cusolvepy.sparse._engine import is_free
-from cusolvepy.sparse._formats import as_scipy
+from cusolvepy.sparse._foreign import maker_of
+from cusolvepy.sparse._formats import Stored, as_scipy, home_of_values, is_sparse, read_stored
 from cusolvepy.sparse._input import Canonical, canonical
 from cusolvepy.sparse._objects import (
     LDL,
@@ -37,7 +42,6 @@ from cusolvepy.sparse._objects import (
     Factorization,
     LstsqResult,
     eliminate,
-    site_for,
 )
 from cusolvepy.sparse._sparse_sides import in_kind
 from cusolvepy.sparse._square import require_no_empty_line
@@ -45,7 +49,17 @@ from cusolvepy.sparse._structure import Structure
 
 
 def _is_dense(A: Any) -> bool:
-    return not sp.issparse(A) and not hasattr(A, "to_scipy_sparse")
+    return not is_sparse(A)
+
+
+def _home(matrix: Canonical, b: Any) -> Any:
+    """The GPU of A or else of b, if either is on one."""
+    own, other = home_of(matrix.data), home_of_values(b)
+    if own and other and own.place != other.place:
+        raise ValueError(
+            f"A is on {name_of(own.place)} and b is on {name_of(other.place)}: move them to one device"
+        )
+    return own or other
 
 
 def _count_solves(b: Any) -> int:
@@ -66,7 +80,7 @@ def _by_qr(
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
     analysis = Analysis(Structure(matrix, ordering, dense=_is_dense(A)))
-    site = site_for(analysis, matrix.data, device, home_of(b), damping, _count_solves(b))
+    site = site_for(analysis, matrix.data, device, _home(matrix, b), damping, _count_solves(b))
     return QR(analysis, site, matrix.data, damping, tolerance, on_singular)
 
 
@@ -82,7 +96,7 @@ def _by_method(
     """With `b` there is one solve to come, so the plainest singular matrices are refused before any work."""
     require_square(matrix.shape)
     data = require_finite(matrix.data, "A")
-    refuses = read_on_singular(on_singular) == "raise" and b is not None
+    refuses = read_on_singular(on_singular) == "raise" and b is not None and not home_of(data)
     if request.method == "qr":
         if refuses:
             require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)
@@ -94,18 +108,42 @@ def _by_method(
         require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)
     analysis = Analysis(structure, sample.strategy())
     return eliminate(
-        analysis, site_for(analysis, data, device, home_of(b), None, _count_solves(b)), data, on_singular
+        analysis,
+        site_for(analysis, data, device, _home(matrix, b), None, _count_solves(b)),
+        data,
+        on_singular,
     )
 
 
 def _read_system(A: Any, b: Any) -> tuple[Canonical, Any]:
     """A in the precision to which it and b promote, and b, whose shape is checked before any work."""
     b = as_scipy(b)
-    b = b if sp.issparse(b) else as_array(b, "b")
-    matrix = canonical(A, real_dtype(working_dtype(b.dtype)))
+    b = b if is_sparse(b) else as_array(b, "b")
+    matrix = canonical(A, real_dtype(working_dtype(sparse_dtype(b) if is_sparse(b) else b.dtype)))
     if b.ndim not in (1, 2) or b.shape[0] != matrix.shape[0]:
-        raise ValueError(f"b has shape {b.shape}, but A has shape {matrix.shape}")
+        raise ValueError(f"b has shape {tuple(b.shape)}, but A has shape {matrix.shape}")
     return matrix, b
+
+
+def factors_for_spsolve(
+    A: Any, b: Any, method: str, ordering: str | ArrayLike, on_singular: str, device: str | None
+) -> tuple[Factorization | QR, Any]:
+    """With b, as it has been read."""
+    A = read_stored(A) if maker_of(A) else A
+    matrix, b = _read_system(A, b)
+    # Promoting A to b's precision does not make it any more symmetric.
+    given = A.data.dtype if isinstance(A, Stored) else getattr(A, "dtype", None)
+    request = Request.read(
+        method, tolerance=rounding_of(working_dtype(given)) if isinstance(given, np.dtype) else 0
+    )
+    return _by_method(A, matrix, request, ordering, on_singular, device, b), b
+
+
+def factors_for_lstsq(
+    A: Any, b: Any, damp: ArrayLike | None, tol: float | None, ordering: str | ArrayLike, device: str | None
+) -> QR:
+    matrix, b = _read_system(A, b)
+    return _by_qr(A, matrix, damp, tol, ordering, "raise", device, b)
 
 
 @differentiable("sparse.analyze")
@@ -127,7 +165,7 @@ def analyze(
     structure = Structure(matrix, ordering, dense=_is_dense(A))
     if method == "qr":
         return Analysis(structure)
-    data = matrix.data if np.isfinite(matrix.data).all() else np.ones_like(matrix.data)
+    data = matrix.data if is_finite(matrix.data) else np.ones(matrix.data.shape, matrix.data.dtype)
     return Analysis(structure, Sample(structure, data, request).strategy())
 
 
@@ -262,8 +300,13 @@ def lstsq(
     matrix, b = _read_system(A, b)
     rows, cols = matrix.shape
     may_peel = rows < cols and not min_norm and damp is None and is_free(ordering)
-    if may_peel and (basic := basic_solution(matrix, b, read_tol(tol), ordering, device)):
-        return basic
+    if may_peel:
+        home = _home(matrix, b)
+        where = name_of(place_for(home, device, True)) if home else device
+        if basic := basic_solution(
+            replace(matrix, data=on_host(matrix.data)), b, read_tol(tol), ordering, where
+        ):
+            return basic
     with _by_qr(A, matrix, damp, tol, ordering, "raise", device, b) as qr:
         return qr.lstsq(b, min_norm=min_norm)
 
@@ -285,14 +328,11 @@ def spsolve(
     See `factor` for `method` and `on_singular`. `permc_spec` and `use_umfpack` are accepted and unused.
     Raises `SingularMatrixError` for a singular A, and warns where the solution may not be accurate.
     """
-    matrix, b = _read_system(A, b)
-    # Promoting A to b's precision does not make it any more symmetric.
-    given = getattr(A, "dtype", None)
-    request = Request.read(
-        method, tolerance=rounding_of(working_dtype(given)) if isinstance(given, np.dtype) else 0
-    )
-    with _by_method(A, matrix, request, ordering, on_singular, device, b) as factors:
+    factors, b = factors_for_spsolve(A, b, method, ordering, on_singular, device)
+    with factors:
         if b.ndim == 1 or b.shape[1] == 1:
-            return factors.solve(read_sides(b).reshape(len(matrix.indptr) - 1))
+            return factors.solve(read_sides(b).reshape(b.shape[0]))
         x = factors.solve(b)
-    return in_kind(sp.csc_array(x), A) if sp.issparse(b) else x
+    if not sp.issparse(b):
+        return x
+    return in_kind(sp.csc_array(x), b if maker_of(A) else A)

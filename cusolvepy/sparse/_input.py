@@ -12,13 +12,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from cusolvepy import _core
 from cusolvepy._arguments import as_array
 from cusolvepy._arrays import working_dtype
+from cusolvepy._gpu.array import home_of
 from cusolvepy._gpu.selection import KeptTables, Selection
+from cusolvepy.sparse._foreign import GPUIndices
 from cusolvepy.sparse._formats import COO, CSR, Stored, check_indices, expand, read_stored
 
 
 @dataclass(frozen=True, eq=False)
 class Canonical:
-    """CSR with sorted rows and no duplicates, in arrays of its own. Stored zeros are entries."""
+    """CSR with sorted rows and no duplicates, in arrays of its own. Stored zeros are entries.
+
+    `data` is on a GPU if the caller's was.
+    """
 
     shape: tuple[int, int]
     indptr: NDArray[np.int64]
@@ -26,6 +31,7 @@ class Canonical:
     data: NDArray[Any]
     _arrangement: Selection  # from the caller's order of values
     _plain_length: int | None  # of the caller's `data`, if its order can be relied on
+    _on_gpu: Known | None = None  # the caller's indices, if they were there
 
     def arrange(self, values: ArrayLike, kept: KeptTables | None = None) -> NDArray[Any]:
         """Values in the order of the original's `data`, or a stack of such, in the order of `self.data`."""
@@ -51,7 +57,7 @@ class Canonical:
         slots = np.searchsorted(own, wanted)
         if slots.size and (slots[-1] == own.size or not np.array_equal(own[slots], wanted)):
             return None
-        data = np.zeros(own.size, other.data.dtype)
+        data = np.zeros((own.size,), other.data.dtype, like=home_of(other.data))
         data[slots] = other.data
         return data
 
@@ -85,17 +91,17 @@ class Canonical:
 
     def with_slots(self, slots: NDArray[np.int64]) -> Canonical:
         """The part of this pattern that has those `slots`."""
-        used = slots[: np.count_nonzero(slots >= 0)]
-        if used.size and not 0 <= used.min() <= used.max() < self.indices.size:
+        if slots.size and not -1 <= slots.min() <= slots.max() < self.indices.size:
             raise ValueError("the order of the values does not fit the pattern")
-        entries = Stored(self.shape, COO, expand(self.indptr)[used], self.indices[used], np.zeros(used.size))
-        return replace(assemble(entries._replace(plain=True)), _plain_length=slots.size)
+        rows, cols = np.append(expand(self.indptr), self.shape[0]), np.append(self.indices, self.shape[1])
+        return assemble(Stored(self.shape, COO, rows[slots], cols[slots], np.zeros(slots.size), True, True))
 
     def union(self, other: Canonical) -> Canonical:
         """The values of `other` in the union of the two patterns."""
         rows = np.concatenate([expand(self.indptr), expand(other.indptr)])
         cols = np.concatenate([self.indices, other.indices])
-        data = np.concatenate([np.zeros(self.indices.size, other.data.dtype), other.data])
+        data = np.zeros(cols.shape, other.data.dtype, like=home_of(other.data))
+        data[self.indices.size :] = other.data
         return assemble(Stored(self.shape, COO, rows, cols, data))
 
     def _positions(self) -> NDArray[np.int64]:
@@ -105,7 +111,12 @@ class Canonical:
 def assemble(given: Stored) -> Canonical:
     indptr, indices, arrangement, ordered = check_indices(given)
     plain_length = given.data.size if given.plain and (given.layout == COO or ordered) else None
-    return Canonical(given.shape, indptr, indices, arrangement.apply(given.data), arrangement, plain_length)
+    on_gpu = None
+    if isinstance(given.outer, GPUIndices) and isinstance(given.inner, GPUIndices):
+        copies = given._replace(outer=given.outer.copy(), inner=given.inner.copy(), data=np.empty(0))
+        on_gpu = Known(copies, arrangement, given.data.shape)
+    data = arrangement.apply(given.data)
+    return Canonical(given.shape, indptr, indices, data, arrangement, plain_length, on_gpu)
 
 
 def from_pattern(shape: tuple[int, int], indptr: ArrayLike, indices: ArrayLike) -> Canonical:
@@ -124,26 +135,40 @@ def canonical(A: Any, dtype: DTypeLike | None = None, *, most_entries: float = m
 
 
 class Known(NamedTuple):
-    """Index arrays that have been checked once, so that one comparison will do when they come again."""
+    """Index arrays that have been checked once, so that one comparison will do when they come again.
+
+    Those from a GPU are kept and compared there.
+    """
 
     indices: Stored
     arrangement: Selection
+    data_shape: tuple[int, ...]
 
     @classmethod
     def as_sorted(cls, pattern: Canonical) -> Known:
-        indices = Stored(pattern.shape, CSR, pattern.indptr, pattern.indices, pattern.data)
-        return cls(indices, Selection(pattern.indices.size))
+        """Or, if the pattern came from a GPU, as it was there."""
+        indices = Stored(pattern.shape, CSR, pattern.indptr, pattern.indices, np.empty(0))
+        return pattern._on_gpu or cls(indices, Selection(pattern.indices.size), pattern.indices.shape)
 
     @classmethod
     def as_given(cls, given: Stored, pattern: Canonical) -> Known:
         """`pattern` was assembled from `given`."""
+        if pattern._on_gpu:
+            return pattern._on_gpu
         outer, inner = map(np.array, given.index_arrays())
-        return cls(given._replace(outer=outer, inner=inner, data=np.empty(0)), pattern._arrangement)
+        return cls(
+            given._replace(outer=outer, inner=inner, data=np.empty(0)), pattern._arrangement, inner.shape
+        )
 
-    def values_of(self, given: Stored) -> NDArray[Any] | None:
+    def values_of(self, given: Stored, kept: KeptTables | None = None) -> NDArray[Any] | None:
         """In the canonical order, or None if the indices are others."""
         own = self.indices
-        if (given.shape, given.layout) != (own.shape, own.layout):
+        if (given.shape, given.layout, given.data.shape) != (own.shape, own.layout, self.data_shape):
             return None
-        same = all(map(_core.equal_indices, given.index_arrays(), (own.outer, own.inner)))
-        return self.arrangement.apply(given.data) if same else None
+        if isinstance(own.outer, GPUIndices) and isinstance(own.inner, GPUIndices):
+            same = own.outer.equals(given.outer) and own.inner.equals(given.inner)
+        elif isinstance(given.outer, GPUIndices) or own.padded > given.padded:
+            same = False
+        else:
+            same = all(map(_core.equal_indices, given.index_arrays(), (own.outer, own.inner)))
+        return self.arrangement.apply(given.data, kept) if same else None

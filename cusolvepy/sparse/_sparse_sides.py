@@ -20,6 +20,7 @@ from cusolvepy._arrays import Array
 from cusolvepy.sparse._arguments import read_columns
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import TOLERATED_BACKWARD_ERROR
+from cusolvepy.sparse._foreign import maker_of
 
 _BLOCK_ELEMENTS = 1 << 22  # that are dense at once
 # The binary orders of magnitude that may share a column. The judge looks no deeper than 128.
@@ -156,7 +157,14 @@ def solve_sparse(solve: Callable[[Array], Array], b: Any, matrix: Any, is_regula
 
 
 def in_kind(x: Any, model: Any) -> Any:
-    """As CSR if `model` is, and as one of SciPy's older matrices if it is."""
+    """As CSR if `model` is, and as one of SciPy's older matrices if it is.
+
+    Another library's `model` gives its own kind, and a vector gives a vector.
+    """
+    maker, is_vector = maker_of(model), getattr(model, "ndim", 2) == 1
+    if maker or is_vector:
+        entries = x.tocoo().reshape(x.shape[0]) if is_vector else x.tocoo()
+        return maker.like(model, entries) if maker else entries
     by_rows = getattr(model, "format", None) == "csr"
     if sp.isspmatrix(model):
         return sp.csr_matrix(x) if by_rows else sp.csc_matrix(x)
