@@ -67,17 +67,22 @@ def read_values(values: Any) -> Any:
 
 
 def read_damp(damp: ArrayLike | None, count: int) -> Array | None:
-    """One value for each column, or None where there is no damping."""
+    """One value for each column, of shape (n,) or for a stack (k, n), or None where there is no damping."""
     if damp is None:
         return None
     array: Array = on_host(as_array(damp, "damp"))
     if array.dtype.kind not in "biuf":
         raise TypeError(f"damp must be real, not {array.dtype}")
-    if array.shape not in ((), (count,)):
-        raise ValueError(f"damp must be a scalar or have shape ({count},), not {array.shape}")
+    if array.shape not in ((), (count,)) and (array.ndim != 2 or array.shape[1] not in (1, count)):
+        raise ValueError(
+            f"damp must be a scalar or have shape ({count},), or for a stack (k, 1) or (k, {count}), "
+            f"not {array.shape}"
+        )
     if (require_finite(array, "damp") < 0).any():
         raise ValueError("damp must not be negative")
-    return np.broadcast_to(array, count).astype(np.float64) if array.any() else None
+    if array.ndim < 2 and not array.any():
+        return None
+    return np.broadcast_to(array, (*array.shape[:-1], count)).astype(np.float64)
 
 
 def read_tol(tol: float | None) -> float | None:

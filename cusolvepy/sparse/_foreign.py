@@ -1,4 +1,4 @@
-"""The sparse matrices of CuPy, PyTorch and JAX: taking one apart, and making one. None of them is imported."""
+"""The sparse matrices of CuPy, PyTorch and JAX: taking one apart, and making one. Nothing imports them."""
 
 from __future__ import annotations
 

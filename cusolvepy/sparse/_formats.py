@@ -183,7 +183,7 @@ def _read_on_host(A: Any) -> Stored:
     matrix: Any = A if sp.issparse(A) else as_array(A, "A")
     if isinstance(matrix, DeviceArray):
         raise TypeError(
-            "A is dense and on a GPU, but patterns are read on the host: pass it as a sparse matrix"
+            "A is on a GPU and dense, but patterns are read on the host: pass it as a sparse matrix"
         )
     kind = matrix.format if sp.issparse(A) else "dense"
     if kind not in _READERS:

@@ -294,8 +294,9 @@ def lstsq(
 ) -> LstsqResult:
     """Minimizes ‖b - Ax‖² + ‖damp·x‖², and then ‖x‖. Returns `(x, residual_norm, rank)`.
 
-    `damp` is a scalar or one value a column. Singular values up to `tol` count as zero, once the columns
-    have unit norm. With `min_norm=False` x may be a cheaper solution that is not the shortest.
+    `damp` is a scalar or one value a column. With shape (k, 1) or (k, n) it gives a stack of k solutions.
+    Singular values up to `tol` count as zero, once the columns have unit norm. With `min_norm=False` x may be
+    a cheaper solution that is not the shortest.
     """
     matrix, b = _read_system(A, b)
     rows, cols = matrix.shape
