@@ -64,7 +64,7 @@ def describe_values(
     """cs_values, for `values` of shape (items, entries). QR takes them scaled by any `exponents`."""
     diagonal = None
     if damp is not None:
-        diagonal = np.broadcast_to(damp.astype(values.dtype)[:, None], (len(values), damp.size, 1))
+        diagonal = np.broadcast_to(damp.astype(values.dtype), (len(values), damp.shape[-1]))[..., None]
     return values[..., None], diagonal, *(exponents or (None, None)), scales_rows, critical
 
 

@@ -24,6 +24,7 @@ from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._held import HeldFactors
 from cusolvepy.sparse._qr_problem import QRProblem
+from cusolvepy.sparse._structure import stacked_for
 
 
 class LstsqResult(NamedTuple):
@@ -118,6 +119,7 @@ class QR(HeldFactors[QRProblem]):
         self._factor(analysis, data, damp)
 
     def _factor(self, analysis: Analysis, data: Array, damp: Array | None) -> None:
+        data = stacked_for(data, damp)
         rows, cols = analysis.shape
         if self._on_singular != "raise" and (rows != cols or damp is not None or self._tol is not None):
             raise ValueError(

@@ -109,7 +109,7 @@ class Revealed:
                     best = other
                     if not self._is_short_of(best, best.dead.size - matrix.stacked.unmatched_columns().size):
                         break
-        self._split, self._live = best, _live_columns(best, best.dead)
+        self.split, self._live = best, _live_columns(best, best.dead)
         self._shortest: dict[Split, _Shortest] = {}
         self.rank, self.dead, self.doubtful = best.rank, best.dead, self._in_doubt(best)
         self.smallest = best.smallest if best is self._plain else 0
@@ -140,7 +140,7 @@ class Revealed:
     @property
     def nbytes(self) -> int:
         shortest = list(self._shortest.values())
-        splits = {self._plain, self._split, *(one.null.split for one in shortest)}
+        splits = {self._plain, self.split, *(one.null.split for one in shortest)}
         factors = [*(split.factors for split in splits), *(one.null.factors for one in shortest)]
         lives = [self._live, *(one.live for one in shortest)]
         return sum(part.nbytes for part in factors) + sum(live.nbytes for live in lives)
@@ -159,7 +159,7 @@ class Revealed:
 
     def _meets_dead_equations(self, b: Array, x: Array) -> bool:
         """As it does where they are redundant constraints."""
-        exponents = self._split.scaled.exponents.columns[:, None]
+        exponents = self.split.scaled.exponents.columns[:, None]
         exponents = exponents - exponents.max()
         missed = column_norms(times_power(b - self.matrix.product(Mode.SHORTEST, x), exponents))
         return bool((missed <= _ROUNDING * self.matrix.eps * column_norms(times_power(b, exponents))).all())
@@ -176,4 +176,4 @@ class Revealed:
             found = self._live.solve(mode, b, rounded=rounded)
             if self._meets_dead_equations(b, found.x):
                 return found
-        return self._shortest_for(self._split).solve(mode, b, rounded)
+        return self._shortest_for(self.split).solve(mode, b, rounded)

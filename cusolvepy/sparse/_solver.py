@@ -72,19 +72,19 @@ class Solver:
         # Scaling the rows leaves the solution alone only where there is no residual.
         if tree.shape[0] == tree.shape[1] and damp is None and tol is None:
             self.square = RescalingSolver(_square_method(tree, site, self._eps), values, stacked, leniency)
-            self.factors, self._smallest = self.square.factors, self.square.smallest
-            self._trusted = self._smallest > self.square.critical
+            self.factors, self.smallest = self.square.factors, self.square.smallest
+            self.trusted = self.smallest > self.square.critical
         else:
             self._factor_as_it_stands()
-        self._all_trusted = bool(self._trusted.all())
+        self._all_trusted = bool(self.trusted.all())
 
     def _factor_as_it_stands(self) -> None:
         tree, site, values, damp = self._tree, self._site, self._values, self._damp
         if len(values) and not tree.plan(damp is not None).deficient:
             self.factors = QRFactors(tree, site, values, damp, critical=self._tol.doubt)
-        self._smallest = self.factors.smallest if self.factors else np.zeros(len(values))
-        self._trusted = self._smallest > self._tol.doubt
-        if not self._trusted.any():
+        self.smallest = self.factors.smallest if self.factors else np.zeros(len(values))
+        self.trusted = self.smallest > self._tol.doubt
+        if not self.trusted.any():
             self.factors = None
 
     @property
@@ -92,22 +92,26 @@ class Solver:
         parts = (self.square or self.factors, *list(self._revealed.values()), *list(self._stiff.values()))
         return sum(part.nbytes for part in parts if part)
 
-    def _matrix(self, item: int) -> Matrix:
+    def matrix(self, item: int) -> Matrix:
         tree = self._tree
         entries = Entries.of(tree.shape[1], tree.indptr, tree.indices, self._values[item])
-        return Matrix(tree, self._site, entries, self._damp, self._eps)
+        damp = self._damp
+        if damp is not None and damp.ndim == 2:
+            damp = damp[item % len(damp)]
+            damp = damp if damp.any() else None
+        return Matrix(tree, self._site, entries, damp, self._eps)
 
-    def _reveal(self) -> dict[int, Revealed]:
-        items = np.flatnonzero(~self._trusted).tolist()
+    def reveal(self) -> dict[int, Revealed]:
+        items = np.flatnonzero(~self.trusted).tolist()
         for item in items:
             if item not in self._revealed:
-                self._revealed.setdefault(item, Revealed(self._matrix(item), self._tol))
+                self._revealed.setdefault(item, Revealed(self.matrix(item), self._tol))
         return {item: self._revealed[item] for item in items}
 
-    def _warn_of_doubt(self) -> Array:
+    def warn_of_doubt(self) -> Array:
         doubtful = np.zeros(len(self._values), bool)
-        for item, one in self._reveal().items():
-            doubtful[item] = one.doubtful or bool(self.square and self._smallest[item] > SINGULAR * self._eps)
+        for item, one in self.reveal().items():
+            doubtful[item] = one.doubtful or bool(self.square and self.smallest[item] > SINGULAR * self._eps)
         if doubtful.any():
             where, indices = locate(doubtful, self._stacked)
             cause = (
@@ -117,17 +121,17 @@ class Solver:
         return doubtful
 
     def ranks(self, *, warn: bool) -> Array:
-        revealed = self._reveal()
+        revealed = self.reveal()
         if warn:
-            self._warn_of_doubt()
+            self.warn_of_doubt()
         ranks = np.full(len(self._values), self._tree.shape[1])
         ranks[list(revealed)] = [one.rank for one in revealed.values()]
         return ranks
 
     def least_kept(self) -> float:
         """About the least singular value that counts towards any item's rank, or 0 where that is in doubt."""
-        kept = self._smallest.copy()
-        for item, one in self._reveal().items():
+        kept = self.smallest.copy()
+        for item, one in self.reveal().items():
             kept[item] = 0 if one.doubtful else one.smallest
         return float(kept.min())
 
@@ -165,12 +169,12 @@ class Solver:
 
     def _apply_to_trusted(self, mode: Mode, b: Array, found: Solution | None, norms: bool) -> Solution:
         if self.square:
-            return self.square.apply(mode, b, self._trusted, found, norms=norms)
+            return self.square.apply(mode, b, self.trusted, found, norms=norms)
         if self.factors is None:
             return Solution.missing(self._tree.shape[mode != Mode.SHORTEST], b)
         found = found or self.factors.apply(mode, b, rounded=self._rounded, norms=norms)
-        for item in np.flatnonzero(found.is_poor(self._eps).any(axis=1) & self._trusted).tolist():
-            matrix, sides = self._matrix(item), wide_copy(b[item])
+        for item in np.flatnonzero(found.is_poor(self._eps).any(axis=1) & self.trusted).tolist():
+            matrix, sides = self.matrix(item), wide_copy(b[item])
             live = LiveColumns(matrix, np.ones(matrix.entries.cols, bool), None, tried=b.dtype == sides.dtype)
             own = Solution(wide_copy(found.x[item]), found.verdicts[item].copy())
             own = self._stiff.setdefault(item, live).solve(mode, sides, own, rounded=self._rounded)
@@ -188,12 +192,12 @@ class Solver:
         self, mode: Mode, b: Array, found: Solution | None, *, min_norm: bool, norms: bool
     ) -> Solution:
         found = self._apply_to_trusted(mode, b, found, norms)
-        for item, one in self._reveal().items():
+        for item, one in self.reveal().items():
             sides = wide_copy(b[item])
             with np.errstate(all="ignore"):
                 own = one.solve(mode, sides, min_norm=min_norm, rounded=self._rounded)
             settle(found, item, own, partial(_residual_norms, one.matrix, mode, sides))
-        warn_if_poor(found, self._eps, self._stacked, self._warn_of_doubt())
+        warn_if_poor(found, self._eps, self._stacked, self.warn_of_doubt())
         return found
 
 

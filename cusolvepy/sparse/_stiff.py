@@ -73,7 +73,7 @@ def _stretched(line: Array, index: Array, value: Array, size: int) -> tuple[Any,
     return *(np.concatenate(arrays) for arrays in zip((line, index, value), *parts, strict=True)), size
 
 
-def _augmented(matrix: Matrix) -> Entries:
+def augmented(matrix: Matrix) -> Entries:
     """Its equations start with the rows of M, and its unknowns with x. So it serves either mode as M does."""
     whole = (matrix.entries if matrix.damp is None else matrix.stacked).sparse().tocoo()
     (m, n), nonzero = whole.shape, whole.data != 0
@@ -101,7 +101,7 @@ def _plain_rung(matrix: Matrix) -> Factors | None:
 
 def _square_rung(matrix: Matrix) -> Factors | None:
     is_square = matrix.damp is None and matrix.entries.rows == matrix.entries.cols
-    system = matrix.entries if is_square else _augmented(matrix)
+    system = matrix.entries if is_square else augmented(matrix)
     tree = Tree(system.cols, system.indptr, system.indices, "auto")
     if tree.plan(False).deficient:
         return None

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from cusolvepy._arguments import require_reachable
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, working_dtype
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.selection import KeptTables, Selection
 from cusolvepy.sparse._arguments import read_values, require_finite
 from cusolvepy.sparse._engine import LONG_ROW, Site, Tree
-from cusolvepy.sparse._formats import Stored, read_stored
+from cusolvepy.sparse._formats import Stored, expand, read_stored
 from cusolvepy.sparse._input import Canonical, Known, assemble
 
 # Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
@@ -24,7 +24,10 @@ _MOST_DAMP_SPREAD = 1e3
 
 
 class Form(NamedTuple):
-    """M is A, or else diag(`weights`) Aᴴ with entries from A's `source`. `damp` goes beneath M."""
+    """M is A, or else diag(`weights`) Aᴴ with entries from A's `source`. `damp` goes beneath M.
+
+    Both have a row for each item of a stack, or one for all.
+    """
 
     tree: Tree
     damp: Array | None
@@ -39,6 +42,15 @@ def padded(*parts: Array) -> Array:
     for number, part in enumerate(parts):
         joined[..., number * count : (number + 1) * count] = part
     return joined
+
+
+def stacked_for(data: Array, damp: Array | None) -> Array:
+    """The values of as many matrices as `damp` has rows, where it has more than one axis."""
+    if damp is None or damp.ndim == 1 or (data.ndim == 2 and len(damp) in (1, len(data))):
+        return data
+    if data.ndim == 2 and len(data) != 1:
+        raise ValueError(f"damp is for a stack of {len(damp)} matrices, but there are {len(data)}")
+    return np.broadcast_to(data, (len(damp), data.shape[-1])).copy()
 
 
 class Structure:
@@ -80,7 +92,7 @@ class Structure:
     def tree(self) -> Tree:
         return self._tall[0]
 
-    def _column_tree(self) -> Tree:
+    def column_tree(self) -> Tree:
         """For a wide matrix that must be factored as it stands."""
         if self._by_columns is None:
             pattern, ordering = self.pattern, self.ordering if isinstance(self.ordering, str) else "auto"
@@ -93,11 +105,12 @@ class Structure:
             return Form(self.tree, None, source)
         if source is None:
             return Form(self.tree.for_damping(), damp)
-        most = damp.max()
-        if damp.min() * _MOST_DAMP_SPREAD < most:
-            return Form(self._column_tree(), damp)
+        least, most = damp.min(-1, keepdims=True), damp.max(-1, keepdims=True)
+        if (least < most / _MOST_DAMP_SPREAD).any():
+            return Form(self.column_tree(), damp)
         # With y = x / weights, the shortest (y, t) with A x + most t = b is what damping asks for.
-        return Form(self.tree.for_damping(), np.full(self.tree.shape[1], most), source, most / damp)
+        weights = np.divide(most, damp, out=np.ones_like(damp), where=damp > 0)
+        return Form(self.tree.for_damping(), most.repeat(self.tree.shape[1], -1), source, weights)
 
     def read(self, values: Any, *, reanalyze: bool, site: Site | None = None) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
@@ -105,10 +118,23 @@ class Structure:
         if not sp.issparse(values):
             if site:
                 require_reachable(values, "values", site.place)
+            if values.ndim == 3 and values.shape[1:] == self.pattern.shape:
+                return self._embed_stack(values, reanalyze)
+            if self.dense and values.ndim == 3:
+                raise ValueError(
+                    f"a stack of dense matrices must have shape (k, {self.pattern.shape[0]}, "
+                    f"{self.pattern.shape[1]}), not {values.shape}"
+                )
             if not self.dense or values.shape != self.pattern.shape:
                 return self, require_finite(self._arrange(values, site.tables if site else None), "values")
         structure, data = self._embed(read_stored(on_host(values)), reanalyze)
         return structure, np.asarray(data, like=home_of(values))
+
+    def _embed_stack(self, matrices: Array, reanalyze: bool) -> tuple[Structure, Array]:
+        dense = require_finite(on_host(matrices).astype(working_dtype(matrices.dtype), copy=False), "values")
+        structure = self._embed(read_stored(dense.any(axis=0)), reanalyze)[0]
+        data = np.ascontiguousarray(dense[:, expand(structure.pattern.indptr), structure.pattern.indices])
+        return structure, np.asarray(data, like=home_of(matrices))
 
     def _embed(self, given: Stored, reanalyze: bool) -> tuple[Structure, Array]:
         for known in self._known:
