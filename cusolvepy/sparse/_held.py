@@ -15,7 +15,7 @@ from cusolvepy._factor_object import FactorObject, Lock
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy.sparse._condition import estimate_rcond
 from cusolvepy.sparse._engine import Site
-from cusolvepy.sparse._formats import as_scipy
+from cusolvepy.sparse._formats import as_scipy, is_sparse
 from cusolvepy.sparse._problem import Problem
 from cusolvepy.sparse._sparse_sides import in_kind, solve_sparse
 
@@ -80,8 +80,7 @@ class HeldFactors(FactorObject, Generic[P]):
         is not full, unless the factors were made with another `on_singular`.
         """
         problem, code, b = self._current(), parse_trans(trans), as_scipy(b)
-        is_sparse = bool(sp.issparse(b))
-        solver = problem.square() if is_sparse and not problem.stack else None
+        solver = problem.square() if is_sparse(b) and not problem.stack else None
         if solver is None or (vector and b.ndim > 1) or b.ndim > 2:
             return deliver(problem.solve(b, trans=code, vector=vector).x)
         problem.require_rows(b, code)
@@ -90,7 +89,7 @@ class HeldFactors(FactorObject, Generic[P]):
             matrix = (matrix.conj() if code == 2 else matrix).T.tocsr()
         is_regular = not solver.is_singular()[0]
         x = solve_sparse(lambda sides: problem.solve(sides, trans=code).x, b, matrix, is_regular)
-        return in_kind(x, b) if b.ndim == 2 else x.tocoo().reshape(x.shape[0])
+        return in_kind(x, b)
 
     def rcond(self) -> Any:
         """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each square matrix, and 0 for a singular one.

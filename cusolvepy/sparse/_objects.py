@@ -11,7 +11,7 @@ from cusolvepy._arguments import place_for
 from cusolvepy._arrays import Array, real_dtype, working_dtype
 from cusolvepy._autodiff import differentiable
 from cusolvepy._display import card
-from cusolvepy._gpu.array import home_of, on_host
+from cusolvepy._gpu.array import on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
 from cusolvepy._results import SlogdetResult
@@ -22,6 +22,7 @@ from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_tol, r
 from cusolvepy.sparse._elimination import invariants
 from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._engine import Site
+from cusolvepy.sparse._formats import home_of_values
 from cusolvepy.sparse._held import HeldFactors
 from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._structure import stacked_for
@@ -72,7 +73,7 @@ class Analysis(Analyzed):
             read_on_singular(on_singular),
         )
         values = read_values(values)
-        home = home_of(values)
+        home = home_of_values(values)
         site = home and site_at(place_for(home, device, True))
         data = self._structure.read(values, reanalyze=False, site=site)[1]
         site = site or site_for(self, data, device, None, damping)
