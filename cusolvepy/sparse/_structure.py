@@ -16,7 +16,7 @@ from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.selection import KeptTables, Selection
 from cusolvepy.sparse._arguments import read_values, require_finite
 from cusolvepy.sparse._engine import LONG_ROW, Site, Tree
-from cusolvepy.sparse._formats import Stored, expand, read_stored
+from cusolvepy.sparse._formats import Stored, expand, is_sparse, read_stored
 from cusolvepy.sparse._input import Canonical, Known, assemble
 
 # Damping a wide matrix weights the rows of M, and Householder QR loses accuracy in step with their spread.
@@ -115,30 +115,32 @@ class Structure:
     def read(self, values: Any, *, reanalyze: bool, site: Site | None = None) -> tuple[Structure, Array]:
         """The structure that holds `values`, and those in its order: (nnz,) or (k, nnz)."""
         values = read_values(values)
-        if not sp.issparse(values):
-            if site:
-                require_reachable(values, "values", site.place)
-            if values.ndim == 3 and values.shape[1:] == self.pattern.shape:
-                return self._embed_stack(values, reanalyze)
-            if self.dense and values.ndim == 3:
-                raise ValueError(
-                    f"a stack of dense matrices must have shape (k, {self.pattern.shape[0]}, "
-                    f"{self.pattern.shape[1]}), not {values.shape}"
-                )
-            if not self.dense or values.shape != self.pattern.shape:
-                return self, require_finite(self._arrange(values, site.tables if site else None), "values")
-        structure, data = self._embed(read_stored(on_host(values)), reanalyze)
+        kept = site.tables if site else None
+        if site:
+            require_reachable(values.data if isinstance(values, Stored) else values, "values", site.place)
+        if is_sparse(values):
+            return self._embed(read_stored(values), reanalyze, kept)
+        if values.ndim == 3 and values.shape[1:] == self.pattern.shape:
+            return self._embed_stack(values, reanalyze)
+        if self.dense and values.ndim == 3:
+            raise ValueError(
+                f"a stack of dense matrices must have shape (k, {self.pattern.shape[0]}, "
+                f"{self.pattern.shape[1]}), not {values.shape}"
+            )
+        if not self.dense or values.shape != self.pattern.shape:
+            return self, require_finite(self._arrange(values, kept), "values")
+        structure, data = self._embed(read_stored(on_host(values)), reanalyze, kept)
         return structure, np.asarray(data, like=home_of(values))
 
     def _embed_stack(self, matrices: Array, reanalyze: bool) -> tuple[Structure, Array]:
         dense = require_finite(on_host(matrices).astype(working_dtype(matrices.dtype), copy=False), "values")
-        structure = self._embed(read_stored(dense.any(axis=0)), reanalyze)[0]
+        structure = self._embed(read_stored(dense.any(axis=0)), reanalyze, None)[0]
         data = np.ascontiguousarray(dense[:, expand(structure.pattern.indptr), structure.pattern.indices])
         return structure, np.asarray(data, like=home_of(matrices))
 
-    def _embed(self, given: Stored, reanalyze: bool) -> tuple[Structure, Array]:
+    def _embed(self, given: Stored, reanalyze: bool, kept: KeptTables | None) -> tuple[Structure, Array]:
         for known in self._known:
-            if (data := known.values_of(given)) is not None:
+            if (data := known.values_of(given, kept)) is not None:
                 return self, require_finite(data, "values")
         other = assemble(given)
         data = self.pattern.embed(other)
