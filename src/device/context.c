@@ -43,14 +43,33 @@ void cs_context_destroy(cs_context *context, bool reachable) {
     cs_free(context);
 }
 
+static cs_status prepare_link(cs_context *context, cs_error *err) {
+    return context->link ? CS_OK : context->backend->event_create(&context->link, err);
+}
+
+void cs_context_follow_stream(cs_context *context, uintptr_t stream) {
+    context->leader = stream;
+}
+
+static cs_status follow_leader(cs_context *context, cs_queue *queue, cs_error *err) {
+    bool busy;
+    CS_CHECK(prepare_link(context, err));
+    CS_CHECK(
+        context->device->plugin->vendor->follow_stream(queue, context->leader, context->link, &busy, err));
+    if (!busy)
+        context->leader = 0;
+    return CS_OK;
+}
+
 cs_status cs_context_queue(cs_context *context, int number, cs_queue **out, cs_error *err) {
     if (!context->queues[number]) {
         const cs_queue_options options = {.urgent = number >= CS_URGENT_QUEUE, .workers = context->workers};
         CS_CHECK(context->backend->queue_create(&options, &context->queues[number], err));
     }
+    const bool follows = context->leader && !context->queue_used[number];
     context->queue_used[number] = true;
     *out = context->queues[number];
-    return CS_OK;
+    return follows ? follow_leader(context, *out, err) : CS_OK;
 }
 
 cs_status cs_context_event(cs_context *context, int number, cs_event **out, cs_error *err) {
@@ -63,8 +82,7 @@ cs_status cs_context_event(cs_context *context, int number, cs_event **out, cs_e
 cs_status cs_context_order(cs_context *context, cs_queue *queue, cs_queue *leader, cs_error *err) {
     if (queue == leader || context->backend->on_host)
         return CS_OK;
-    if (!context->link)
-        CS_CHECK(context->backend->event_create(&context->link, err));
+    CS_CHECK(prepare_link(context, err));
     CS_CHECK(context->backend->record(leader, context->link, err));
     return context->backend->follow(queue, context->link, err);
 }
@@ -108,6 +126,7 @@ cs_status cs_context_end_call(cs_context *context, cs_error *err) {
     const cs_status status = cs_context_settle(context, err);
     for (int i = 0; i < CS_QUEUES; i++)
         context->queue_used[i] = false;
+    context->leader = 0;
     return status;
 }
 

@@ -30,6 +30,7 @@ typedef struct cs_context {
     bool queue_used[CS_QUEUES];
     cs_event *events[CS_EVENTS];
     cs_event *link;
+    uintptr_t leader; /* another library's stream, until it is found idle; or 0 */
     void *mailbox;
     cs_block *scratch;
     /* staging.c makes both. With no backend, the second frees only the host's records. */
@@ -44,6 +45,10 @@ cs_status cs_context_event(cs_context *context, int number, cs_event **out, cs_e
 
 /* Holds back later work of `queue` until the work now in `leader` has run. */
 cs_status cs_context_order(cs_context *context, cs_queue *queue, cs_queue *leader, cs_error *err);
+
+/* Holds back all the call's queues, none of which it has asked for yet, behind another library's stream. The
+ * host does not wait. */
+void cs_context_follow_stream(cs_context *context, uintptr_t stream);
 
 /* CS_MAILBOX_BYTES of pinned memory, for small results that the host must see. */
 cs_status cs_context_mailbox(cs_context *context, void **out, cs_error *err);

@@ -186,8 +186,7 @@ static cs_status run_after_stream(cs_context *context, void *arg, cs_error *err)
     call *self = arg;
     CS_CHECK(cs_check_view(context, "a", &self->job.a, err));
     CS_CHECK(cs_check_view(context, "b", &self->job.b, err));
-    int ordinal;
-    CS_CHECK(cs_check_span(context, &(cs_operand){"b", .stream = self->stream}, &ordinal, err));
+    cs_context_follow_stream(context, self->stream);
     return cs_dense_run(context, &self->job, err);
 }
 
