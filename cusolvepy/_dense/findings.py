@@ -37,6 +37,22 @@ def _merged(records: Array) -> Array:
     return merged
 
 
+def locate(marked: Array, stack: tuple[int, ...]) -> tuple[str, Indices]:
+    """Names the matrices of a mask that broadcasts to the stack, and gives their indices."""
+    if not stack:
+        return "the matrix", ()
+    indices = np.nonzero(np.broadcast_to(marked, stack))
+    count = len(indices[0])
+    places = zip(*(axis[:_MOST_NAMED].tolist() for axis in indices), strict=True)
+    names = ", ".join(str(place[0] if len(place) == 1 else place) for place in places)
+    if count == 1:
+        return f"the matrix at index {names}", indices
+    return (
+        f"each of {count} matrices (at indices {names}{', ...' if count > _MOST_NAMED else ''})",
+        indices,
+    )
+
+
 class Findings:
     """Items count through the `distinct` matrices, which broadcast to the caller's `stack`."""
 
@@ -113,18 +129,7 @@ class Findings:
         return marked.reshape(self.distinct)
 
     def _locate(self, records: Array) -> tuple[str, Indices]:
-        if not self.stack:
-            return "the matrix", ()
-        indices = np.nonzero(np.broadcast_to(self.mask(records), self.stack))
-        count = len(indices[0])
-        places = zip(*(axis[:_MOST_NAMED].tolist() for axis in indices), strict=True)
-        names = ", ".join(str(place[0] if len(place) == 1 else place) for place in places)
-        if count == 1:
-            return f"the matrix at index {names}", indices
-        return (
-            f"each of {count} matrices (at indices {names}{', ...' if count > _MOST_NAMED else ''})",
-            indices,
-        )
+        return locate(self.mask(records), self.stack)
 
     def summary(self) -> str:
         groups = {
