@@ -98,7 +98,6 @@ int cs_py_add_dense(PyObject *module);
 int cs_py_add_cholesky(PyObject *module);
 int cs_py_add_least_squares(PyObject *module);
 int cs_py_add_quick(PyObject *module);
-int cs_py_add_xla(PyObject *module);
 int cs_py_add_vendor(PyObject *module);
 int cs_py_add_pattern(PyObject *module);
 int cs_py_add_entries(PyObject *module);
