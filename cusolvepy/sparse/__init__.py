@@ -3,6 +3,7 @@
 from cusolvepy import _numpy_guard  # noqa: F401
 from cusolvepy._trouble import NotPositiveDefiniteError
 from cusolvepy.sparse._csrlsvqr import csrlsvqr
+from cusolvepy.sparse._fitting.members import Inertia
 from cusolvepy.sparse._functions import (
     analyze,
     cho_factor,
@@ -14,7 +15,7 @@ from cusolvepy.sparse._functions import (
     qr_factor,
     spsolve,
 )
-from cusolvepy.sparse._objects import LDL, LU, QR, Analysis, Cholesky, Factorization, Inertia, LstsqResult
+from cusolvepy.sparse._objects import LDL, LU, QR, Analysis, Cholesky, Factorization, LstsqResult
 
 __all__ = [
     "LDL",

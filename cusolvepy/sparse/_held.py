@@ -15,6 +15,7 @@ from cusolvepy._factor_object import FactorObject, Lock
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy.sparse._condition import estimate_rcond
 from cusolvepy.sparse._engine import Site
+from cusolvepy.sparse._fitting.kept import kept_bytes
 from cusolvepy.sparse._formats import as_scipy, is_sparse
 from cusolvepy.sparse._problem import Problem
 from cusolvepy.sparse._sparse_sides import in_kind, solve_sparse
@@ -62,7 +63,7 @@ class HeldFactors(FactorObject, Generic[P]):
     def nbytes(self) -> int:
         """The memory held on the device."""
         problem = self._problem
-        return 0 if problem is None else problem.nbytes
+        return 0 if problem is None else problem.nbytes + kept_bytes(self._site)
 
     @overload
     def solve(self, b: sp.sparray | sp.spmatrix, trans: str | int = ..., *, vector: bool = ...) -> Any: ...

@@ -6,6 +6,7 @@ units are alike. A basis serves any units, and costs what it holds.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from cusolvepy.sparse._split import Split, gaussian
 
 _FEW_DEAD = 8  # their basis costs less than a factorization
 _LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time
+_ROUNDING = 16  # eps, of a vector's largest entry: a residual that cannot be bettered
 _LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
 
 
@@ -136,18 +138,33 @@ class _Basis(NullSpace):
             found += [self._share_a_solve(pending[k::groups]) for k in range(groups)]
             pending = pending[~np.isin(pending, np.concatenate([own for _, own in found]))]
             groups *= 4
+        parts = [part for part, _ in found] + list(self._one_by_one(pending, self._noise_in))
+        return sp.hstack(parts, format="csc"), np.concatenate([*(own for _, own in found), pending])
+
+    def _one_by_one(self, dead: Array, noise_in: Callable[[Array], Array]) -> Iterator[Any]:
         done = 0
-        for vectors in self.split.null_blocks(pending):
-            own = pending[done : (done := done + vectors.shape[1])]
-            found.append((_without_noise(sp.csc_array(vectors), own, self._noise_in(vectors)), own))
-        return sp.hstack([part for part, _ in found], format="csc"), np.concatenate([own for _, own in found])
+        for vectors in self.split.null_blocks(dead):
+            own = dead[done : (done := done + vectors.shape[1])]
+            yield _without_noise(sp.csc_array(vectors), own, noise_in(vectors))
+
+    def _sharpened(self) -> tuple[Any, Array]:
+        """Vectors that have lost more than noise are made again, and keep all but their last digits."""
+        scaled, basis, own = self.split.scaled, self._basis, self._own
+        missed = abs(scaled.sparse @ basis).max(axis=0).toarray().ravel()
+        blunt = missed > _ROUNDING * scaled.matrix.eps * abs(basis).max(axis=0).toarray().ravel()
+
+        def last_digits(vectors: Array) -> Array:
+            return np.asarray(scaled.matrix.eps * abs(vectors).max(axis=0))
+
+        parts = [basis[:, np.flatnonzero(~blunt)], *self._one_by_one(own[blunt], last_digits)]
+        return sp.hstack(parts, format="coo"), np.r_[own[~blunt], own[blunt]]
 
     def as_found(self) -> Any:
         """In the caller's units, and in the order of the split's dead columns, where each vector is 1."""
-        basis, columns = self._basis.tocoo(), self.split.scaled.exponents.columns
-        own = self._own[basis.col]
+        (basis, dead), columns = self._sharpened(), self.split.scaled.exponents.columns
+        own = dead[basis.col]
         values = np.where(basis.row == own, 1, times_power(basis.data, columns[basis.row] - columns[own]))
-        places = basis.row, np.searchsorted(np.sort(self._own), own)
+        places = basis.row, np.searchsorted(np.sort(dead), own)
         return sp.csc_array((values, places), shape=basis.shape)
 
     def _exchange(self) -> bool:

@@ -8,22 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cusolvepy._arguments import place_for
-from cusolvepy._arrays import Array, real_dtype, working_dtype
+from cusolvepy._arrays import Array, working_dtype
 from cusolvepy._autodiff import differentiable
 from cusolvepy._display import card
 from cusolvepy._gpu.array import on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
-from cusolvepy._results import SlogdetResult
 from cusolvepy._runtime.devices import choose
 from cusolvepy.sparse._analysis import Analyzed, fill_facts, site_at
 from cusolvepy.sparse._analysis import site_for as site_for
 from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_tol, read_values, require_finite
-from cusolvepy.sparse._elimination import invariants
 from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._engine import Site
+from cusolvepy.sparse._fitting.members import GramMembers, Inertia, InverseMembers, TriangleMembers
 from cusolvepy.sparse._formats import home_of_values
-from cusolvepy.sparse._held import HeldFactors
 from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._structure import stacked_for
 
@@ -34,14 +32,6 @@ class LstsqResult(NamedTuple):
     x: NDArray[Any]
     residual_norm: Any
     rank: Any
-
-
-class Inertia(NamedTuple):
-    """How many eigenvalues have each sign: ints, or arrays for a stack."""
-
-    positive: Any
-    negative: Any
-    zero: Any
 
 
 class Analysis(Analyzed):
@@ -100,7 +90,7 @@ def _sealed(factors: QR | Factorization, **options: Any) -> dict[str, Any]:
     )
 
 
-class QR(HeldFactors[QRProblem]):
+class QR(GramMembers):
     """A sparse QR factorization, or a stack of them, from `qr_factor` or `Analysis.factor`.
 
     The factors stay on the device until `close`. Threads may share the object.
@@ -190,7 +180,7 @@ class QR(HeldFactors[QRProblem]):
         return card("QR", facts | fill_facts(tree.indices.size, tree.nnz_r, "qr"), tree.picture())
 
 
-class Factorization(HeldFactors[EliminationProblem]):
+class Factorization(InverseMembers):
     """The factors of a square matrix or a stack of them, from `factor`. A `refactor` may change the method.
 
     Factors that prove inaccurate are replaced by those of another plan, precision or method, and last by QR.
@@ -227,32 +217,6 @@ class Factorization(HeldFactors[EliminationProblem]):
         """The entries that `method` stores for one matrix, with the padding of merged fronts."""
         return self._current().square().last_resort()[1]
 
-    @property
-    def inertia(self) -> Inertia:
-        """`(positive, negative, zero)`, the counts of a Hermitian A's eigenvalues.
-
-        They are never a perturbed matrix's. Where rounding would decide them, that is a
-        `SingularMatrixError`, so `zero` is 0. Any other reason why they cannot be had is a `LinAlgError`.
-        """
-        problem = self._current()
-        negative = invariants.negative_eigenvalues(problem.square())
-        counts = self._shape[-1] - negative, negative, 0 * negative
-        return Inertia(*(counts if problem.stack else (int(count[0]) for count in counts)))
-
-    @differentiable("sparse.Factors.slogdet")
-    def slogdet(self) -> SlogdetResult:
-        """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them.
-
-        They are never a perturbed matrix's, which may take further factorizations, or raise `LinAlgError`. A
-        matrix whose zeros alone make it singular gives (0, -inf). Any other singular one raises
-        `SingularMatrixError`, or gives NaN with `on_singular="nan"`.
-        """
-        problem = self._current()
-        signs, logarithms = (part.reshape(problem.stack) for part in invariants.slogdet(problem.square()))
-        return SlogdetResult(
-            signs.astype(problem.dtype)[()], logarithms.astype(real_dtype(problem.dtype))[()]
-        )
-
     @differentiable("sparse.Factors.refactor")
     def refactor(self, values: Any, *, reanalyze: bool = True) -> None:
         """Factors new values, given as to `Analysis.factor`, first by the plan that served the last ones.
@@ -282,7 +246,7 @@ class Factorization(HeldFactors[EliminationProblem]):
         return card(type(self).__name__, facts, analysis._tree.picture())
 
 
-class Cholesky(Factorization):
+class Cholesky(Factorization, TriangleMembers):
     """A = L Lᴴ for a Hermitian positive definite A, from `cho_factor`. `refactor` demands that too."""
 
 

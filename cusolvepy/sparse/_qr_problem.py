@@ -79,7 +79,7 @@ class QRProblem(Problem):
 
     def ranks(self, *, warn: bool, like: np.dtype[Any] | None = None) -> Array:
         ranks = self.solver(self._precision(like or self.dtype)).ranks(warn=warn)
-        damp = self.form.damp
+        damp = self.damp
         if self.form.weights is not None and damp is not None:  # damping makes the columns of A independent
             ranks[(ranks == self._shape[0]) & damp.any(axis=-1)] = self._shape[1]
         return ranks.reshape(self.stack)

@@ -160,7 +160,11 @@ def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _
 
 
 def _unavailable(solver: EliminationSolver, item: int, what: str, cause: str) -> np.linalg.LinAlgError:
-    where = locate(np.arange(solver.smallest.size) == item, solver.stacked)[0]
+    return unavailable(what, np.arange(solver.smallest.size) == item, solver.stacked, cause)
+
+
+def unavailable(what: str, chosen: Array, stacked: bool, cause: str) -> np.linalg.LinAlgError:
+    where = locate(chosen, stacked)[0]
     return np.linalg.LinAlgError(f"the {what} of the matrix{where} cannot be had: {cause}")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, widened
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Recipe
 from cusolvepy.sparse._elimination.salvage import salvage
 from cusolvepy.sparse._elimination.search import Search, Tried, Verdict
@@ -28,10 +28,14 @@ class EliminationSolver(SquareSolver):
     def __init__(
         self, strategy: Strategy, site: Site, values: Array, stacked: bool, on_singular: str
     ) -> None:
-        self._square, self._request, self.lead = strategy.square, strategy.request, strategy.lead
-        self._site, self._tolerance = site, strategy.request.tolerance_for(values)
-        leniency = Leniency(on_singular, partial(salvage, self._square, site, self.lead))
-        super().__init__(self._square.indptr, self._square.indices, values, stacked, leniency)
+        self._strategy, self._request, self.lead = strategy, strategy.request, strategy.lead
+        self.square, self.site, self._tolerance = (
+            strategy.square,
+            site,
+            strategy.request.tolerance_for(values),
+        )
+        leniency = Leniency(on_singular, partial(salvage, self.square, site, self.lead))
+        super().__init__(self.square.indptr, self.square.indices, values, stacked, leniency)
         self.factors, self.verdicts = None, dict[int, Verdict]()
         if not len(values):
             self._conclude(np.zeros(0), np.zeros(0, bool))
@@ -47,7 +51,7 @@ class EliminationSolver(SquareSolver):
         """Marks the items that are served."""
         self.factors, may_flip = None, True
         while True:
-            factors = Eliminated(self.lead, self._site, self._values, self.critical)
+            factors = Eliminated(self.lead, self.site, self._values, self.critical)
             better = self._mend_symmetry(factors, may_flip)
             failed = factors.outcomes["failed"] >= 0
             if better is None and self._request.method == "auto" and failed.any():
@@ -70,16 +74,16 @@ class EliminationSolver(SquareSolver):
         doubtful = ~(factors.outcomes["asymmetry"] <= self._tolerance)
         for item in np.flatnonzero(doubtful).tolist():
             values = self._values[item]
-            survey = self._square.survey(values, self._tolerance)
+            survey = self.square.survey(values, self._tolerance)
             if (survey.unhermitian if factors.is_hermitian else survey.unsymmetric) < 0:
                 continue
             if not self._request.admits(survey):
                 where = locate(np.arange(doubtful.size) == item, self.stacked)[0]
-                raise self._square.refuse_asymmetry(self._request.method, values, survey, where)
+                raise self.square.refuse_asymmetry(self._request.method, values, survey, where)
             if survey.is_mirrored and doubtful.all() and may_flip:
                 return self.lead._replace(kind=Kind.LDL, transposes=survey.transposes)
             if self._request.method == "auto":
-                return self._square.first_recipe(Kind.LU, values, survey)
+                return self.square.first_recipe(Kind.LU, values, survey)
         return None
 
     def _refuse_indefinite(self, failed: Array) -> Array:
@@ -98,7 +102,7 @@ class EliminationSolver(SquareSolver):
     def _is_semidefinite(self, item: int) -> bool:
         entries = self.entries(item)
         shifted = entries.values * (1 + self.critical * (expand(entries.indptr) == entries.indices))
-        return bool(Eliminated(self.lead, self._site, shifted[None], 0).outcomes["failed"][0] < 0)
+        return bool(Eliminated(self.lead, self.site, shifted[None], 0).outcomes["failed"][0] < 0)
 
     def _adopt(self, verdict: Verdict) -> None:
         """Lets the recipe that served lead, unless that would forsake the method that was asked for."""
@@ -118,9 +122,20 @@ class EliminationSolver(SquareSolver):
                 self._ladders[0].forget(verdict.factors)
         self._conclude(smallest, served)
 
+    @property
+    def values(self) -> Array:
+        return self._values
+
+    def part(self, items: Array) -> EliminationSolver:
+        """Some items that are not singular, factored again in double precision."""
+        values = self._values[items].astype(widened(self.dtype), copy=False)
+        request = self._request._replace(tolerance=self._tolerance)
+        strategy = self._strategy._replace(request=request, lead=self.lead)
+        return EliminationSolver(strategy, self.site, values, self.stacked, "nan")
+
     def search(self, item: int) -> Search:
         tried = Tried(self._tried, self._outcomes["lifted"][item] > 0, self._estimates[item])
-        return Search(self._square, self._site, self._values[item], self._tolerance, tried)
+        return Search(self.square, self.site, self._values[item], self._tolerance, tried)
 
     def _make_ladder(self, item: int) -> Ladder:
         return self.search(item).ladder()
@@ -130,9 +145,7 @@ class EliminationSolver(SquareSolver):
         if column is not None or self._hopeless[item]:
             return column
         try:
-            return find_dependent(
-                Matrix(self._square.qr_tree, self._site, self.entries(item), None, self.eps)
-            )
+            return find_dependent(Matrix(self.square.qr_tree, self.site, self.entries(item), None, self.eps))
         except MemoryError:  # which must not hide that the matrix is singular
             return None
 

@@ -68,19 +68,26 @@ def _arranged(shape: tuple[int, int], rows: Array, cols: Array, sources: Array) 
     )
 
 
-class Closure:
-    """A pattern united with its transpose, which adds zeros."""
+class Padding:
+    """A pattern with more entries, which are zeros."""
 
-    def __init__(self, pattern: Canonical) -> None:
-        rows, cols, count = expand(pattern.indptr), pattern.indices, pattern.indices.size
-        sources = np.minimum(np.arange(2 * count), count)
+    def __init__(self, indptr: Array, indices: Array, rows: Array, cols: Array) -> None:
+        n, count = indptr.size - 1, indices.size
+        sources = np.minimum(np.arange(count + rows.size), count)
         self.indptr, self.indices, sources = _arranged(
-            pattern.shape, np.r_[rows, cols], np.r_[cols, rows], sources
+            (n, n), np.r_[expand(indptr), rows], np.r_[indices, cols], sources
         )
         self._spread = Selection(sources.size, sources)
 
     def whole(self, data: Array, kept: KeptTables | None = None) -> Array:
         return self._spread.apply(padded(data), kept)
+
+
+class Closure(Padding):
+    """A pattern united with its transpose."""
+
+    def __init__(self, pattern: Canonical) -> None:
+        super().__init__(pattern.indptr, pattern.indices, pattern.indices, expand(pattern.indptr))
 
 
 class Reflection:

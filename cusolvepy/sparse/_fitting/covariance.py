@@ -1,0 +1,183 @@
+"""The diagonal of the inverse of the Gram matrix G = AᴴA + damp², from R.
+
+R is accurate to eps κ, but the recurrence can lose eps κ²: a small variance may be what is left when large
+ones cancel. Its relative error is within about eps times the largest variance of the scaled columns. Where
+that is too much it is run twice and compared.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from cusolvepy._arrays import Array, real_dtype, widened
+from cusolvepy._gpu.array import on_host
+from cusolvepy._scaling import scaled
+from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._entries import Entries, column_norms
+from cusolvepy.sparse._factors import Mode
+from cusolvepy.sparse._fitting.inversion import (
+    CHEAP_WORK,
+    Estimate,
+    Inverse,
+    blocks,
+    invert,
+    most_work,
+    pick,
+    unit_vectors,
+    warn_if_rough,
+)
+from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted
+from cusolvepy.sparse._fitting.standing import by_item, damping_of, standing, wide_part
+from cusolvepy.sparse._fitting.triangles import diagonal_of
+from cusolvepy.sparse._qr_problem import QRProblem
+from cusolvepy.sparse._stiff import LiveColumns, Matrix
+
+# Once eps times the largest variance passes this, two runs can agree on what both have lost.
+_BLINDING = 1e-3
+
+
+def _judged_work(problem: QRProblem) -> int:
+    """The entries that one corrected solve visits."""
+    tree = problem.tree
+    return 6 * (tree.nnz_r + 3 * tree.indices.size + sum(tree.shape))
+
+
+def _undamped(matrix: Matrix) -> LiveColumns:
+    """With the damping as rows like any other, so that a shortest solution includes them."""
+    if matrix.damp is not None:
+        rows = matrix.stacked
+        matrix = Matrix(
+            Tree(rows.cols, rows.indptr, rows.indices, "auto"), matrix.site, rows, None, matrix.eps
+        )
+    return LiveColumns(matrix, np.ones(matrix.entries.cols, bool), None)
+
+
+class _GramInverse(Inverse):
+    """For a problem that stands."""
+
+    def __init__(self, problem: QRProblem) -> None:
+        self._problem, self._solver, tree = problem, problem.solver(problem.dtype), problem.tree
+        self.wanted, self.site, self.dtype = Wanted(tree.shape[1]), problem.site, problem.dtype
+        self.smallest, self._eps = self._solver.smallest, float(np.finfo(problem.dtype).eps)
+        self._is_plain = bool(self._solver.trusted.all())
+        self.solve_work = 2 * tree.nnz_r + 10 * tree.shape[1] if self._is_plain else _judged_work(problem)
+        self._judged: dict[int, LiveColumns] = {}
+
+    def _inherent(self) -> Array:
+        """The error that R has."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.where(self._solver.trusted, self._eps / self.smallest, np.inf)
+
+    def _looked_over(self, factors: QRFactors, recurrence: Recurrence, values: Array, aim: Array) -> Estimate:
+        """With the part of any dense rows, and the errors of the recurrence and of that sum."""
+        own, exponents = on_host(values).real, np.empty(values.shape, np.int32)
+        exponents[:, self._problem.tree.order] = diagonal_of(factors)[1]
+        sizes = abs(scaled(own, -2 * exponents))
+        lost = self._eps * np.maximum(sizes.max(axis=1, keepdims=True), 1)
+        share: Array | float = 1.0  # by which the sum magnifies an error
+        errors = lost * share
+        if (~(errors <= aim[:, None]) & self._solver.trusted[:, None]).any():
+            measured = recurrence.rounding(factors, own) / abs(own) + self._eps
+            errors = np.minimum(lost, measured + np.where(lost > _BLINDING, lost / sizes, 0)) * share
+            errors[~(own > 0)] = np.inf
+        return Estimate(values, errors)
+
+    def estimate(self, aim: Array) -> Estimate:
+        factors, problem = self._solver.factors, self._problem
+        if not isinstance(factors, QRFactors):
+            return self.missing()
+        errors = self._inherent()
+        if self.dtype != widened(self.dtype) and not (errors <= aim).any():
+            return self.missing()
+        recurrence = Recurrence.of(
+            factors, problem.tree.plan(problem.damp is not None), self.site, self.wanted
+        )
+        found = Estimate(recurrence.run(factors, problem.data), errors[:, None])
+        with np.errstate(all="ignore"):
+            if not (errors / self.smallest <= aim).all():
+                values, more = self._looked_over(factors, recurrence, found.values, aim)
+                found = Estimate(values, np.maximum(found.errors, more))
+        return found.without(recurrence.missed)
+
+    def alternatives(self, aim: Array) -> Iterator[Estimate]:
+        """Damping, even of zero, leaves no singletons for the recurrence to miss."""
+        own = self._problem
+        with contextlib.suppress(MemoryError):
+            if own.damp is None and own.tree.for_damping() is not own.tree:
+                other = QRProblem(
+                    own.structure, own.site, own.data, np.zeros(self.wanted.n), own.tol, "raise"
+                )
+                yield _GramInverse(other).estimate(aim)
+
+    def part(self, items: Array) -> Self:
+        return type(self)(wide_part(self._problem, items))
+
+    def solve_for(self, columns: Array, rows: Array, places: Array) -> Estimate:
+        items, n, factors = self.smallest.size, self.wanted.n, self._solver.factors
+        if self._is_plain and factors:
+            x = factors.apply(Mode.GRAM, unit_vectors(items, n, columns, self.dtype, self.site)).x
+            return Estimate(-pick(x, rows, places).real, self._inherent()[:, None])
+        found = Estimate(np.empty((items, columns.size)), np.empty((items, 1)))
+        for item in range(items):
+            if item not in self._judged:
+                self._judged = {item: _undamped(self._solver.matrix(item))} | self._judged
+            y, verdicts = self._judged[item].solve(Mode.SHORTEST, unit_vectors(1, n, columns, self.dtype)[0])
+            with np.errstate(over="ignore", under="ignore"):
+                found.values[item], found.errors[item] = column_norms(y) ** 2, verdicts["error"].max()
+        return found
+
+    def obstacle(self) -> str:
+        return "rounding would spoil what R gives of it"
+
+
+def _by_leverages(problem: QRProblem, damp: Array) -> Array:
+    """For one wide matrix, by a solve for each row. With K = G⁻¹Aᴴ, G⁻¹ damp² = I - K A.
+
+    Where that difference cancels, a variance is ‖y‖² + ‖(e - Aᴴy) / damp‖² with y = Kᴴe. The diagonal of K A
+    sums to no more than the rows, so such columns are few.
+    """
+    pattern, (rows, cols) = problem.structure.pattern, problem.structure.pattern.shape
+    matrix = Entries.of(cols, pattern.indptr, pattern.indices, by_item(problem)[0]).sparse()
+    leverages = np.zeros(cols)
+    for block in blocks(np.arange(rows), cols):
+        x = problem.solve(unit_vectors(1, rows, block, matrix.dtype)).x[0]
+        entries = matrix[block].tocoo()
+        leverages += np.bincount(entries.col, (entries.data * x[entries.col, entries.row]).real, cols)
+    with np.errstate(over="ignore", under="ignore"):
+        variances = (1 - leverages) / damp / damp
+        for block in blocks(np.flatnonzero(leverages > 0.5), cols):
+            units = unit_vectors(1, cols, block, matrix.dtype)
+            y = problem.solve(units, trans=2).x[0]
+            rest = (units[0] - matrix.conj().T @ y) / damp[:, None]
+            variances[block] = column_norms(y) ** 2 + column_norms(rest) ** 2
+    return np.asarray(variances)
+
+
+def _has_few_rows(problem: QRProblem) -> bool:
+    """Whether a solve for each row of a wide, damped A costs less than the fill of its longest."""
+    pattern = problem.structure.pattern
+    work, longest = pattern.shape[0] * _judged_work(problem), float(np.diff(pattern.indptr).max(initial=0))
+    return problem.form.weights is not None and work <= min(
+        max(CHEAP_WORK, longest**3), most_work(problem.site)
+    )
+
+
+def covariance_diagonal(problem: QRProblem, skipped: Array) -> Array:
+    """By item, on the host or a GPU. Only the `skipped` items are short of rank."""
+    shape, dtype = (skipped.size, problem.structure.pattern.shape[1]), real_dtype(problem.dtype)
+    if 0 in shape or skipped.all():
+        return np.full(shape, np.nan, dtype)
+    if not _has_few_rows(problem):
+        values = invert(_GramInverse(standing(problem)), skipped, "covariance", bool(problem.stack))
+        return values.real.copy() if values.dtype.kind == "c" else values
+    values = np.empty(shape, dtype)
+    for item in range(skipped.size):
+        own = wide_part(problem, np.array([item])) if problem.stack else problem
+        with np.errstate(over="ignore", under="ignore"):
+            values[item] = _by_leverages(own, np.asarray(damping_of(problem, item)))
+    warn_if_rough("covariance", np.zeros(skipped.size), np.isfinite(values).all(axis=1), bool(problem.stack))
+    return values

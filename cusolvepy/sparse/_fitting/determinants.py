@@ -1,0 +1,79 @@
+"""Determinants for a QR: the Gram matrix's from R, and A's from an elimination, since Q hides its sign."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from cusolvepy._arrays import Array, widened
+from cusolvepy._gpu.array import on_host
+from cusolvepy.sparse._elimination import invariants
+from cusolvepy.sparse._elimination.problem import EliminationProblem
+from cusolvepy.sparse._elimination.strategy import Request, Sample, Strategy
+from cusolvepy.sparse._engine import QRFactors
+from cusolvepy.sparse._factors import TOLERATED_ERROR
+from cusolvepy.sparse._fitting.kept import kept
+from cusolvepy.sparse._fitting.standing import by_item, standing, wide_part
+from cusolvepy.sparse._fitting.triangles import diagonal_of
+from cusolvepy.sparse._input import canonical
+from cusolvepy.sparse._qr_problem import QRProblem
+from cusolvepy.sparse._stiff import Matrix, augmented
+from cusolvepy.sparse._structure import Structure
+
+
+def eliminated(problem: QRProblem, on_singular: str) -> EliminationProblem:
+    """The same square matrices, by Cholesky, LDL or LU."""
+    structure, values = problem.structure, by_item(problem)
+
+    def first_strategy() -> Strategy:
+        sample = on_host(values[0]) if len(values) else np.ones(values.shape[1])
+        return Sample(structure, sample, Request("auto")).strategy()
+
+    strategy = kept(problem.site, structure, "strategy", first_strategy)
+    return EliminationProblem(strategy, problem.site, problem.data, on_singular)
+
+
+def _despite_weights(matrix: Matrix) -> float:
+    """[I M; Mᴴ 0] has the determinant of MᴴM but for its sign, and may be scaled. NaN if it is singular."""
+    system = canonical(augmented(matrix).sparse())
+    strategy = Sample(Structure(system, "auto", dense=False), system.data, Request("lu")).strategy()
+    solver = EliminationProblem(strategy, matrix.site, system.data, "nan").square()
+    return float(invariants.slogdet(solver)[1][0])
+
+
+def _of_factored(problem: QRProblem, skipped: Array) -> Array:
+    """Of the Gram matrix of each M, whose rows are not scaled."""
+    solver, logarithms = problem.solver(problem.dtype), np.full(skipped.size, np.nan)
+    factors, done = solver.factors, skipped
+    if isinstance(factors, QRFactors):
+        values, exponents = diagonal_of(factors)
+        with np.errstate(all="ignore"):  # an item that is not trusted may hold anything
+            errors = np.finfo(problem.dtype).eps / solver.smallest
+            fractions, powers = np.frexp(abs(values.astype(widened(values.dtype))))
+            power = (powers - 1 - exponents).sum(axis=1, dtype=np.int64)
+            found = 2 * (np.log(2 * fractions).sum(axis=1) + math.log(2) * power)
+        good = solver.trusted & (errors <= TOLERATED_ERROR) & ~skipped
+        logarithms[good], done = found[good], skipped | good
+    items = np.flatnonzero(~done)
+    if items.size and problem.dtype != widened(problem.dtype):
+        logarithms[items] = _of_factored(wide_part(problem, items), np.zeros(items.size, bool))
+    else:
+        logarithms[items] = [_despite_weights(solver.matrix(item)) for item in items.tolist()]
+    return logarithms
+
+
+def logdet_gram(problem: QRProblem, skipped: Array) -> Array:
+    """In double precision, for each item. Only the `skipped` ones are short of rank, and those are NaN."""
+    rows, cols = problem.structure.pattern.shape
+    if not cols or skipped.all():
+        return np.where(skipped, np.nan, 0.0)
+    if problem.form.weights is None or problem.damp is None:
+        logarithms = _of_factored(standing(problem), skipped)
+    else:  # M's is most² (I + A damp⁻² Aᴴ), and the second factor has the determinant of G damp⁻²
+        logs = np.log(problem.damp)
+        logarithms = _of_factored(problem, skipped) + 2 * (logs.sum(axis=-1) - rows * logs.max(axis=-1))
+    if (lost := ~np.isfinite(logarithms) & ~skipped).any():
+        cause = "its Gram matrix is singular to working precision, however it is scaled"
+        raise invariants.unavailable("determinant", lost, bool(problem.stack), cause)
+    return logarithms

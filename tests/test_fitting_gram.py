@@ -1,0 +1,257 @@
+"""Variances, determinants, R and the null space from a QR."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from checks import assert_close, grid_laplacian, random
+from faults import sweep
+from fitting_checks import assert_gram, gram_reference, no_solves, over_damping  # noqa: F401
+from scipy.linalg import LinAlgWarning
+from sparse_checks import of_rank, scattered, widen
+from square_checks import with_values
+
+import cusolvepy as cs
+from cusolvepy import sparse
+
+
+def assert_serves(qr, a, damp=None):
+    assert_gram(qr.covariance_diagonal(), qr.logdet_gram(), a, damp)
+
+
+def assert_is_root(r, p, a, damp=None):
+    dense = over_damping(a, damp)[:, p]
+    sizes = np.linalg.norm(dense, axis=0).clip(1e-300)
+    assert (r.format, r.dtype, r.shape) == ("csr", a.dtype, (p.size, p.size))
+    assert sp.tril(r, -1).nnz == 0
+    assert (r.diagonal() == abs(r.diagonal())).all()
+    root, dense = widen(r.toarray()) / sizes, dense / sizes
+    assert abs(root.conj().T @ root - dense.conj().T @ dense).max() <= 100 * np.finfo(a.dtype).eps
+
+
+def damping(rng, kind, n):
+    return {"none": None, "even": rng.uniform(0.5, 2, n), "spread": 10 ** rng.uniform(-3, 2, n)}[kind]
+
+
+@pytest.mark.parametrize(
+    ("shape", "damped"),
+    [
+        ((120, 70), "none"),
+        ((120, 70), "even"),
+        ((70, 70), "none"),
+        ((70, 70), "even"),
+        ((30, 70), "even"),
+        ((30, 70), "spread"),
+    ],
+)
+def test_every_shape(device, dtype, rng, shape, damped, no_solves):  # noqa: F811
+    units = 2.0 ** rng.integers(-10, 10, shape[1]) if shape[0] >= shape[1] else np.ones(shape[1])
+    a = sp.csr_array(scattered(rng, *shape, dtype) @ sp.diags_array(units)).astype(dtype)
+    damp = damping(rng, damped, shape[1])
+    qr = sparse.qr_factor(a, damp=damp, device=device)
+    assert_serves(qr, a, damp)
+    assert_is_root(qr.R, qr.permutation, a, damp)
+    assert (qr.dependent_columns.shape, qr.null_space().shape) == ((0,), (shape[1], 0))
+
+
+@pytest.mark.parametrize("shape", [(50, 30), (10, 30)])
+def test_a_stack_with_a_damping_for_each_item(device, dtype, rng, shape):
+    a = scattered(rng, *shape, dtype)
+    values, damp = (a.data * rng.uniform(0.5, 2, (3, a.nnz))).astype(dtype), rng.uniform(0.1, 2, (3, 30))
+    qr = sparse.analyze(a).factor(values, damp=damp, device=device)
+    found = zip(qr.covariance_diagonal(), qr.logdet_gram(), qr.R, values, damp, strict=True)
+    for variances, logarithm, r, row, own in found:
+        assert_gram(variances, logarithm, with_values(a, row), own)
+        assert_is_root(r, qr.permutation, with_values(a, row), own)
+
+
+@pytest.mark.parametrize("shape", [(50, 30), (30, 30), (10, 30)])
+def test_variances_of_gpu_values_stay_there(library, rng, shape):
+    a, damp = scattered(rng, *shape, np.complex128), 0.5 if shape[0] < 30 else None
+    qr = sparse.analyze(a).factor(library.up(a.data), damp=damp)
+    assert_gram(library.down(qr.covariance_diagonal()), qr.logdet_gram(), a, damp)
+    assert_is_root(qr.R, qr.permutation, a, damp)
+
+
+def test_ridge_regression_with_far_more_columns_than_rows(device, rng):
+    """The Gram matrix would be dense. Some columns are so heavy that the data alone fix them."""
+    a = sp.csr_array(random(rng, (5, 3000)) * np.where(np.arange(3000) < 3, 1e6, 1))
+    variances = sparse.qr_factor(a, damp=2.0, device=device).covariance_diagonal()
+    heavy, light = a[:, :3].toarray(), a[:, 3:].toarray()
+    noise = np.eye(5) + light @ light.T / 4
+    expected = np.linalg.inv(4 * np.eye(3) + heavy.T @ np.linalg.solve(noise, heavy)).diagonal()
+    np.testing.assert_allclose(variances[:3], expected, 1e-9)
+    assert ((variances[3:] > 0.24) & (variances[3:] <= 0.25)).all()
+
+
+def with_collinear_pair(rng, gap, dtype=np.float64):
+    """Group effects and two covariates that nearly agree. Only those two are badly determined."""
+    groups = sp.eye_array(60, format="csr")[np.arange(300) % 60]
+    covariate = rng.standard_normal(300) + 3
+    pair = np.c_[covariate, covariate + gap * rng.standard_normal(300)]
+    return sp.hstack([groups, pair], format="csr").astype(dtype)
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-6, 1e-8])
+def test_small_variances_beside_huge_ones(device, rng, gap):
+    a = with_collinear_pair(rng, gap)
+    assert_serves(sparse.qr_factor(a, device=device), a)
+
+
+@pytest.mark.parametrize("gap", [1e-1, 1e-3])
+def test_single_precision_keeps_four_digits(device, rng, gap, no_solves):  # noqa: F811
+    a = with_collinear_pair(rng, gap, np.float32)
+    assert_serves(sparse.qr_factor(a, device=device), a)
+
+
+def test_an_error_where_the_recurrence_fails_and_solves_take_too_long(device, rng, no_solves):  # noqa: F811
+    qr = sparse.qr_factor(with_collinear_pair(rng, 1e-8), device=device)
+    with pytest.raises(np.linalg.LinAlgError, match=r"covariance .* cannot be had: rounding .* too long"):
+        qr.covariance_diagonal()
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+@pytest.mark.parametrize("damp", [None, 1e-25])
+def test_weights_of_any_size(device, rows, damp):
+    a = sp.csr_array(np.array([[1, 1], [1e-20, 2e-20], [0, 0]])[:rows])
+    (p, q), (s, t) = ([Fraction(value) for value in row] for row in a.toarray()[:2])
+    extra = Fraction(damp or 0) ** 2
+    first, last, across = p * p + s * s + extra, q * q + t * t + extra, p * q + s * t
+    determinant = first * last - across**2
+    qr = sparse.qr_factor(a, damp=damp, device=device)
+    expected = [float(last / determinant), float(first / determinant)]
+    np.testing.assert_allclose(qr.covariance_diagonal(), expected, 1e-12)
+    assert qr.logdet_gram() == pytest.approx(np.log(float(determinant)), 1e-13)
+
+
+@pytest.mark.parametrize("solves", [True, False])
+def test_singleton_columns(device, rng, solves, request):
+    if not solves:
+        request.getfixturevalue("no_solves")
+    a = sp.block_array(
+        [[np.ones((1, 1)), random(rng, (1, 260))], [None, scattered(rng, 300, 260, per_row=1)]]
+    )
+    qr = sparse.qr_factor(a, device=device)
+    assert qr.nnz < 260**2 / 4
+    assert_serves(qr, a)
+    assert_is_root(qr.R, qr.permutation, a)
+
+
+def test_the_determinant_of_a_square_matrix(device, dtype, rng):
+    a = scattered(rng, 40, 40, dtype)
+    values = np.array([a.data, a.data * np.where(a.indices == 3, -2, 1).astype(dtype)])
+    expected = np.linalg.slogdet([widen(with_values(a, row).toarray()) for row in values])
+    sign, logarithm = sparse.analyze(a).factor(values, device=device).slogdet()
+    assert_close(sign, expected.sign.astype(dtype))
+    assert_close(logarithm, expected.logabsdet.astype(logarithm.dtype))
+    assert sparse.qr_factor(a, damp=1, device=device).slogdet() == (sign[0], logarithm[0])
+    with pytest.raises(ValueError, match="logdet_gram serves"):
+        sparse.qr_factor(a[:, :30], device=device).slogdet()
+
+
+def assert_spans_the_null_space(basis, dependent, a, rank):
+    n, dense = a.shape[1], widen(a.toarray())
+    assert (basis.format, basis.dtype, basis.shape) == ("csc", a.dtype, (n, n - rank))
+    assert (np.diff(dependent) > 0).all()
+    np.testing.assert_array_equal(basis.toarray()[dependent], np.eye(n - rank))
+    sizes = np.linalg.norm(dense, axis=0).clip(1e-300)
+    missed = abs(dense @ basis.toarray()).max(axis=0) / (sizes @ abs(basis.toarray()))
+    assert missed.max() <= 100 * np.finfo(a.dtype).eps
+    assert np.linalg.matrix_rank(np.delete(dense / sizes, dependent, axis=1)) == rank
+
+
+@pytest.mark.parametrize(
+    ("shape", "rank"), [((80, 50), 47), ((80, 50), 20), ((50, 50), 45), ((30, 50), 30), ((30, 50), 22)]
+)
+def test_the_null_space(device, dtype, rng, shape, rank):
+    a = of_rank(rng, *shape, rank, dtype)
+    qr = sparse.qr_factor(a, device=device)
+    dependent = qr.dependent_columns
+    assert_spans_the_null_space(qr.null_space(), dependent, a, rank)
+    assert_is_root(qr.R, qr.permutation, a)
+    if shape[0] >= shape[1]:
+        assert not qr.lstsq(np.ones(shape[0], dtype), min_norm=False).x[dependent].any()
+    for call in (qr.covariance_diagonal, qr.logdet_gram):
+        with pytest.raises(cs.SingularMatrixError, match=f"columns {dependent[0]}, {dependent[1]}, .*depend"):
+            call()
+
+
+def test_a_null_space_in_mixed_units_is_sparse(device, rng):
+    units = 2.0 ** rng.integers(-60, 60, 180)
+    a = sp.csr_array(sp.block_diag([grid_laplacian(3)] * 20) @ sp.diags_array(units))
+    basis = sparse.qr_factor(a, device=device).null_space().tocoo()
+    assert np.bincount(basis.col).tolist() == [9] * 20
+    constants = (basis.data * units[basis.row]).reshape(20, 9)
+    np.testing.assert_allclose(constants / constants[:, :1], 1, 1e-13)
+
+
+def test_each_item_has_its_own_null_space(device):
+    a = grid_laplacian(4, 1.0)
+    analysis, values = sparse.analyze(a), [a.data, grid_laplacian(4).data, 0 * a.data]
+    qr = analysis.factor(values, device=device)
+    assert [columns.size for columns in qr.dependent_columns] == [0, 1, 16]
+    bases = qr.null_space()
+    assert_close(bases[1].toarray(), np.ones((16, 1)))
+    assert_close(bases[2].toarray(), np.eye(16))
+    with pytest.raises(
+        cs.SingularMatrixError, match=r"indices 1, 2.*column \d+ depends.*in the first"
+    ) as caught:
+        qr.covariance_diagonal()
+    assert caught.value.indices[0].tolist() == [1, 2]
+    qr = analysis.factor(values, on_singular="nan", device=device)
+    variances, logarithms = qr.covariance_diagonal(), qr.logdet_gram()
+    assert_gram(variances[0], logarithms[0], a)
+    assert np.isnan(np.c_[variances, logarithms][1:]).all()
+
+
+def test_damping_leaves_only_the_undamped_null_space(device):
+    a = sp.block_diag([grid_laplacian(3)] * 2, format="csr")
+    qr = sparse.qr_factor(a, damp=np.eye(18)[0], device=device)
+    assert_close(qr.null_space().toarray()[:, 0], np.repeat([0.0, 1], 9))
+
+
+def test_overflow_is_told(device):
+    qr = sparse.qr_factor(sp.csr_array([[1e-200, 0], [0, 2], [0, 0]]), device=device)
+    with pytest.warns(LinAlgWarning, match="covariance may not be accurate: it overflowed"):
+        assert qr.covariance_diagonal().tolist() == [np.inf, 0.25]
+    assert qr.logdet_gram() == pytest.approx(2 * np.log(2e-200))
+
+
+def test_empty_matrices(device):
+    qr = sparse.qr_factor(sp.csr_array((3, 0)), device=device)
+    assert (qr.covariance_diagonal().shape, qr.logdet_gram(), qr.R.shape) == ((0,), 0, (0, 0))
+    qr = sparse.qr_factor(sp.csr_array((0, 3)), device=device)
+    assert (qr.dependent_columns.tolist(), qr.null_space().nnz, qr.R.nnz) == ([0, 1, 2], 3, 0)
+    qr.refactor(np.ones(0), damp=2)
+    assert (qr.covariance_diagonal().tolist(), qr.logdet_gram()) == ([0.25] * 3, pytest.approx(np.log(64)))
+    qr = sparse.analyze(sp.eye_array(3, format="csr")).factor(np.ones((0, 3)), device=device)
+    assert (qr.covariance_diagonal().shape, qr.logdet_gram().shape, qr.R, qr.null_space()) == (
+        (0, 3),
+        (0,),
+        [],
+        [],
+    )
+    assert qr.slogdet().sign.shape == (0,)
+
+
+def fault_cases():
+    tall = scattered(np.random.default_rng(0), 7, 4)
+    variances, logarithm, _ = gram_reference(tall)
+    return {
+        "variances": (tall, lambda qr: qr.covariance_diagonal(), variances),
+        "determinant": (tall, lambda qr: [qr.logdet_gram(), 2 * np.log(qr.R.diagonal()).sum()], logarithm),
+        "null space": (sp.csr_array([[1.0, -1], [2, -2], [0, 0]]), lambda qr: qr.null_space().toarray(), 1),
+    }
+
+
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+@pytest.mark.parametrize("case", fault_cases())
+def test_every_fault_is_survived(strict, case, where):
+    a, call, expected = fault_cases()[case]
+    analysis = sparse.analyze(a)
+
+    def check(found):
+        np.testing.assert_allclose(found, expected, 1e-13)
+
+    assert sweep(strict, lambda: call(analysis.factor(a, device=where)), check) > 10
