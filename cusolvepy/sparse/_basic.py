@@ -17,12 +17,12 @@ from cusolvepy import _core
 from cusolvepy._arrays import working_dtype
 from cusolvepy._gpu.array import home_of, is_finite
 from cusolvepy._gpu.exchange import deliver
-from cusolvepy.sparse._analysis import Analysis, site_for
+from cusolvepy.sparse._analysis import site_for
 from cusolvepy.sparse._arguments import read_sides, require_finite
 from cusolvepy.sparse._engine import LONG_ROW
 from cusolvepy.sparse._factors import ILL_CONDITIONED
 from cusolvepy.sparse._input import Canonical
-from cusolvepy.sparse._objects import LstsqResult
+from cusolvepy.sparse._objects import Analysis, LstsqResult
 from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._rank import Tolerance
 from cusolvepy.sparse._split import DOUBT

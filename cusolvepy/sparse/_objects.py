@@ -15,8 +15,7 @@ from cusolvepy._gpu.array import on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
 from cusolvepy._runtime.devices import choose
-from cusolvepy.sparse._analysis import Analyzed, fill_facts, site_at
-from cusolvepy.sparse._analysis import site_for as site_for
+from cusolvepy.sparse._analysis import Analyzed, fill_facts, site_at, site_for
 from cusolvepy.sparse._arguments import read_damp, read_on_singular, read_tol, read_values, require_finite
 from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._engine import Site
