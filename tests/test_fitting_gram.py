@@ -125,6 +125,15 @@ def test_weights_of_any_size(device, rows, damp):
     assert qr.logdet_gram() == pytest.approx(np.log(float(determinant)), 1e-13)
 
 
+def test_a_square_matrix_with_weighted_rows(device, rng):
+    a, weights = scattered(rng, 30, 30), 2.0 ** rng.integers(-80, 80, 30)
+    qr = sparse.qr_factor(sp.diags_array(weights) @ a, device=device)
+    expected = ((np.linalg.inv(a.toarray()) / weights) ** 2).sum(axis=1)
+    np.testing.assert_allclose(qr.covariance_diagonal(), expected, 1e-10)
+    logarithm = 2 * (np.linalg.slogdet(a.toarray()).logabsdet + np.log(weights).sum())
+    assert qr.logdet_gram() == pytest.approx(logarithm, 1e-13)
+
+
 @pytest.mark.parametrize("solves", [True, False])
 def test_singleton_columns(device, rng, solves, request):
     if not solves:

@@ -51,6 +51,8 @@ class HeldFactors(FactorObject, Generic[P]):
     def _current(self) -> P:
         with self._lock:
             self._require_open()
+            if self._problem is None and self._source is not None:
+                raise TypeError("these factors are of values that JAX traces, and can only solve")
             if self._problem is None:
                 raise ValueError("the last refactor failed, so there are no factors: call refactor again")
             return self._problem

@@ -16,7 +16,7 @@ import numpy as np
 from cusolvepy._arrays import Array, real_dtype, widened
 from cusolvepy._gpu.array import on_host
 from cusolvepy._scaling import scaled
-from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import Mode
 from cusolvepy.sparse._fitting.inversion import (
@@ -31,10 +31,10 @@ from cusolvepy.sparse._fitting.inversion import (
     warn_if_rough,
 )
 from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted
-from cusolvepy.sparse._fitting.standing import by_item, damping_of, standing, wide_part
+from cusolvepy.sparse._fitting.standing import bare, by_item, damping_of, standing, wide_part
 from cusolvepy.sparse._fitting.triangles import diagonal_of
 from cusolvepy.sparse._qr_problem import QRProblem
-from cusolvepy.sparse._stiff import LiveColumns, Matrix
+from cusolvepy.sparse._stiff import LiveColumns
 
 # Once eps times the largest variance passes this, two runs can agree on what both have lost.
 _BLINDING = 1e-3
@@ -44,16 +44,6 @@ def _judged_work(problem: QRProblem) -> int:
     """The entries that one corrected solve visits."""
     tree = problem.tree
     return 6 * (tree.nnz_r + 3 * tree.indices.size + sum(tree.shape))
-
-
-def _undamped(matrix: Matrix) -> LiveColumns:
-    """With the damping as rows like any other, so that a shortest solution includes them."""
-    if matrix.damp is not None:
-        rows = matrix.stacked
-        matrix = Matrix(
-            Tree(rows.cols, rows.indptr, rows.indices, "auto"), matrix.site, rows, None, matrix.eps
-        )
-    return LiveColumns(matrix, np.ones(matrix.entries.cols, bool), None)
 
 
 class _GramInverse(Inverse):
@@ -124,7 +114,7 @@ class _GramInverse(Inverse):
         found = Estimate(np.empty((items, columns.size)), np.empty((items, 1)))
         for item in range(items):
             if item not in self._judged:
-                self._judged = {item: _undamped(self._solver.matrix(item))} | self._judged
+                self._judged[item] = LiveColumns(bare(self._solver.matrix(item)), np.ones(n, bool), None)
             y, verdicts = self._judged[item].solve(Mode.SHORTEST, unit_vectors(1, n, columns, self.dtype)[0])
             with np.errstate(over="ignore", under="ignore"):
                 found.values[item], found.errors[item] = column_norms(y) ** 2, verdicts["error"].max()
@@ -176,7 +166,8 @@ def covariance_diagonal(problem: QRProblem, skipped: Array) -> Array:
         return values.real.copy() if values.dtype.kind == "c" else values
     values = np.empty(shape, dtype)
     for item in range(skipped.size):
-        own = wide_part(problem, np.array([item])) if problem.stack else problem
+        is_alone = not problem.stack and problem.dtype == widened(problem.dtype)
+        own = problem if is_alone else wide_part(problem, np.array([item]))
         with np.errstate(over="ignore", under="ignore"):
             values[item] = _by_leverages(own, np.asarray(damping_of(problem, item)))
     warn_if_rough("covariance", np.zeros(skipped.size), np.isfinite(values).all(axis=1), bool(problem.stack))

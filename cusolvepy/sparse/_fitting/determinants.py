@@ -14,7 +14,7 @@ from cusolvepy.sparse._elimination.strategy import Request, Sample, Strategy
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._factors import TOLERATED_ERROR
 from cusolvepy.sparse._fitting.kept import kept
-from cusolvepy.sparse._fitting.standing import by_item, standing, wide_part
+from cusolvepy.sparse._fitting.standing import bare, by_item, standing, wide_part
 from cusolvepy.sparse._fitting.triangles import diagonal_of
 from cusolvepy.sparse._input import canonical
 from cusolvepy.sparse._qr_problem import QRProblem
@@ -36,10 +36,11 @@ def eliminated(problem: QRProblem, on_singular: str) -> EliminationProblem:
 
 def _despite_weights(matrix: Matrix) -> float:
     """[I M; Mᴴ 0] has the determinant of MᴴM but for its sign, and may be scaled. NaN if it is singular."""
-    system = canonical(augmented(matrix).sparse())
+    is_square = matrix.entries.rows == matrix.entries.cols
+    system = canonical((matrix.entries if is_square else augmented(matrix)).sparse())
     strategy = Sample(Structure(system, "auto", dense=False), system.data, Request("lu")).strategy()
     solver = EliminationProblem(strategy, matrix.site, system.data, "nan").square()
-    return float(invariants.slogdet(solver)[1][0])
+    return float(invariants.slogdet(solver)[1][0]) * (2 if is_square else 1)
 
 
 def _of_factored(problem: QRProblem, skipped: Array) -> Array:
@@ -59,7 +60,7 @@ def _of_factored(problem: QRProblem, skipped: Array) -> Array:
     if items.size and problem.dtype != widened(problem.dtype):
         logarithms[items] = _of_factored(wide_part(problem, items), np.zeros(items.size, bool))
     else:
-        logarithms[items] = [_despite_weights(solver.matrix(item)) for item in items.tolist()]
+        logarithms[items] = [_despite_weights(bare(solver.matrix(item))) for item in items.tolist()]
     return logarithms
 
 

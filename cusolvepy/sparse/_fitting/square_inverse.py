@@ -22,14 +22,14 @@ from cusolvepy.sparse._elimination.symmetry import Padding
 from cusolvepy.sparse._factors import TOLERATED_ERROR, Mode
 from cusolvepy.sparse._fitting.inversion import Estimate, Inverse, invert, pick, unit_vectors
 from cusolvepy.sparse._fitting.kept import kept
-from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted
+from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted, home_at
 
 # Scaled pivots within this factor of 1 leave no growth that is worth a second run.
 _CALM = 8
 # Growth, as a power of eps, past which cancellation can be so complete that two runs agree on a wrong value.
 _BLINDING = -0.4
-# A factorization does so many flops while a solve visits one entry.
-_FLOPS_PER_VISIT = 10
+# While a solve visits one entry, factoring and inverting get through so many of a plan's flops.
+_HOST_FLOPS_PER_VISIT, _GPU_FLOPS_PER_VISIT = 3, 30
 
 
 def _padded(square: Square, wanted: Wanted, symmetric: bool) -> tuple[Square, Padding]:
@@ -73,7 +73,8 @@ class _SquareInverse(Inverse):
         with contextlib.suppress(MemoryError):
             square, padding = kept(self.site, solver.square, (self.wanted.name, symmetric), make)
             recipe = recipe._replace(tree=square.tree(symmetric, recipe.tree.matched))
-            if recipe.plan.flops <= _FLOPS_PER_VISIT * columns * self.solve_work:
+            rate = _GPU_FLOPS_PER_VISIT if home_at(self.site) else _HOST_FLOPS_PER_VISIT
+            if recipe.plan.flops <= rate * columns * self.solve_work:
                 values = padding.whole(solver.values, self.site.tables)
                 return Eliminated(recipe, self.site, values, solver.critical)
         return factors

@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from cusolvepy._arrays import Array, widened
+from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._entries import Entries
 from cusolvepy.sparse._fitting.kept import kept
 from cusolvepy.sparse._qr_problem import QRProblem
+from cusolvepy.sparse._stiff import Matrix
 from cusolvepy.sparse._structure import Structure
 
 
@@ -55,3 +58,11 @@ def wide_part(problem: QRProblem, items: Array) -> QRProblem:
     return QRProblem(
         problem.structure, problem.site, values, damping_of(problem, items), problem.tol, "raise"
     )
+
+
+def bare(matrix: Matrix) -> Matrix:
+    """With the same Gram matrix. Its damping becomes rows like any other, and its empty rows go."""
+    stacked = matrix.stacked.sparse().copy()
+    stacked.eliminate_zeros()
+    rows = Entries.of_sparse(stacked[np.flatnonzero(np.diff(stacked.indptr))])
+    return Matrix(Tree(rows.cols, rows.indptr, rows.indices, "auto"), matrix.site, rows, None, matrix.eps)
