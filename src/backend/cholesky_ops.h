@@ -1,4 +1,68 @@
-#include "backend/dense_ops.h"
+/* The backend's operations on lower triangles: dense Cholesky, and triangular solves.
+ *
+ * Views are as in dense_ops.h. What lies above a diagonal has no effect on a result. */
+#ifndef CS_BACKEND_CHOLESKY_OPS_H
+#define CS_BACKEND_CHOLESKY_OPS_H
+
+#include "backend/dense_math.h"
+
+/* Turns the first columns of Hermitian matrices, which have no fewer rows, into those of their Cholesky
+ * factors. The first pivot that is not positive leaves zero or NaN on the diagonal, and garbage after it. */
+typedef struct {
+    cs_view a;
+} cs_potrf_args;
+
+/* c = c - a bᴴ, for one item. */
+typedef struct {
+    cs_view a, b, c;
+} cs_downdate_args;
+
+/* Overwrites `b` with the solutions for op(L). `batched` and `workspace` are as in cs_getrs_args. */
+typedef struct {
+    cs_view l, b;
+    cs_trans trans;
+    bool batched;
+    void *workspace;
+} cs_trsm_args;
+
+/* Raises the reports by cs_measure_pivot of each column, and sets pivots that exchange nothing. */
+typedef struct {
+    cs_view l;
+    int32_t *pivots;
+    cs_report *reports;
+    bool orphan;
+} cs_inspect_cholesky_args;
+
 typedef struct cs_cholesky_ops {
-    int unused;
+    cs_status (*potrf)(cs_queue *queue, const cs_potrf_args *args, cs_error *err);
+    cs_status (*downdate)(cs_queue *queue, const cs_downdate_args *args, cs_error *err);
+    cs_status (*trsm)(cs_queue *queue, const cs_trsm_args *args, cs_error *err);
+    cs_status (*inspect)(cs_queue *queue, const cs_inspect_cholesky_args *args, cs_error *err);
 } cs_cholesky_ops;
+
+/* The sum of the squares in rows first, first + step, ... of a column. */
+CS_INLINE double cs_sum_of_squares(const cs_view *l, int64_t item, int64_t col, int64_t first, int64_t step) {
+    double sum = 0;
+    for (int64_t row = first; row < l->rows; row += step) {
+        const double size = cs_magnitude(l->dtype, cs_load(l->dtype, cs_view_at(l, item, row, col)));
+        sum += size * size;
+    }
+    return sum;
+}
+
+/* What a column of L says of A, whose pivot is the square of its diagonal entry. `squares`, the sum of those
+ * of the column, is a lower bound on the norm of A, and stands in for that of an orphan. */
+CS_INLINE cs_report cs_measure_pivot(const cs_view *l, int64_t item, int64_t col, double squares) {
+    const double root = cs_magnitude(l->dtype, cs_load(l->dtype, cs_view_at(l, item, col, col)));
+    cs_report report = {{0}};
+    report.value[CS_NORM] = squares;
+    if (root > 0) {
+        report.value[CS_PEAK] = fmax(root * root, 0x1p-1074);
+        report.value[CS_PIVOT] = cs_pivot_measure(l->dtype, report.value[CS_PEAK], report.value[CS_PEAK]);
+    } else {
+        report.value[CS_ZERO_PIVOT] = (double)(l->cols - col);
+    }
+    return report;
+}
+
+#endif

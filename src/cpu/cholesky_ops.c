@@ -1,2 +1,73 @@
+/* The operations on lower triangles, on the CPU. */
 #include "backend/cholesky_ops.h"
-const cs_cholesky_ops cs_cpu_cholesky_ops = {0};
+
+#include "cpu/dense_items.h"
+#include "cpu/lapack.h"
+
+static void potrf_item(const void *record, int64_t item) {
+    const cs_view *a = &((const cs_potrf_args *)record)->a;
+    const cs_lapack_routines *lapack = &cs_lapack[a->dtype];
+    const int n = (int)a->cols, below = (int)(a->rows - n), lda = (int)cs_view_leading(a);
+    void *square = cs_view_at(a, item, 0, 0);
+    int info;
+    lapack->potrf("L", &n, square, &lda, &info);
+    if (info > 0)
+        cs_store(a->dtype, cs_view_at(a, item, info - 1, info - 1), cs_make_element(0, 0));
+    else if (below > 0)
+        lapack->trsm("R", "L", "C", "N", &below, &n, cs_lapack_one(a->dtype), square, &lda,
+                     cs_view_at(a, item, n, 0), &lda);
+}
+
+static cs_status potrf(cs_queue *queue, const cs_potrf_args *args, cs_error *err) {
+    return cs_each_lapack_item(queue, potrf_item, args, &args->a, args->a.rows * args->a.cols, err);
+}
+
+static cs_status downdate(cs_queue *queue, const cs_downdate_args *args, cs_error *err) {
+    const cs_view *a = &args->a, *b = &args->b, *c = &args->c;
+    const int m = (int)c->rows, n = (int)c->cols, k = (int)a->cols;
+    const int lda = (int)cs_view_leading(a), ldb = (int)cs_view_leading(b), ldc = (int)cs_view_leading(c);
+    if (!cs_lapack_is_bound())
+        return CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
+    cs_lapack[c->dtype].gemm("N", "C", &m, &n, &k, cs_lapack_minus_one(c->dtype), a->data, &lda, b->data, &ldb,
+                             cs_lapack_one(c->dtype), c->data, &ldc);
+    return CS_OK;
+}
+
+static void trsm_item(const void *record, int64_t item) {
+    const cs_trsm_args *args = record;
+    const cs_view *l = &args->l, *b = &args->b;
+    const cs_lapack_routines *lapack = &cs_lapack[l->dtype];
+    const int n = (int)l->rows, nrhs = (int)b->cols, step = 1;
+    const int lda = (int)cs_view_leading(l), ldb = (int)cs_view_leading(b);
+    const char *trans = &"NTC"[args->trans];
+    void *triangle = cs_view_at(l, item, 0, 0), *x = cs_view_at(b, item, 0, 0);
+    if (nrhs == 1) /* trsm would first copy the triangle */
+        lapack->trsv("L", trans, "N", &n, triangle, &lda, x, &step);
+    else
+        lapack->trsm("L", "L", trans, "N", &n, &nrhs, cs_lapack_one(l->dtype), triangle, &lda, x, &ldb);
+}
+
+static cs_status trsm(cs_queue *queue, const cs_trsm_args *args, cs_error *err) {
+    const cs_view *b = &args->b;
+    return cs_each_lapack_item(queue, trsm_item, args, b, b->rows * cs_max(b->rows, b->cols), err);
+}
+
+static void inspect_item(const void *record, int64_t item) {
+    const cs_inspect_cholesky_args *args = record;
+    const cs_view *l = &args->l;
+    double *worst = args->reports[item].value;
+    for (int64_t col = 0; col < l->cols; col++) {
+        const double squares = args->orphan ? cs_sum_of_squares(l, item, col, col, 1) : 0;
+        const cs_report own = cs_measure_pivot(l, item, col, squares);
+        for (int measure = 0; measure < CS_MEASURES; measure++)
+            worst[measure] = cs_worse(worst[measure], own.value[measure]);
+        args->pivots[item * l->cols + col] = (int32_t)col + 1;
+    }
+}
+
+static cs_status inspect(cs_queue *queue, const cs_inspect_cholesky_args *args, cs_error *err) {
+    const cs_view *l = &args->l;
+    return cs_each_item(queue, inspect_item, args, l->count, l->cols * (args->orphan ? l->rows : 1), err);
+}
+
+const cs_cholesky_ops cs_cpu_cholesky_ops = {potrf, downdate, trsm, inspect};

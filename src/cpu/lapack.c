@@ -22,6 +22,7 @@ static const struct {
     {"getrs", offsetof(cs_lapack_routines, getrs), NULL},
     {"herk", offsetof(cs_lapack_routines, herk), "syrk"},
     {"trmm", offsetof(cs_lapack_routines, trmm), NULL},
+    {"trsv", offsetof(cs_lapack_routines, trsv), NULL},
     {"potrf", offsetof(cs_lapack_routines, potrf), NULL},
     {"potrs", offsetof(cs_lapack_routines, potrs), NULL},
     {"geqrf", offsetof(cs_lapack_routines, geqrf), NULL},
@@ -57,4 +58,15 @@ bool cs_lapack_bind(void *(*find)(void *arg, const char *name), void *arg) {
 
 bool cs_lapack_is_bound(void) {
     return atomic_load(&bound);
+}
+
+static const float narrow_units[2][2] = {{1, 0}, {-1, 0}};
+static const double wide_units[2][2] = {{1, 0}, {-1, 0}};
+
+const void *cs_lapack_one(cs_dtype dtype) {
+    return cs_dtype_is_single(dtype) ? (const void *)narrow_units[0] : wide_units[0];
+}
+
+const void *cs_lapack_minus_one(cs_dtype dtype) {
+    return cs_dtype_is_single(dtype) ? (const void *)narrow_units[1] : wide_units[1];
 }

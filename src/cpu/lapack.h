@@ -23,6 +23,8 @@ typedef struct {
                  const void *a, const int *lda, const void *beta, void *c, const int *ldc);
     void (*trmm)(const char *side, const char *uplo, const char *trans, const char *diag, const int *m,
                  const int *n, const void *alpha, const void *a, const int *lda, void *b, const int *ldb);
+    void (*trsv)(const char *uplo, const char *trans, const char *diag, const int *n, const void *a,
+                 const int *lda, void *x, const int *incx);
     void (*potrf)(const char *uplo, const int *n, void *a, const int *lda, int *info);
     void (*potrs)(const char *uplo, const int *n, const int *nrhs, const void *a, const int *lda, void *b,
                   const int *ldb, int *info);
@@ -49,6 +51,10 @@ typedef struct {
 
 /* Indexed by dtype. SciPy's libraries belong to the process, so this does too. */
 extern cs_lapack_routines cs_lapack[CS_FLOATING_DTYPES];
+
+/* Scalars of a dtype, for `alpha` and `beta`. */
+const void *cs_lapack_one(cs_dtype dtype);
+const void *cs_lapack_minus_one(cs_dtype dtype);
 
 /* Fills the table, once in a process. `find` returns the routine of a name such as "dgetrf", or NULL, which
  * makes this return false. */

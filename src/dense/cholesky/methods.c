@@ -1,5 +1,133 @@
-#include "dense/method.h"
+/* The pipeline's methods that exchange no rows: Cholesky, and substitution with a matrix that is triangular
+ * already. Both read the lower triangle of the job's matrices. For an upper one, callers pass the transpose.
+ */
+#include <stdlib.h>
+
+#include "backend/cholesky_ops.h"
+#include "backend/convert.h"
+#include "base/tune.h"
+#include "dense/cholesky/blocked.h"
+
+enum { CHOLESKY_KIND = CS_LU_KIND + 1, TRIANGULAR_KIND };
+
+/* A lone matrix of a lower order is factored sooner by one launch than by the blocked schedule. */
+#define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_ORDER", 1025)
+/* A triangle travels as a staircase. Shorter or smaller steps would cost more than they save. */
+enum { MOST_STAIRS = 8, LEAST_STAIR = 32 };
+#define LEAST_STAIR_BYTES (256 * CS_KIB)
+/* The CPU mirrors a triangle in bands of so many columns, which stay in its cache. */
+enum { HOST_BAND = 32 };
+
+static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job, const cs_view *shape,
+                                   cs_route *route, cs_error *err) {
+    route->batched = shape->count > 1 && shape->rows < LEAST_BLOCKED_ORDER;
+    return CS_OK;
+}
+
+static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_view *shape, cs_route *route,
+                        cs_error *err) {
+    const bool large = !context->backend->on_host && shape->rows >= LEAST_BLOCKED_ORDER;
+    if (!cs_job_factors(job) || (job->method <= 0 && !large))
+        return choose_for_solves(context, job, shape, route, err);
+    route->exclusive = route->loads = true;
+    route->blocking.tile = job->method > 0 ? job->method : CS_TUNE("CHOLESKY_TILE", 256);
+    route->blocking.slab = job->method > 0 ? 2 * (int64_t)job->method : CS_TUNE("CHOLESKY_SLAB", 512);
+    return CS_OK;
+}
+
+/* The steps run along the lines of the caller's memory. Given factors that are to stay come whole, with their
+ * zeros. */
+static void list(const cs_dense_job *job, cs_view host, cs_view device, cs_cargo *cargo) {
+    const int64_t n = host.rows, most = cs_min(n / LEAST_STAIR, cs_view_bytes(&host) / LEAST_STAIR_BYTES);
+    const bool whole = !cs_job_factors(job) && job->resident.factors.data;
+    const bool by_rows = llabs(host.col_stride) < llabs(host.row_stride);
+    const int64_t step = whole ? n : cs_ceil_div(n, cs_clamp(most, 1, MOST_STAIRS));
+    for (int64_t first = 0; first < n; first += step) {
+        const int64_t end = cs_min(first + step, n), bottom = by_rows ? end : n, left = by_rows ? 0 : first;
+        cs_cargo_add(cargo, cs_view_block(host, first, bottom, left, end),
+                     cs_view_block(device, first, bottom, left, end));
+    }
+}
+
+static cs_status no_workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
+    *bytes = 0;
+    return CS_OK;
+}
+
+/* Zeroes all but the main diagonal and so many below it. */
+static cs_status keep_lower(const cs_batch *batch, int64_t below, cs_error *err) {
+    const cs_restrict_args args = {batch->lu.factors, below, 0, CS_NO_TRANSPOSE};
+    return batch->context->backend->dense->restrict_band(batch->queue, &args, err);
+}
+
+static cs_status factor_whole(const cs_batch *batch, cs_error *err) {
+    const cs_backend *backend = batch->context->backend;
+    const int64_t n = batch->lu.factors.rows, band = backend->on_host ? HOST_BAND : n;
+    for (int64_t left = 0; left < n; left += band)
+        CS_CHECK(cs_measure_hermitian(batch, batch->queue, left, cs_min(left + band, n), err));
+    return backend->cholesky->potrf(batch->queue, &(cs_potrf_args){batch->lu.factors}, err);
+}
+
+static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    CS_CHECK(batch->route.exclusive ? cs_blocked_cholesky(batch, cs_view_items(job->a, batch->first, 1), err)
+                                    : factor_whole(batch, err));
+    return job->x.data ? CS_OK : keep_lower(batch, INT64_MAX, err);
+}
+
+static cs_status inspect(const cs_batch *batch, cs_error *err) {
+    const cs_inspect_cholesky_args args = {batch->lu.factors, batch->lu.pivots, cs_batch_reports(batch),
+                                           batch->orphans};
+    return batch->context->backend->cholesky->inspect(batch->queue, &args, err);
+}
+
+static cs_status substitute(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *narrow,
+                            cs_error *err) {
+    const cs_trsm_args args = {batch->lu.factors, b, trans, batch->route.batched, narrow};
+    return batch->context->backend->cholesky->trsm(queue, &args, err);
+}
+
+/* A is its own adjoint, and its transpose is its conjugate. */
+static cs_status solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *narrow,
+                       cs_error *err) {
+    const cs_backend *backend = batch->context->backend;
+    const bool conjugated = trans == CS_TRANSPOSE && cs_dtype_is_complex(b.dtype);
+    const cs_convert_args conjugate = {b, b, .format = (int)b.dtype, .conjugate = true};
+    CS_CHECK(conjugated ? backend->convert(queue, &conjugate, err) : CS_OK);
+    CS_CHECK(substitute(batch, queue, b, CS_NO_TRANSPOSE, narrow, err));
+    CS_CHECK(substitute(batch, queue, b, CS_ADJOINT, narrow, err));
+    return conjugated ? backend->convert(queue, &conjugate, err) : CS_OK;
+}
+
+static cs_status measure_triangle(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_norm_args args = {batch->lu.factors, cs_batch_reports(batch), CS_NORM};
+    CS_CHECK(keep_lower(batch, job->below, err));
+    return batch->context->backend->dense->norm(batch->queue, &args, err);
+}
+
+/* With zeros above it, the diagonal reads as the U of an LU. */
+static cs_status inspect_triangle(const cs_batch *batch, cs_error *err) {
+    return cs_lu_method.inspect(batch, err);
+}
+
+/* That of L, not of A. */
+static cs_status determinant(const cs_batch *batch, cs_view out, cs_error *err) {
+    return cs_lu_method.determinant(batch, out, err);
+}
 
 const cs_dense_method *cs_unpivoted_method(int kind) {
-    return NULL;
+    static const cs_dense_method cholesky = {.choose = choose,
+                                             .workspace = no_workspace,
+                                             .factor = factor,
+                                             .inspect = inspect,
+                                             .solve = solve,
+                                             .determinant = determinant,
+                                             .list = list};
+    static const cs_dense_method triangular = {.choose = choose_for_solves,
+                                               .workspace = no_workspace,
+                                               .factor = measure_triangle,
+                                               .inspect = inspect_triangle,
+                                               .solve = substitute,
+                                               .determinant = determinant,
+                                               .list = list};
+    return kind == CHOLESKY_KIND ? &cholesky : kind == TRIANGULAR_KIND ? &triangular : NULL;
 }
