@@ -21,7 +21,7 @@ from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.determinants import room_for_determinants
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.functions import _matrices, _sides
-from cusolvepy._dense.options import SCREEN, SKIP, check_on_singular
+from cusolvepy._dense.options import SCREEN, SKIP, check_on_singular, method_of
 from cusolvepy._dense.resident import ResidentFactors
 from cusolvepy._dense.structured import CHOLESKY, as_lower
 from cusolvepy._dense.system import System, fill_nan, flat
@@ -72,7 +72,7 @@ class Cholesky(ResidentFactors):
     @classmethod
     def _factor(cls, place: Place, a: Array, dtype: DType, lower: bool, norms: Array | None = None) -> Self:
         """With the `norms` of their matrices, `a` holds factors, and zeros beside them."""
-        self = cls._allocate(place, home_of(a), a.shape, dtype, 0)
+        self = cls._allocate(place, home_of(a), a.shape, dtype, method_of("auto"))
         self._lower = lower
         try:
             triangles = as_lower(flat(readable(a, dtype)), lower)
@@ -220,7 +220,8 @@ def cholesky(
     if not factors.size:
         return deliver(factors)
     triangles, out = as_lower(flat(readable(matrices, dtype)), lower), as_lower(flat(factors), lower)
-    if records := _core.dense(place, CODES[dtype], SKIP, triangles, factors_out=out, kind=CHOLESKY):
+    options: dict[str, Any] = {"factors_out": out, "method": method_of("auto"), "kind": CHOLESKY}
+    if records := _core.dense(place, CODES[dtype], SKIP, triangles, **options):
         findings = Findings(records, dtype, matrices.shape[:-2])
         if check_finite and not with_nan:
             findings.require_finite()

@@ -60,5 +60,8 @@ def factor_again(place: Place, a: Array, findings: Findings) -> tuple[Findings, 
     own = matrices_of(a, before["item"], _TRIANGLE, findings.dtype)
     exponents = np.frexp(own.diagonal(0, 1, 2).real)[1][:, :, None] // 2
     balanced, factors = scaled(own, -exponents - exponents.swapaxes(1, 2)), own
-    findings, extreme = _judged(place, balanced, findings, before, factors_out=factors), before["extreme"] != 0
+    findings, extreme = (
+        _judged(place, balanced, findings, before, factors_out=factors),
+        before["extreme"] != 0,
+    )
     return findings, scaled(factors[extreme], exponents[extreme])

@@ -28,8 +28,8 @@ static cs_status downdate(cs_queue *queue, const cs_downdate_args *args, cs_erro
     const int lda = (int)cs_view_leading(a), ldb = (int)cs_view_leading(b), ldc = (int)cs_view_leading(c);
     if (!cs_lapack_is_bound())
         return CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
-    cs_lapack[c->dtype].gemm("N", "C", &m, &n, &k, cs_lapack_minus_one(c->dtype), a->data, &lda, b->data, &ldb,
-                             cs_lapack_one(c->dtype), c->data, &ldc);
+    cs_lapack[c->dtype].gemm("N", "C", &m, &n, &k, cs_lapack_minus_one(c->dtype), a->data, &lda, b->data,
+                             &ldb, cs_lapack_one(c->dtype), c->data, &ldc);
     return CS_OK;
 }
 

@@ -27,9 +27,9 @@ static cs_status downdate(cs_queue *queue, const cs_downdate_args *args, cs_erro
     }
 }
 
-#define SOLVE(routine, one, triangles, sides, ...)                                                   \
-    CS_CUBLAS(routine, blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, cs_cublas_operation(trans),   \
-              CUBLAS_DIAG_NON_UNIT, (int)b->rows, (int)b->cols, one, (void *)(triangles),            \
+#define SOLVE(routine, one, triangles, sides, ...)                                                 \
+    CS_CUBLAS(routine, blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, cs_cublas_operation(trans), \
+              CUBLAS_DIAG_NON_UNIT, (int)b->rows, (int)b->cols, one, (void *)(triangles),          \
               (int)cs_view_leading(l), (void *)(sides), (int)cs_view_leading(b), ##__VA_ARGS__)
 
 static cs_status solve_item(cublasHandle_t blas, const cs_view *l, const cs_view *b, cs_trans trans,

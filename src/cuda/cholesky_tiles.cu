@@ -234,7 +234,8 @@ cs_status cs_cuda_potrf(cs_queue *queue, const cs_potrf_args *args, cs_error *er
     const int64_t most = tiles == 1 ? INT32_MAX : MOST_COUNTERS / strips;
     const int shared_bytes = (int)((tiles == 1 ? a.cols : 2 * TILE) * PITCH * cs_dtype_size(a.dtype));
     if (most == 0)
-        return CS_FAIL(err, CS_BAD_VALUE, "a Cholesky factorization takes at most %d rows", MOST_COUNTERS * TILE);
+        return CS_FAIL(err, CS_BAD_VALUE, "a Cholesky factorization takes at most %d rows",
+                       MOST_COUNTERS * TILE);
     void *counters = nullptr;
     if (tiles > 1)
         CS_CHECK(cs_queue_scratch(queue, &counters, err));

@@ -31,7 +31,8 @@ __global__ void inspect_kernel(cs_inspect_cholesky_args args, int lanes) {
 /* A group of `lanes` lanes, a power of two, solves for one column of one item, so many rows at a time. Rows
  * and columns count in the order of substitution, in which op(L) is lower triangular. */
 template <typename T>
-__global__ void __launch_bounds__(CS_BLOCK / 2) substitute_kernel(cs_view l, cs_view b, cs_trans trans, int lanes) {
+__global__ void __launch_bounds__(CS_BLOCK / 2)
+    substitute_kernel(cs_view l, cs_view b, cs_trans trans, int lanes) {
     constexpr int DEPTH = 8; /* the entries of a row that are fetched at once */
     int64_t item = cs_thread_index() >> (__ffs(lanes) - 1);
     const int64_t col = cs_peel(item, b.cols), leading = l.col_stride / (int64_t)sizeof(T);

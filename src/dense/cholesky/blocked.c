@@ -44,11 +44,11 @@ static cs_status apply(const schedule *plan, cs_queue *queue, int64_t first, int
     const cs_view a = plan->batch->lu.factors;
     const int64_t depth = CS_TUNE("DEPTH", 1 << 20);
     for (; first < end; first += depth) {
-    const int64_t stop = cs_min(first + depth, end);
-    const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, stop),
-                                   cs_view_block(a, left, right, first, stop),
-                                   cs_view_block(a, left, a.rows, left, right)};
-    CS_CHECK(plan->batch->context->backend->cholesky->downdate(queue, &args, err));
+        const int64_t stop = cs_min(first + depth, end);
+        const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, stop),
+                                       cs_view_block(a, left, right, first, stop),
+                                       cs_view_block(a, left, a.rows, left, right)};
+        CS_CHECK(plan->batch->context->backend->cholesky->downdate(queue, &args, err));
     }
     return CS_OK;
 }

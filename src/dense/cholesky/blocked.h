@@ -4,8 +4,9 @@
 
 #include "dense/batch.h"
 
-/* Raises CS_NORM by columns `left` to `right` of the Hermitian matrices whose lower triangles the batch holds.
- * Calls go from left to right on one queue, before those columns change. They write above the diagonal. */
+/* Raises CS_NORM by columns `left` to `right` of the Hermitian matrices whose lower triangles the batch
+ * holds. Calls go from left to right on one queue, before those columns change. They write above the
+ * diagonal. */
 cs_status cs_measure_hermitian(const cs_batch *batch, cs_queue *queue, int64_t left, int64_t right,
                                cs_error *err);
 
