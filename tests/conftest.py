@@ -159,6 +159,16 @@ def peer(cuda, need_gpu_machine):
     return load
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def jax_device(request):
+    """JAX's default device."""
+    if request.param == "cuda":
+        request.getfixturevalue("peer")("jax")
+    jax = pytest.importorskip("jax")
+    with jax.default_device(device := jax.devices(request.param)[0]):
+        yield device
+
+
 @pytest.fixture
 def backend(request):
     """Which backend the test's `device` or `gpu` is."""
