@@ -1,2 +1,156 @@
+/* The operations of backend/householder_ops.h on the CPU. */
 #include "backend/householder_ops.h"
-const cs_householder_ops cs_cpu_householder_ops = {0};
+
+#include <complex.h>
+
+#include "base/tune.h"
+#include "cpu/lapack.h"
+#include "cpu/share.h"
+
+typedef double _Complex widest;
+
+static const widest ZERO = 0, ONE = 1, MINUS_ONE = -1;
+
+static int leading(const cs_view *view) {
+    return (int)cs_view_leading(view);
+}
+
+static char *item_of(const cs_view *view, int64_t item) {
+    return cs_view_at(view, item, 0, 0);
+}
+
+/* A panel this tall stays in the second cache. */
+static int64_t fold_rows(cs_queue *queue, cs_dtype dtype, int64_t count) {
+    return CS_TUNE("HOST_FOLD_ROWS", 16 * CS_KIB / cs_dtype_size(dtype));
+}
+
+static cs_status fold(cs_queue *queue, const cs_fold_args *args, cs_error *err) {
+    enum { MOST_BLOCK = 8 };
+    const cs_view *head = &args->head, *body = &args->body;
+    const cs_lapack_routines *lapack = &cs_lapack[head->dtype];
+    const int rows = (int)body->rows, width = (int)head->rows, later = (int)head->cols - width;
+    const int block = (int)cs_min(width, MOST_BLOCK), ldh = leading(head), ldb = leading(body), none = 0;
+    widest triangles[MOST_BLOCK * CS_MOST_FOLDED], work[MOST_BLOCK * CS_MOST_FOLDED];
+    const cs_view t = cs_view_packed(triangles, head->dtype, 1, block, width);
+    for (int64_t item = 0; item < head->count; item++) {
+        int info;
+        lapack->tpqrt(&rows, &width, &none, &block, item_of(head, item), &ldh, item_of(body, item), &ldb,
+                      triangles, &block, work, &info);
+        if (later > 0)
+            lapack->tpmqrt("L", cs_dtype_is_complex(head->dtype) ? "C" : "T", &rows, &later, &width, &none,
+                           &block, item_of(body, item), &ldb, triangles, &block,
+                           cs_view_at(head, item, 0, width), &ldh, cs_view_at(body, item, 0, width), &ldb, work,
+                           &info);
+        for (int j = 0; j < width; j++)
+            memcpy(cs_view_at(&args->tau, item, j, 0), cs_view_at(&t, 0, j % block, j), (size_t)t.row_stride);
+    }
+    return cs_workers_poll(queue->workers, err);
+}
+
+/* Sets the rows of a column from `first` on to conj(tau) times themselves. */
+static void weigh_column(const cs_view *view, const cs_view *tau, int64_t item, int64_t first, int64_t col) {
+    double *column = (double *)cs_view_at(view, item, 0, col);
+    const double *weights = (const double *)item_of(tau, item);
+    for (int64_t row = first; row < view->rows; row++) {
+        if (cs_dtype_is_complex(view->dtype))
+            ((widest *)column)[row] *= conj(((const widest *)weights)[row]);
+        else
+            column[row] *= weights[row];
+    }
+}
+
+static void add_column(const cs_view *to, double sign, const cs_view *from, int64_t item, int64_t col) {
+    double *sums = (double *)cs_view_at(to, item, 0, col);
+    const double *terms = (const double *)cs_view_at(from, item, 0, col);
+    for (int64_t k = 0, parts = to->rows << cs_dtype_is_complex(to->dtype); k < parts; k++)
+        sums[k] += sign * terms[k];
+}
+
+static cs_status weigh(cs_queue *queue, const cs_weigh_args *args, cs_error *err) {
+    const cs_view *x = &args->x;
+    const int order = (int)x->rows, cols = (int)x->cols, ldg = leading(&args->gram), ldx = leading(x);
+    for (int64_t item = 0; item < x->count; item++) {
+        for (int col = 0; col < order; col++)
+            weigh_column(&args->gram, &args->tau, item, col + 1, col);
+        for (int col = 0; col < cols; col++) {
+            add_column(x, 1, &args->head, item, col);
+            weigh_column(x, &args->tau, item, 0, col);
+        }
+        cs_lapack[x->dtype].trsm("L", "L", "N", "U", &order, &cols, &ONE, item_of(&args->gram, item), &ldg,
+                                 item_of(x, item), &ldx);
+        for (int col = 0; col < cols; col++)
+            add_column(&args->head, -1, x, item, col);
+    }
+    return CS_OK;
+}
+
+static cs_status substitute(cs_queue *queue, const cs_substitute_args *args, cs_error *err) {
+    const cs_view *x = &args->x;
+    const int order = (int)x->rows, cols = (int)x->cols, ldt = leading(&args->triangle), ldx = leading(x);
+    for (int64_t item = 0; item < x->count; item++)
+        cs_lapack[x->dtype].trsm("L", "U", args->adjoint ? "C" : "N", "N", &order, &cols, &ONE,
+                                 item_of(&args->triangle, item), &ldt, item_of(x, item), &ldx);
+    return CS_OK;
+}
+
+static cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err) {
+    const cs_view *a = &args->a, *b = &args->b, *c = &args->c;
+    const int rows = (int)c->rows, cols = (int)c->cols, depth = (int)b->rows;
+    const int lda = leading(a), ldb = leading(b), ldc = leading(c);
+    for (int64_t item = 0; item < c->count; item++)
+        cs_lapack[c->dtype].gemm(args->adjoint ? "C" : "N", "N", &rows, &cols, &depth,
+                                 args->sign < 0 ? &MINUS_ONE : &ONE, item_of(a, item), &lda, item_of(b, item),
+                                 &ldb, args->sign ? &ONE : &ZERO, item_of(c, item), &ldc);
+    return cs_workers_poll(queue->workers, err);
+}
+
+/* Neighbouring entries are summed together, so that no addition waits for the one before. */
+enum { TOGETHER = 8 };
+
+INLINE void sum_entries(cs_dtype dtype, cs_multiply_args args, int64_t item, int64_t first, int64_t last) {
+    const int64_t groups = cs_ceil_div(args.c.rows, TOGETHER);
+    for (int64_t index = first; index < last; index++) {
+        const int64_t top = index % groups * TOGETHER, col = index / groups;
+        const int64_t rows = cs_min(TOGETHER, args.c.rows - top);
+        cs_doubled_entry totals[TOGETHER] = {0};
+        for (int64_t k = 0; k < args.b.rows; k++)
+            for (int64_t i = 0; i < rows; i++)
+                cs_doubled_term(dtype, &args, item, top + i, col, k, &totals[i]);
+        for (int64_t i = 0; i < rows; i++)
+            cs_doubled_store(dtype, &args, item, top + i, col, totals[i]);
+    }
+}
+
+VECTORIZED static void run_doubled(const void *record, int64_t item, int64_t first, int64_t last) {
+    const cs_multiply_args *args = record;
+    if (cs_dtype_is_complex(args->c.dtype))
+        sum_entries(CS_COMPLEX128, *args, item, first, last);
+    else
+        sum_entries(CS_FLOAT64, *args, item, first, last);
+}
+
+static cs_status multiply_doubled(cs_queue *queue, const cs_multiply_args *args, cs_error *err) {
+    const cs_view *c = &args->c;
+    return cs_share_out(queue, run_doubled, args, c->count, cs_ceil_div(c->rows, TOGETHER) * c->cols,
+                        c->rows * c->cols * args->b.rows, err);
+}
+
+static void run_norms(const void *args, int64_t item, int64_t first, int64_t last) {
+    for (int64_t col = first; col < last; col++)
+        cs_raise_column_norm(args, item, col, cs_column_squares(args, item, col, 0, 1));
+}
+
+static cs_status column_norms(cs_queue *queue, const cs_column_norms_args *args, cs_error *err) {
+    const cs_view *x = &args->x;
+    return cs_share_out(queue, run_norms, args, x->count, x->cols, x->rows * x->cols, err);
+}
+
+const cs_householder_ops cs_cpu_householder_ops = {
+    .fold_rows = fold_rows,
+    .fold = fold,
+    .weigh = weigh,
+    .substitute = substitute,
+    .multiply = multiply,
+    .multiply_doubled = multiply_doubled,
+    .column_norms = column_norms,
+};
