@@ -18,7 +18,7 @@ from cusolvepy._dense.qr import rank
 from cusolvepy._dense.qr.graded import solve_graded
 from cusolvepy._dense.qr.problem import EPS, Problem, Solution, adjoint, part
 from cusolvepy._dense.qr.refine import Gram, refined
-from cusolvepy._gpu.array import on_host
+from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._scaling import peak_exponents, scaled
 
 _MARGIN = 100  # by which an estimate of the condition may be too low
@@ -152,3 +152,14 @@ def solve(problem: Problem) -> Solution:
         with np.errstate(all="ignore"):
             _mend(problem, found, full_rank, accurate)
     return found
+
+
+def solve_again(problem: Problem, known: Solution) -> Array:
+    """The x of another problem with the same M, and as accurate. Where it can, it makes no new QR."""
+    peaks = abs(on_host(problem.b)).max(axis=1)
+    if known.plain.all() and np.isfinite(peaks).all() and abs(np.frexp(peaks)[1]).max() < _core.fit_range:
+        doubled = bool(known.scaled_condition.max() > allowed_error(problem))
+        x, converged = refined(problem, Gram(known.triangle, known.scaled_condition), doubled)
+        if converged.all():
+            return np.asarray(x, like=home_of(problem.b)) if isinstance(x, np.ndarray) else x
+    return solve(problem).x
