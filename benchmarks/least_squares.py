@@ -14,10 +14,10 @@ from typing import Any
 import cupy
 import numpy as np
 import torch
-from dense import uniform
 from peers import Array, release_memory
 
 import cusolvepy as cs
+from dense import uniform
 
 TARGET = 2.5
 CASES = [(10**6, 64), (10**5, 1000), (16384, 4096)]
@@ -81,10 +81,17 @@ def main() -> None:
             if name != "CuPy" or len(shape) == 2:  # it takes no stacks
                 times[name] = measure(name, a, b, options.repeats)
                 release_memory(name)
-        ratios.append(min((times[name][0] for name in options.peers if name in times), default=np.nan) / times["cusolvepy"][0])
+        ratios.append(
+            min((times[name][0] for name in options.peers if name in times), default=np.nan)
+            / times["cusolvepy"][0]
+        )
         cells = ["{:.1f} ({:.1f})".format(*times[name]) if name in times else "" for name in names]
-        print(f"| {' × '.join(f'{n:,}' for n in shape)} | {' | '.join(cells)} | {ratios[-1]:.1f} |", flush=True)
-    print(f"\nGeometric mean of the first three: {statistics.geometric_mean(ratios[: len(CASES)]):.2f}, target {TARGET}")
+        print(
+            f"| {' × '.join(f'{n:,}' for n in shape)} | {' | '.join(cells)} | {ratios[-1]:.1f} |", flush=True
+        )
+    print(
+        f"\nGeometric mean of the first three: {statistics.geometric_mean(ratios[: len(CASES)]):.2f}, target {TARGET}"
+    )
 
 
 if __name__ == "__main__":

@@ -59,7 +59,8 @@ def test_rows_on_both_sides_of_every_boundary(device, dtype, rng, m):
 
 
 @pytest.mark.parametrize(
-    ("shape", "columns"), [((40, 40), 3), ((9, 4), 28), ((9, 4), 29), ((150, 70), 200), ((300, 7, 3), 2), ((5, 600, 40), 1)]
+    ("shape", "columns"),
+    [((40, 40), 3), ((9, 4), 28), ((9, 4), 29), ((150, 70), 200), ((300, 7, 3), 2), ((5, 600, 40), 1)],
 )
 def test_many_columns_and_items(device, dtype, rng, shape, columns):
     check_random(rng, device, dtype, shape, columns)
@@ -67,7 +68,18 @@ def test_many_columns_and_items(device, dtype, rng, shape, columns):
 
 
 @pytest.mark.parametrize(
-    "shape", [(32768, 3), (32769, 3), (65536, 3), (65537, 35), (64, 1500, 3), (65, 1500, 3), (70000, 4, 2), (17000, 1100)], ids=str
+    "shape",
+    [
+        (32768, 3),
+        (32769, 3),
+        (65536, 3),
+        (65537, 35),
+        (64, 1500, 3),
+        (65, 1500, 3),
+        (70000, 4, 2),
+        (17000, 1100),
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize("kind", "dD")
 def test_the_largest_teams_and_several_slabs(cuda, rng, kind, shape):
@@ -84,7 +96,11 @@ def test_what_is_larger_than_the_device_streams_through_it(small_strict, rng, sh
     small_strict.uploaded = 0
     x = cs.lstsq(a, b, device="cuda")[0]
     gram = transposed(a, 1) @ a if shape[-2] > shape[-1] else a @ a.T
-    right = np.linalg.solve(gram, transposed(a, 1) @ b) if shape[-2] > shape[-1] else a.T @ np.linalg.solve(gram, b)
+    right = (
+        np.linalg.solve(gram, transposed(a, 1) @ b)
+        if shape[-2] > shape[-1]
+        else a.T @ np.linalg.solve(gram, b)
+    )
     assert_close(x, right, 1000)
     assert a.nbytes > small_strict.capacity / 4
     if shape[-2] > shape[-1]:
@@ -142,7 +158,13 @@ def test_results_are_scipys(device, rng, a_shape, b_shape, kinds, driver):
 def test_any_layout_gives_the_same_bits(device, rng):
     a, b = random(rng, (50, 40)), random(rng, (50, 2))
     right, before = cs.lstsq(a, b, device=device)[0], a.copy()
-    for own in (np.asfortranarray(a), a[::-1].copy()[::-1], a.repeat(2, 1)[:, ::2], a.astype(">f8"), a.tolist()):
+    for own in (
+        np.asfortranarray(a),
+        a[::-1].copy()[::-1],
+        a.repeat(2, 1)[:, ::2],
+        a.astype(">f8"),
+        a.tolist(),
+    ):
         np.testing.assert_array_equal(cs.lstsq(own, b, None, True, True, device=device)[0], right)
     np.testing.assert_array_equal(a, before)
 
@@ -150,7 +172,12 @@ def test_any_layout_gives_the_same_bits(device, rng):
 def test_nothing_to_solve(device):
     x, residues, rank, s = cs.lstsq(np.eye(3, 2), np.ones((3, 0)), device=device)
     assert (x.shape, residues.shape, rank, s.tolist()) == ((2, 0), (0,), 2, [1, 1])
-    assert [own.shape for own in cs.lstsq(np.ones((0, 3, 2)), np.ones(3), device=device)] == [(0, 2), (0,), (0,), (0, 2)]
+    assert [own.shape for own in cs.lstsq(np.ones((0, 3, 2)), np.ones(3), device=device)] == [
+        (0, 2),
+        (0,),
+        (0,),
+        (0, 2),
+    ]
     x, residues, rank, s = cs.lstsq(np.ones((2, 4, 0)), np.ones(4), device=device)
     assert (x.shape, residues.tolist(), rank.tolist(), s.shape) == ((2, 0), [4, 4], [0, 0], (2, 0))
 
@@ -176,7 +203,17 @@ def test_costly_singular_values_wait_until_they_are_used(device, rng, monkeypatc
     monkeypatch.setattr(np.linalg, "svd", lambda *args, **options: calls.append(1) or svd(*args, **options))
     *_, s = cs.lstsq(a, a[:, 0], device=device)
     assert (s.shape, s.dtype, s.ndim, len(s), calls) == ((200,), float, 1, 200, [])
-    for values in (s, s[:], s + 0, 1 * s, np.ones(200) * s, np.sqrt(s * s), list(s), s.copy(), pickle.loads(pickle.dumps(s))):
+    for values in (
+        s,
+        s[:],
+        s + 0,
+        1 * s,
+        np.ones(200) * s,
+        np.sqrt(s * s),
+        list(s),
+        s.copy(),
+        pickle.loads(pickle.dumps(s)),
+    ):
         assert_close(values, right)
     assert np.isclose(s.max() / np.min(s), np.linalg.cond(a))
     assert (s > 0).all()
@@ -207,7 +244,9 @@ def test_the_kept_triangle_solves_again(device, dtype, rng, shape, trouble):
     inverse, kept = np.linalg.pinv(widened(a)), factored(a, np.ones(shape[1], dtype), device=device)[1]
     for adjoint in (False, True):
         c = random(rng, (2, shape[1 + adjoint], 3), dtype)
-        assert_close(kept.solve(c * scale, adjoint) / scale, (transposed(inverse, 2 * adjoint) @ c).astype(dtype))
+        assert_close(
+            kept.solve(c * scale, adjoint) / scale, (transposed(inverse, 2 * adjoint) @ c).astype(dtype)
+        )
 
 
 def test_threads_get_the_same_bits(device, rng):
@@ -223,4 +262,6 @@ def test_every_fault_is_survived(small_strict, rng, trouble):
         a[:, 2] = a[:, 1] + (trouble == "condition") * 1e-7 * a[:, 2]
     b = random(rng, len(a))
     right = cs.lstsq(a, b, device="cuda")[0]
-    assert sweep(small_strict, lambda: cs.lstsq(a, b, device="cuda")[0], lambda x: assert_close(x, right)) > 30
+    assert (
+        sweep(small_strict, lambda: cs.lstsq(a, b, device="cuda")[0], lambda x: assert_close(x, right)) > 30
+    )

@@ -35,7 +35,9 @@ def _gpu_is_faster(m: Array, columns: int) -> bool:
     count, rows, n = m.shape
     entries = count * rows * (n + columns)
     flop_cost = _FLOP_COST * (4 if m.dtype.kind == "c" else 1)
-    return bool(count * _ITEM_COST + entries * (_ENTRY_COST + 2 * n * flop_cost) > _CALL_COST + n * _COLUMN_COST)
+    return bool(
+        count * _ITEM_COST + entries * (_ENTRY_COST + 2 * n * flop_cost) > _CALL_COST + n * _COLUMN_COST
+    )
 
 
 def _cutoff(cond: float | None, eps: float) -> float | None:
@@ -114,7 +116,9 @@ class Pseudoinverse:
         dtype = self._sides.arithmetic
         if dtype != found.x.dtype or not found.plain.all():
             with np.errstate(over="ignore"):
-                overflowed = ~is_finite(found.x.astype(dtype, copy=False), 1) & found.finite_m & found.finite_b
+                overflowed = (
+                    ~is_finite(found.x.astype(dtype, copy=False), 1) & found.finite_m & found.finite_b
+                )
             if overflowed.any():
                 subject, indices = self._locate(overflowed)
                 warn_ill_conditioned(f"the solution for {subject} overflowed", indices)
@@ -126,7 +130,9 @@ class Pseudoinverse:
             return np.empty((*sides.stack, 0), sides.dtype)
         if self._found is None:
             return sides.residues((abs(on_host(sides.b)) ** 2).sum(axis=1))
-        return sides.residues(np.where(rank[:, None] < cols, np.nan, self._found.residues[:, : sides.b.shape[2]]))
+        return sides.residues(
+            np.where(rank[:, None] < cols, np.nan, self._found.residues[:, : sides.b.shape[2]])
+        )
 
     def result(self, check_finite: bool, driver: str | None) -> Result:
         found, sides, home, shape = self._found, self._sides, self._home, self._a.shape
@@ -136,7 +142,11 @@ class Pseudoinverse:
             self._warn(found)
         x = deliver(self._solutions(sides, None if found is None else found.x, shape[-1]))
         ranks = np.zeros(len(self._matrices), int) if found is None else found.rank
-        rank = _beside(home, np.broadcast_to(ranks.reshape(self._distinct), sides.stack).copy()) if sides.stack else ranks[0]
+        rank = (
+            _beside(home, np.broadcast_to(ranks.reshape(self._distinct), sides.stack).copy())
+            if sides.stack
+            else ranks[0]
+        )
         if driver == "gelsy":
             return x, _beside(home, np.empty((*sides.stack, 0), sides.dtype)), rank, None
         dtype = real_dtype(sides.dtype)
@@ -160,7 +170,9 @@ def factored(
 ) -> tuple[Result, Pseudoinverse]:
     """The result of `lstsq`, and what solves with the same matrices again."""
     if lapack_driver not in _DRIVERS:
-        raise ValueError(f'the LAPACK driver must be "gelsd", "gelss", "gelsy" or None, not {lapack_driver!r}')
+        raise ValueError(
+            f'the LAPACK driver must be "gelsd", "gelss", "gelsy" or None, not {lapack_driver!r}'
+        )
     matrices: Array = as_array(a, "a")
     if matrices.ndim < 2:
         raise ValueError(f"Input array a must be a matrix or a stack of them, but has shape {matrices.shape}")

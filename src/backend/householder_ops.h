@@ -19,8 +19,8 @@ typedef struct {
 } cs_fold_args;
 
 /* The middle step of applying up to CS_MOST_SUBSTITUTED reflectors V at once to `head` stacked on C (Joffrain
- * and others, TOMS 32(2), 2006). `gram` is VᴴV, of which only what is below the diagonal is read, and that may
- * be overwritten. `x` goes from VᴴC to the W for which C - V W is the result. `head` loses W. */
+ * and others, TOMS 32(2), 2006). `gram` is VᴴV, of which only what is below the diagonal is read, and that
+ * may be overwritten. `x` goes from VᴴC to the W for which C - V W is the result. `head` loses W. */
 typedef struct {
     cs_view gram, tau, head, x;
 } cs_weigh_args;
@@ -66,8 +66,8 @@ typedef struct {
 /* Adds term number `k` of an entry of the product. */
 CS_INLINE void cs_doubled_term(cs_dtype dtype, const cs_multiply_args *args, int64_t item, int64_t row,
                                int64_t col, int64_t k, cs_doubled_entry *total) {
-    const cs_element a =
-        cs_load(dtype, args->adjoint ? cs_view_at(&args->a, item, k, row) : cs_view_at(&args->a, item, row, k));
+    const cs_element a = cs_load(dtype, args->adjoint ? cs_view_at(&args->a, item, k, row)
+                                                      : cs_view_at(&args->a, item, row, k));
     const cs_element b = cs_load(dtype, cs_view_at(&args->b, item, k, col));
     cs_doubled_add_product(&total->re, a.re, b.re);
     if (cs_dtype_is_complex(dtype)) {
@@ -107,7 +107,8 @@ CS_INLINE cs_squares cs_column_squares(const cs_column_norms_args *args, int64_t
     cs_squares sum = {0, 0, 0};
     for (int64_t row = first; row < args->x.rows; row += step) {
         const double *entry = (const double *)cs_view_at(&args->x, item, row, col);
-        const double weight = args->weights.data ? *(const double *)cs_view_at(&args->weights, item, row, 0) : 1;
+        const double weight =
+            args->weights.data ? *(const double *)cs_view_at(&args->weights, item, row, 0) : 1;
         cs_squares_add(&sum, fabs(entry[0]) * weight);
         if (is_complex)
             cs_squares_add(&sum, fabs(entry[1]) * weight);

@@ -39,8 +39,8 @@ static cs_status fold(cs_queue *queue, const cs_fold_args *args, cs_error *err) 
         if (later > 0)
             lapack->tpmqrt("L", cs_dtype_is_complex(head->dtype) ? "C" : "T", &rows, &later, &width, &none,
                            &block, item_of(body, item), &ldb, triangles, &block,
-                           cs_view_at(head, item, 0, width), &ldh, cs_view_at(body, item, 0, width), &ldb, work,
-                           &info);
+                           cs_view_at(head, item, 0, width), &ldh, cs_view_at(body, item, 0, width), &ldb,
+                           work, &info);
         for (int j = 0; j < width; j++)
             memcpy(cs_view_at(&args->tau, item, j, 0), cs_view_at(&t, 0, j % block, j), (size_t)t.row_stride);
     }

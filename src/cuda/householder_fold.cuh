@@ -43,7 +43,8 @@ template <typename T> struct Fold {
         return shared[warp].column[lane / HALF];
     }
 
-    template <typename Visit> __device__ void for_elements(const cs_view &body, int64_t item, int member, Visit visit) {
+    template <typename Visit>
+    __device__ void for_elements(const cs_view &body, int64_t item, int member, Visit visit) {
         const int top = (member * warps + warp) * CS_WARP + lane / HALF;
 #pragma unroll
         for (int side = 0; side < 2; side++) {
@@ -122,12 +123,16 @@ template <typename T> struct Fold {
 };
 
 template <typename T>
-__global__ __launch_bounds__(Fold<T>::MOST_THREADS, 1) void fold_kernel(const __grid_constant__ cs_fold_args args,
-                                                                       int team, typename Fold<T>::Row *posts) {
+__global__ __launch_bounds__(Fold<T>::MOST_THREADS,
+                             1) void fold_kernel(const __grid_constant__ cs_fold_args args, int team,
+                                                 typename Fold<T>::Row *posts) {
     using Own = Fold<T>;
     extern __shared__ __align__(16) char memory[];
-    Own own = {(typename Own::WarpShared *)memory, (int)blockDim.x / CS_WARP, (int)threadIdx.x / CS_WARP,
-               (int)threadIdx.x % CS_WARP, {}};
+    Own own = {(typename Own::WarpShared *)memory,
+               (int)blockDim.x / CS_WARP,
+               (int)threadIdx.x / CS_WARP,
+               (int)threadIdx.x % CS_WARP,
+               {}};
     const int item = blockIdx.x / team, member = blockIdx.x % team, lane = own.lane;
     const int width = (int)args.head.rows, cols = (int)args.head.cols;
     const bool writes = member == 0 && own.warp == 0;
@@ -145,7 +150,8 @@ __global__ __launch_bounds__(Fold<T>::MOST_THREADS, 1) void fold_kernel(const __
         T product = own.template multiply<decltype(side)::value>(j);
         if (team > 1)
             product = own.exchange(product, posts + (item * width + j) * team, member, team);
-        const cs_reflector h = cs_make_reflector(DTYPE<T>, widen(head[j][j]), widen(from_lane(product, j)).re, -1);
+        const cs_reflector h =
+            cs_make_reflector(DTYPE<T>, widen(head[j][j]), widen(from_lane(product, j)).re, -1);
         const T scale = narrow<T>(h.scale), tau = narrow<T>(h.tau);
         const T weight = conjugate(tau) * plus_product(head[j][lane], conjugate(scale), product);
         own.template update<decltype(side)::value>(lane > j ? -(scale * weight) : T{});

@@ -10,9 +10,11 @@ template <typename Launch> auto with_double(cs_dtype dtype, Launch launch) {
     return cs_dtype_is_complex(dtype) ? launch(Complex<double>()) : launch(double());
 }
 
-/* The blocks of all teams in a launch. Each has a multiprocessor, and its posts fit in the queue's scratch. */
+/* The blocks of all teams in a launch. Each has a multiprocessor, and its posts fit in the queue's scratch.
+ */
 int64_t most_members(const cs_queue *queue) {
-    return cs_min(queue->multiprocessors, CS_QUEUE_SCRATCH_BYTES / (CS_MOST_FOLDED * sizeof(Fold<Complex<double>>::Row)));
+    return cs_min(queue->multiprocessors,
+                  CS_QUEUE_SCRATCH_BYTES / (CS_MOST_FOLDED * sizeof(Fold<Complex<double>>::Row)));
 }
 
 int64_t fold_rows(cs_queue *queue, cs_dtype dtype, int64_t count) {
@@ -31,21 +33,25 @@ template <typename T> cs_status launch_fold(cs_queue *queue, cs_fold_args args, 
     const int shared = Fold<T>::shared_bytes(threads, width);
     typename Fold<T>::Row *posts = nullptr;
     if (team == 1)
-        return cs_launch(queue, "fold_kernel", fold_kernel<T>, count, threads, shared, err, args, team, posts);
+        return cs_launch(queue, "fold_kernel", fold_kernel<T>, count, threads, shared, err, args, team,
+                         posts);
     CS_CHECK(cs_queue_scratch(queue, (void **)&posts, err));
     CS_CHECK(CS_CUDA(cudaMemsetAsync, posts, 0xff, count * width * team * sizeof *posts, queue->stream));
     void *parameters[] = {&args, &team, &posts};
     if (CS_TUNE("PLAIN", 0))
-        return cs_launch(queue, "fold_kernel", fold_kernel<T>, count * team, threads, shared, err, args, team, posts);
+        return cs_launch(queue, "fold_kernel", fold_kernel<T>, count * team, threads, shared, err, args, team,
+                         posts);
     return CS_CUDA(cudaLaunchCooperativeKernel, (const void *)fold_kernel<T>, dim3((unsigned)(count * team)),
                    dim3(threads), parameters, shared, queue->stream);
 }
 
 cs_status fold(cs_queue *queue, const cs_fold_args *args, cs_error *err) {
-    return with_double(args->body.dtype, [&](auto zero) { return launch_fold<decltype(zero)>(queue, *args, err); });
+    return with_double(args->body.dtype,
+                       [&](auto zero) { return launch_fold<decltype(zero)>(queue, *args, err); });
 }
 
-/* A forward substitution. The views' strides turn any triangle into a lower one. With `tau`, it is a `weigh`. */
+/* A forward substitution. The views' strides turn any triangle into a lower one. With `tau`, it is a `weigh`.
+ */
 struct Substitution {
     cs_view lower, x, tau, head;
     bool conjugated;
@@ -59,7 +65,9 @@ template <typename T> __global__ void substitute_kernel(const __grid_constant__ 
     const int64_t col = cs_peel(item, args.x.cols);
     if (item >= args.x.count)
         return;
-    const auto at = [&](const cs_view &view, int row, int64_t j) -> T & { return *(T *)cs_view_at(&view, item, row, j); };
+    const auto at = [&](const cs_view &view, int row, int64_t j) -> T & {
+        return *(T *)cs_view_at(&view, item, row, j);
+    };
     const auto entry = [&](int row, int j) {
         const T value = row < order && j <= row ? at(args.lower, row, j) : T{};
         return args.conjugated ? conjugate(value) : value;
@@ -131,7 +139,8 @@ cs_status substitute(cs_queue *queue, const cs_substitute_args *args, cs_error *
     const cs_view lower = transposed(args->triangle);
     if (args->adjoint)
         return launch_substitution(queue, {lower, args->x, {}, {}, true}, err);
-    return launch_substitution(queue, {upside_down(transposed(upside_down(lower))), upside_down(args->x), {}, {}, false}, err);
+    return launch_substitution(
+        queue, {upside_down(transposed(upside_down(lower))), upside_down(args->x), {}, {}, false}, err);
 }
 
 cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err) {
@@ -142,10 +151,11 @@ cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err)
     const cublasOperation_t operation = args->adjoint ? CUBLAS_OP_C : CUBLAS_OP_N;
     cublasHandle_t blas;
     CS_CHECK(cs_queue_blas(queue, &blas, err));
-    return CS_CUBLAS(cublasGemmStridedBatchedEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols, (int)b->rows,
-                     &sign, a->data, type, (int)cs_view_leading(a), a->item_stride / size, b->data, type,
-                     (int)cs_view_leading(b), b->item_stride / size, &kept, c->data, type, (int)cs_view_leading(c),
-                     c->item_stride / size, (int)c->count, CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT);
+    return CS_CUBLAS(cublasGemmStridedBatchedEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols,
+                     (int)b->rows, &sign, a->data, type, (int)cs_view_leading(a), a->item_stride / size,
+                     b->data, type, (int)cs_view_leading(b), b->item_stride / size, &kept, c->data, type,
+                     (int)cs_view_leading(c), c->item_stride / size, (int)c->count, CUBLAS_COMPUTE_64F,
+                     CUBLAS_GEMM_DEFAULT);
 }
 
 /* A sum this short takes one thread, and a longer one a block. */
@@ -157,7 +167,8 @@ struct Summing {
     int threads, sharers; /* in a block, and for one sum */
 
     Summing(int64_t sums, int64_t terms) {
-        threads = terms <= SHORT_SUM ? CS_BLOCK : (int)cs_min(cs_round_up(terms / 16, CS_WARP), MOST_SUM_THREADS);
+        threads =
+            terms <= SHORT_SUM ? CS_BLOCK : (int)cs_min(cs_round_up(terms / 16, CS_WARP), MOST_SUM_THREADS);
         sharers = terms <= SHORT_SUM ? 1 : threads;
         blocks = cs_ceil_div(sums, threads / sharers);
     }
@@ -175,9 +186,11 @@ template <typename Sum, typename Join> __device__ void join_block(Sum &own, Join
     }
 }
 
-template <typename T> __global__ void doubled_kernel(const __grid_constant__ cs_multiply_args args, int sharers) {
+template <typename T>
+__global__ void doubled_kernel(const __grid_constant__ cs_multiply_args args, int sharers) {
     int64_t item = cs_thread_index();
-    const int64_t first = cs_peel(item, sharers), row = cs_peel(item, args.c.rows), col = cs_peel(item, args.c.cols);
+    const int64_t first = cs_peel(item, sharers), row = cs_peel(item, args.c.rows),
+                  col = cs_peel(item, args.c.cols);
     if (item >= args.c.count)
         return;
     cs_doubled_entry total = {};
@@ -197,8 +210,8 @@ cs_status multiply_doubled(cs_queue *queue, const cs_multiply_args *args, cs_err
     /* Without `adjoint`, neighbours in memory belong to different sums. */
     const Summing shape(cs_view_elements(&args->c), args->adjoint ? args->b.rows : 0);
     return with_double(args->c.dtype, [&](auto zero) {
-        return cs_launch(queue, "doubled_kernel", doubled_kernel<decltype(zero)>, shape.blocks, shape.threads, 0, err,
-                         *args, shape.sharers);
+        return cs_launch(queue, "doubled_kernel", doubled_kernel<decltype(zero)>, shape.blocks, shape.threads,
+                         0, err, *args, shape.sharers);
     });
 }
 
@@ -216,10 +229,11 @@ __global__ void column_norms_kernel(const __grid_constant__ cs_column_norms_args
 
 cs_status column_norms(cs_queue *queue, const cs_column_norms_args *args, cs_error *err) {
     const Summing shape(args->x.count * args->x.cols, args->x.rows);
-    return cs_launch(queue, "column_norms_kernel", column_norms_kernel, shape.blocks, shape.threads, 0, err, *args,
-                     shape.sharers);
+    return cs_launch(queue, "column_norms_kernel", column_norms_kernel, shape.blocks, shape.threads, 0, err,
+                     *args, shape.sharers);
 }
 
 } // namespace
 
-const cs_householder_ops cs_cuda_householder_ops = {fold_rows, fold, weigh, substitute, multiply, multiply_doubled, column_norms};
+const cs_householder_ops cs_cuda_householder_ops = {
+    fold_rows, fold, weigh, substitute, multiply, multiply_doubled, column_norms};

@@ -3,12 +3,12 @@
 
 #include "dense/qr/least_squares.h"
 
-/* Whether an optional view has this shape, and the dtype of the arithmetic on `m` or, if it is only read, that
- * dtype's narrow kin. */
+/* Whether an optional view has this shape, and the dtype of the arithmetic on `m` or, if it is only read,
+ * that dtype's narrow kin. */
 static bool fits(const cs_view *view, const cs_view *m, bool read, int64_t rows, int64_t cols) {
     const cs_dtype dtype = read ? cs_dtype_widened(view->dtype) : view->dtype;
-    return !view->data || (dtype == cs_dtype_widened(m->dtype) && view->count == m->count && view->rows == rows &&
-                           view->cols == cols);
+    return !view->data || (dtype == cs_dtype_widened(m->dtype) && view->count == m->count &&
+                           view->rows == rows && view->cols == cols);
 }
 
 static PyObject *run(PyObject *module, cs_place place, const cs_view *m, int64_t columns, bool consistent,
@@ -21,7 +21,8 @@ static PyObject *run(PyObject *module, cs_place place, const cs_view *m, int64_t
 }
 
 /* The first `read` arrays are only read. */
-static int borrow_all(cs_py_arrays *arrays, PyObject *const *given, cs_view *const *views, int count, int read) {
+static int borrow_all(cs_py_arrays *arrays, PyObject *const *given, cs_view *const *views, int count,
+                      int read) {
     for (int i = 0; i < count; i++)
         if (cs_py_borrow_anywhere(arrays, given[i], "an array", i >= read, views[i]) < 0)
             return -1;
@@ -32,8 +33,8 @@ static PyObject *fit(PyObject *module, PyObject *args) {
     cs_place place;
     int shortest;
     PyObject *given[6], *result = NULL;
-    if (!PyArg_ParseTuple(args, "O&pOOOOOO", cs_py_to_place, &place, &shortest, &given[0], &given[1], &given[2],
-                          &given[3], &given[4], &given[5]))
+    if (!PyArg_ParseTuple(args, "O&pOOOOOO", cs_py_to_place, &place, &shortest, &given[0], &given[1],
+                          &given[2], &given[3], &given[4], &given[5]))
         return NULL;
     cs_fit_job job = {.shortest = shortest};
     cs_view gauges, residues;
@@ -45,11 +46,11 @@ static PyObject *fit(PyObject *module, PyObject *args) {
         const int64_t n = m->cols, k = job.b.cols;
         job.gauges = (cs_fit_gauges *)gauges.data;
         job.residues = (double *)residues.data;
-        const bool consistent = job.x.data && job.reduced.data && fits(&job.b, m, true, shortest ? n : m->rows, k) &&
-                                fits(&job.x, m, false, shortest ? m->rows : n, k) &&
-                                fits(&job.reduced, m, false, n, n + k) &&
-                                cs_view_bytes(&gauges) == cs_size_mul(m->count, sizeof *job.gauges) &&
-                                residues.rows == cs_size_mul(m->count, k);
+        const bool consistent =
+            job.x.data && job.reduced.data && fits(&job.b, m, true, shortest ? n : m->rows, k) &&
+            fits(&job.x, m, false, shortest ? m->rows : n, k) && fits(&job.reduced, m, false, n, n + k) &&
+            cs_view_bytes(&gauges) == cs_size_mul(m->count, sizeof *job.gauges) &&
+            residues.rows == cs_size_mul(m->count, k);
         result = run(module, place, m, k, consistent, cs_fit, &job);
     }
     cs_py_return_arrays(&arrays);
@@ -66,7 +67,8 @@ static PyObject *fit_pass(PyObject *module, PyObject *args, PyObject *keywords) 
         return NULL;
     cs_pass_job job = {.doubled = doubled};
     cs_py_arrays arrays = {0};
-    if (borrow_all(&arrays, given, (cs_view *[]){&job.m, &job.x, &job.b, &job.c, &job.sum, &job.defect}, 6, 4) == 0) {
+    if (borrow_all(&arrays, given, (cs_view *[]){&job.m, &job.x, &job.b, &job.c, &job.sum, &job.defect}, 6,
+                   4) == 0) {
         const cs_view *m = &job.m;
         const int64_t k = job.columns = cs_max(job.sum.cols, job.defect.cols);
         const bool consistent = fits(&job.x, m, true, m->cols, k) && fits(&job.b, m, true, m->rows, k) &&
@@ -96,7 +98,8 @@ static PyObject *solve_gram(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"fit", fit, METH_VARARGS, "Solve dense least-squares problems by QR, and measure them."},
-    {"fit_pass", CS_PY_METHOD(fit_pass), METH_VARARGS | METH_KEYWORDS, "Multiply by a tall matrix and its adjoint."},
+    {"fit_pass", CS_PY_METHOD(fit_pass), METH_VARARGS | METH_KEYWORDS,
+     "Multiply by a tall matrix and its adjoint."},
     {"solve_gram", solve_gram, METH_VARARGS, "Solve with a triangle's adjoint, and then with the triangle."},
     {0},
 };

@@ -13,7 +13,7 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._dense.qr.problem import adjoint
-from cusolvepy._dense.qr.rank import DOUBT
+from cusolvepy._dense.qr.rank import DOUBT, svd
 from cusolvepy._scaling import peak_exponents, scaled
 
 _CLASS_BITS = 4  # weights within this power of two count as alike
@@ -27,7 +27,7 @@ def _staircase(even: Array, classes: Array, tol: float) -> tuple[Array, Array]:
         triangles.append(np.linalg.qr(np.vstack([triangles[-1], even[classes == number]]), "r"))
     basis, first, width = np.eye(n, dtype=even.dtype), np.full(n, numbers[-1]), n
     for number, triangle in zip(numbers[-2::-1], triangles[:0:-1], strict=True):
-        _, values, turn = np.linalg.svd(triangle @ basis[:, :width])
+        values, turn = svd(triangle @ basis[:, :width])
         basis[:, :width] = basis[:, :width] @ adjoint(turn)
         width = int((values > tol * values.max(initial=1)).sum())
         first[:width] = number
@@ -62,7 +62,7 @@ class _Balanced(NamedTuple):
     def of(cls, m: Array, rows: Array) -> _Balanced:
         columns = peak_exponents(m, 0, -rows)
         even = scaled(m, -rows - columns)
-        return cls(even, rows, columns, *np.linalg.svd(np.linalg.qr(even, "r"))[1:])
+        return cls(even, rows, columns, *svd(np.linalg.qr(even, "r")))
 
     def merit(self, tol: float) -> tuple[int, float]:
         """The rank, and the least singular value that it counts, over the largest."""
@@ -70,7 +70,9 @@ class _Balanced(NamedTuple):
         return len(kept), kept[-1] / kept[0] if len(kept) else 1
 
 
-def solve_graded(m: Array, b: Array, shortest: bool, tol: float, weighted: bool = True) -> tuple[Array, int, bool]:
+def solve_graded(
+    m: Array, b: Array, shortest: bool, tol: float, weighted: bool = True
+) -> tuple[Array, int, bool]:
     """For one item: x, the rank, and whether that is in doubt. Unless `weighted`, W is the identity."""
     choices = [np.zeros((len(m), 1), int)]
     if weighted:  # rows before columns, and after them

@@ -49,7 +49,9 @@ def _correct(problem: Problem, found: Solution, items: Array, gram: Gram, start:
     return np.asarray(items[~converged])
 
 
-def _drop_null_space(problem: Problem, found: Solution, items: Array, reduced: Array, null: Array, units: Array) -> Array:
+def _drop_null_space(
+    problem: Problem, found: Solution, items: Array, reduced: Array, null: Array, units: Array
+) -> Array:
     """`null` is for columns divided by `units`. Gives the items that did not converge."""
     n = reduced.shape[1]
     regular = rank.stacked(problem, reduced[..., :n], adjoint(null) * units, reduced[..., n:])
@@ -76,7 +78,9 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> Array:
     if problem.cond is None:
         graded = least <= rank.DOUBT * tol
         if len(own := np.flatnonzero(~graded & (nullity > 0))):
-            holds = rank.holds_for_every_row(problem.part(items[own]), null[own], units[own], tol / least[own])
+            holds = rank.holds_for_every_row(
+                problem.part(items[own]), null[own], units[own], tol / least[own]
+            )
             graded[own] = ~holds
         uneven = (nullity > 0) & (units.max(axis=(1, 2)) > _MOST_SPREAD * units.min(axis=(1, 2)))
         graded |= uneven & problem.shortest
@@ -103,7 +107,11 @@ def _underflowed(problem: Problem, found: Solution, items: Array) -> Array:
 def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     own = problem.part(items).on_host()
     finite_m, finite_b = np.isfinite(own.m).all(axis=(1, 2)), np.isfinite(own.b).all(axis=1, keepdims=True)
-    found.finite_m[items], found.finite_b[items], found.plain[items] = finite_m, finite_b.all(axis=(1, 2)), False
+    found.finite_m[items], found.finite_b[items], found.plain[items] = (
+        finite_m,
+        finite_b.all(axis=(1, 2)),
+        False,
+    )
     lost = items[~finite_m]
     found.x[lost], found.residues[lost], found.reduced[lost], found.rank[lost] = np.nan, np.nan, np.nan, 0
     if not len(at := np.flatnonzero(finite_m)):

@@ -32,8 +32,13 @@ def stacked(problem: Problem, r: Array, rows: Array, c: Array | None = None) -> 
     return Solution(problem._replace(m=m, b=b, shortest=False))
 
 
+def svd(r: Array) -> tuple[Array, Array]:
+    """Σ and Vᴴ. Along with vectors, LAPACK may round a singular value up to 32 eps of the largest."""
+    return np.linalg.svd(r, compute_uv=False), np.linalg.svd(r)[2]
+
+
 def _by_svd(r: Array) -> tuple[Array, Array]:
-    _, values, vectors = np.linalg.svd(r)
+    values, vectors = svd(r)
     largest = values[:, :1]
     return (values / np.where(largest == 0, 1, largest))[:, ::-1], adjoint(vectors)[..., ::-1]
 
@@ -58,7 +63,7 @@ def _by_iteration(problem: Problem, r: Array) -> tuple[Array, Array] | None:
         vectors = _gaussian(n, width).astype(r.dtype)
         for _ in range(_STEPS):
             vectors = np.linalg.qr(gram.solve(problem, vectors[None])[0])[0]
-        _, values, turn = np.linalg.svd(np.linalg.qr(r @ vectors, "r"))
+        values, turn = svd(np.linalg.qr(r @ vectors, "r"))
         values = values[::-1] / norm
         kept = values[values > problem.tol / 2]
         if len(kept) >= _SPARE_VECTORS // 2:
@@ -90,7 +95,9 @@ def holds_for_every_row(problem: Problem, null: Array, units: Array, noise: Arra
     """
     (count, rows, n), width = problem.m.shape, null.shape[2]
     vector = null @ _gaussian(width, 1)
-    floor = np.minimum(noise, _ROW_SLACK * problem.tol)[:, None, None] * abs(vector).max(axis=1, keepdims=True)
+    floor = np.minimum(noise, _ROW_SLACK * problem.tol)[:, None, None] * abs(vector).max(
+        axis=1, keepdims=True
+    )
     vector = np.where(abs(vector) > floor, vector, 0) / units.swapaxes(1, 2)
     sums = np.empty((count, 1 + _PROBES, rows), null.dtype)
     factors = np.hstack([np.ones((n, 1)), _gaussian(n, _PROBES)])

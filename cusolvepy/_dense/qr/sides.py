@@ -22,7 +22,9 @@ class Sides:
         self._vector, rows = b.ndim == 1, shape[-2]
         sides = b[:, None] if self._vector else b
         try:
-            self.stack = np.broadcast_shapes(shape[:-2], sides.shape[:-2]) if len(shape) > 2 else sides.shape[:-2]
+            self.stack = (
+                np.broadcast_shapes(shape[:-2], sides.shape[:-2]) if len(shape) > 2 else sides.shape[:-2]
+            )
             matches = sides.shape[-2:-1] == (rows,)
         except ValueError:
             matches = False

@@ -70,7 +70,22 @@ def _delegate(name: str) -> Callable[..., Any]:
 
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
-_OTHERS = ("lt", "le", "eq", "ne", "ge", "gt", "neg", "pos", "abs", "bool", "str", "iter", "getitem", "setitem")
+_OTHERS = (
+    "lt",
+    "le",
+    "eq",
+    "ne",
+    "ge",
+    "gt",
+    "neg",
+    "pos",
+    "abs",
+    "bool",
+    "str",
+    "iter",
+    "getitem",
+    "setitem",
+)
 for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS):
     setattr(SingularValues, f"__{_name}__", _delegate(f"__{_name}__"))
 

@@ -77,14 +77,17 @@ static cs_status reduce(const fit *own, const cs_fit_job *batch, cs_error *err) 
     CS_CHECK(cs_clear_stack(own->context, own->queue, own->reduced, err));
     CS_CHECK(cs_clear_stack(own->context, own->queue, own->norms, err));
     if (batch->shortest)
-        CS_CHECK(cs_upload(own->context, own->queue, cs_view_cols(own->reduced, own->n, own->k), batch->b, err));
+        CS_CHECK(
+            cs_upload(own->context, own->queue, cs_view_cols(own->reduced, own->n, own->k), batch->b, err));
     return cs_reduce(&job, err);
 }
 
 static cs_status solve(const fit *own, cs_error *err) {
     const cs_backend *backend = own->context->backend;
-    const cs_view triangle = cs_view_cols(own->reduced, 0, own->n), sides = cs_view_cols(own->reduced, own->n, own->k);
-    const cs_view x = cs_view_cols(own->solutions, 0, own->k), probed = cs_view_cols(own->solutions, own->k, PROBES);
+    const cs_view triangle = cs_view_cols(own->reduced, 0, own->n),
+                  sides = cs_view_cols(own->reduced, own->n, own->k);
+    const cs_view x = cs_view_cols(own->solutions, 0, own->k),
+                  probed = cs_view_cols(own->solutions, own->k, PROBES);
     cs_view probes = cs_view_items(own->probes, 0, x.count);
     probes.item_stride = 0;
     CS_CHECK(backend->copy(own->queue, &x, &sides, err));
@@ -105,7 +108,8 @@ static cs_status solve(const fit *own, cs_error *err) {
 }
 
 static cs_status make_shortest(const fit *own, const cs_fit_job *batch, cs_error *err) {
-    const cs_view triangle = cs_view_cols(own->reduced, 0, own->n), b = cs_view_cols(own->reduced, own->n, own->k);
+    const cs_view triangle = cs_view_cols(own->reduced, 0, own->n),
+                  b = cs_view_cols(own->reduced, own->n, own->k);
     const cs_view slab = cs_view_items(own->slabs->rows, 0, b.count);
     cs_pass_job pass = {.m = own->copy.data ? own->copy : batch->m,
                         .x = cs_view_cols(own->solutions, 0, own->k),
@@ -124,12 +128,14 @@ static cs_status make_shortest(const fit *own, const cs_fit_job *batch, cs_error
 static cs_status collect(const fit *own, const cs_fit_job *batch, cs_error *err) {
     int64_t left = 0;
     for (; !batch->reduced.on_device && left + STRIP < own->n; left += STRIP)
-        CS_CHECK(cs_download(own->context, own->queue, cs_block_of(batch->reduced, 0, left + STRIP, left, STRIP),
+        CS_CHECK(cs_download(own->context, own->queue,
+                             cs_block_of(batch->reduced, 0, left + STRIP, left, STRIP),
                              cs_block_of(own->reduced, 0, left + STRIP, left, STRIP), err));
     const int64_t rest = own->reduced.cols - left;
     cs_cargo cargo = {.queue = own->queue};
     cs_cargo_add(&cargo, cs_view_cols(batch->reduced, left, rest), cs_view_cols(own->reduced, left, rest));
-    cs_cargo_add(&cargo, cs_view_packed(own->host_norms, CS_FLOAT64, batch->m.count, norms_each(own), 1), own->norms);
+    cs_cargo_add(&cargo, cs_view_packed(own->host_norms, CS_FLOAT64, batch->m.count, norms_each(own), 1),
+                 own->norms);
     if (!batch->shortest)
         cs_cargo_add(&cargo, batch->x, cs_view_cols(own->solutions, 0, own->k));
     return cs_ship(own->context, NULL, &cargo, (cs_aside){0}, err);
@@ -154,7 +160,8 @@ static cs_fit_gauges judge(const fit *own, const double *norms, double *residues
     const double *x = norms + first_solution(own, false), *scaled_x = norms + first_solution(own, true);
     const double inverse = root_of_squares(x + k, PROBES) / sqrt(PROBES);
     const double scaled_inverse = root_of_squares(scaled_x + k, PROBES) / sqrt(PROBES);
-    cs_fit_gauges gauges = {cs_worse(root_of_squares(norms, n) * inverse, 1), sqrt((double)n) * scaled_inverse, scaled_inverse};
+    cs_fit_gauges gauges = {cs_worse(root_of_squares(norms, n) * inverse, 1),
+                            sqrt((double)n) * scaled_inverse, scaled_inverse};
     bool sound = true;
     for (int64_t j = 0; j < n; j++)
         sound &= in_range(norms[j]);
@@ -164,7 +171,8 @@ static cs_fit_gauges judge(const fit *own, const double *norms, double *residues
         residues[j] = residual * residual;
         const double moved = scaled_x[j] + fitted + residual * (1 + scaled_inverse);
         if (!own->job->shortest && moved != 0)
-            gauges.error = cs_worse(gauges.error, moved * cs_worse(inverse / x[j], scaled_inverse / scaled_x[j]));
+            gauges.error =
+                cs_worse(gauges.error, moved * cs_worse(inverse / x[j], scaled_inverse / scaled_x[j]));
     }
     if (!sound)
         return (cs_fit_gauges){NAN, NAN, NAN};
@@ -186,7 +194,8 @@ static cs_status fit_batch(fit own, int64_t first, cs_error *err) {
     CS_CHECK(job->shortest ? make_shortest(&own, &batch, err) : CS_OK);
     CS_CHECK(collect(&own, &batch, err));
     for (int64_t i = 0; i < count; i++)
-        job->gauges[first + i] = judge(&own, own.host_norms + i * norms_each(&own), job->residues + (first + i) * own.k);
+        job->gauges[first + i] =
+            judge(&own, own.host_norms + i * norms_each(&own), job->residues + (first + i) * own.k);
     return CS_OK;
 }
 
@@ -195,7 +204,8 @@ cs_status cs_fit(cs_context *context, void *arg, cs_error *err) {
     const int64_t n = job->m.cols, k = job->b.cols;
     fit own = {.context = context, .job = job, .n = n, .k = k};
     cs_status status;
-    own.cut = cs_cut_job(context, &job->m, n + k, cs_size_add(cs_size_mul(2 * n, n + 2 * k + PROBES), norms_each(&own)));
+    own.cut = cs_cut_job(context, &job->m, n + k,
+                         cs_size_add(cs_size_mul(2 * n, n + 2 * k + PROBES), norms_each(&own)));
     CS_CHECK(cs_context_queue(context, 0, &own.queue, err));
     CS_CHECK(cs_furnish(context, lay_out, &own, err));
     CS_CHECK(upload_probes(&own, err));

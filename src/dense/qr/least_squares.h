@@ -13,16 +13,19 @@ enum { CS_FIT_RANGE = 200 };
 
 /* What is known of an item. All are NaN if a column of M or b is not finite, or is out of range but not 0. */
 typedef struct {
-    /* Estimates of ‖M‖‖M⁺‖ in the Frobenius norm: as M is, and with columns of norm 1. They may be infinite. */
+    /* Estimates of ‖M‖‖M⁺‖ in the Frobenius norm: as M is, and with columns of norm 1. They may be infinite.
+     */
     double condition, scaled_condition;
-    double error; /* an estimated bound on that of x, relative and over eps, in the worse of those two units */
+    double
+        error; /* an estimated bound on that of x, relative and over eps, in the worse of those two units */
 } cs_fit_gauges;
 
 /* Finds the x that minimizes ‖b - M x‖ or, with `shortest`, the shortest x for which Mᴴx = b. */
 typedef struct {
     cs_view m, b, x;
     bool shortest;
-    /* Gets R and, on its right, the first rows of Qᴴb, or with `shortest` b. On the host it must hold zeros. */
+    /* Gets R and, on its right, the first rows of Qᴴb, or with `shortest` b. On the host it must hold zeros.
+     */
     cs_view reduced;
     /* On the host: one for each item, and ‖b - M x‖² for each of its columns. */
     cs_fit_gauges *gauges;

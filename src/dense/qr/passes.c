@@ -8,25 +8,27 @@ cs_status cs_solve_triangle(cs_context *context, cs_queue *queue, cs_view triang
     for (int64_t step = 0; step < tiles; step++) {
         const int64_t top = (adjoint ? step : tiles - 1 - step) * CS_MOST_SUBSTITUTED;
         const int64_t rows = cs_min(CS_MOST_SUBSTITUTED, n - top), end = top + rows;
-        const cs_substitute_args tile = {cs_block_of(triangle, top, rows, top, rows), cs_view_rows(x, top, rows), adjoint};
+        const cs_substitute_args tile = {cs_block_of(triangle, top, rows, top, rows),
+                                         cs_view_rows(x, top, rows), adjoint};
         CS_CHECK(ops->substitute(queue, &tile, err));
         if (step == tiles - 1)
             break;
-        const cs_multiply_args rest = {
-            .a = adjoint ? cs_block_of(triangle, top, rows, end, n - end) : cs_block_of(triangle, 0, top, top, rows),
-            .b = tile.x,
-            .c = adjoint ? cs_view_rows(x, end, n - end) : cs_view_rows(x, 0, top),
-            .adjoint = adjoint,
-            .sign = -1};
+        const cs_multiply_args rest = {.a = adjoint ? cs_block_of(triangle, top, rows, end, n - end)
+                                                    : cs_block_of(triangle, 0, top, top, rows),
+                                       .b = tile.x,
+                                       .c = adjoint ? cs_view_rows(x, end, n - end) : cs_view_rows(x, 0, top),
+                                       .adjoint = adjoint,
+                                       .sign = -1};
         CS_CHECK(ops->multiply(queue, &rest, err));
     }
     return CS_OK;
 }
 
-cs_status cs_run_pass(cs_context *context, cs_queue *queue, const cs_pass_job *job, cs_view slab, cs_view shed,
-                      cs_error *err) {
+cs_status cs_run_pass(cs_context *context, cs_queue *queue, const cs_pass_job *job, cs_view slab,
+                      cs_view shed, cs_error *err) {
     const cs_householder_ops *ops = context->backend->householder;
-    cs_status (*multiply)(cs_queue *, const cs_multiply_args *, cs_error *) = job->doubled ? ops->multiply_doubled : ops->multiply;
+    cs_status (*multiply)(cs_queue *, const cs_multiply_args *, cs_error *) =
+        job->doubled ? ops->multiply_doubled : ops->multiply;
     const int64_t n = job->m.cols;
     for (int64_t top = 0; top < job->m.rows; top += slab.rows) {
         const int64_t rows = cs_min(slab.rows, job->m.rows - top);
@@ -83,12 +85,14 @@ static cs_status pass_batch(cs_context *context, const cs_pass_job *job, const p
     if (job->defect.data) {
         batch.defect = cs_view_items(room->defect, 0, count);
         CS_CHECK(cs_clear_stack(context, queue, shed, err));
-        CS_CHECK(job->c.data ? cs_upload(context, queue, batch.defect, cs_view_items(job->c, first, count), err)
-                             : cs_clear_stack(context, queue, batch.defect, err));
+        CS_CHECK(job->c.data
+                     ? cs_upload(context, queue, batch.defect, cs_view_items(job->c, first, count), err)
+                     : cs_clear_stack(context, queue, batch.defect, err));
     }
     CS_CHECK(cs_run_pass(context, queue, &batch, cs_view_items(room->slab, 0, count), shed, err));
-    return job->defect.data ? cs_download(context, queue, cs_view_items(job->defect, first, count), batch.defect, err)
-                            : CS_OK;
+    return job->defect.data
+               ? cs_download(context, queue, cs_view_items(job->defect, first, count), batch.defect, err)
+               : CS_OK;
 }
 
 cs_status cs_pass(cs_context *context, void *arg, cs_error *err) {

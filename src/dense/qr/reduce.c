@@ -1,8 +1,8 @@
 /* Folding the rows of M and b into R, slab by slab (Demmel, Grigori, Hoemmen and Langou, SISC 34(1), 2012).
  *
- * A slab is folded a tile of columns at a time, and a tile a panel at a time. The reflectors of a panel update
- * the rest of its tile, and those of a tile all later columns. A tile touches only its own rows of R, so a slab
- * need only stay one stage behind the one before it:
+ * A slab is folded a tile of columns at a time, and a tile a panel at a time. The reflectors of a panel
+ * update the rest of its tile, and those of a tile all later columns. A tile touches only its own rows of R,
+ * so a slab need only stay one stage behind the one before it:
  *
  *                 stage 0  1  2  3
  *     slab 0, queue 0   .  .  .  x      x  at work
@@ -34,7 +34,8 @@ cs_slab cs_take_slab(cs_arena *arena, const cs_view *m, cs_cut cut, int64_t colu
 }
 
 /* Applies the reflectors in columns `left` to `middle` - 1 to the columns from there to `right` - 1. */
-static cs_status reflect(const slab *own, cs_view body, int64_t left, int64_t middle, int64_t right, cs_error *err) {
+static cs_status reflect(const slab *own, cs_view body, int64_t left, int64_t middle, int64_t right,
+                         cs_error *err) {
     const cs_householder_ops *ops = own->job->context->backend->householder;
     const int64_t width = middle - left, cols = right - middle;
     if (cols == 0)
@@ -44,7 +45,8 @@ static cs_status reflect(const slab *own, cs_view body, int64_t left, int64_t mi
     const cs_weigh_args weights = {cs_view_cols(products, 0, width), cs_view_rows(own->room.tau, left, width),
                                    cs_block_of(own->job->reduced, left, width, middle, cols),
                                    cs_view_cols(products, width, cols)};
-    const cs_multiply_args project = {.a = v, .b = cs_view_cols(body, left, width + cols), .c = products, .adjoint = true};
+    const cs_multiply_args project = {
+        .a = v, .b = cs_view_cols(body, left, width + cols), .c = products, .adjoint = true};
     CS_CHECK(ops->multiply(own->queue, &project, err));
     CS_CHECK(ops->weigh(own->queue, &weights, err));
     return ops->multiply(own->queue, &(cs_multiply_args){.a = v, .b = weights.x, .c = c, .sign = -1}, err);
@@ -59,7 +61,8 @@ static cs_status fold_tile(const slab *own, cs_view body, int64_t left, cs_error
         const int64_t width = cs_min(CS_MOST_FOLDED, right - first);
         const int64_t cols = reach - first <= CS_MOST_FOLDED ? reach - first : width;
         const cs_fold_args panel = {cs_block_of(job->reduced, first, width, first, cols),
-                                    cs_view_cols(body, first, cols), cs_view_rows(own->room.tau, first, width)};
+                                    cs_view_cols(body, first, cols),
+                                    cs_view_rows(own->room.tau, first, width)};
         CS_CHECK(job->context->backend->householder->fold(own->queue, &panel, err));
         CS_CHECK(reflect(own, body, first, first + cols, reach, err));
     }
@@ -86,7 +89,8 @@ static cs_status fold_slab(void *arg, cs_error *err) {
         const cs_view copy = cs_view_rows(job->copy, own->top, rows.rows);
         CS_CHECK(backend->copy(own->queue, &copy, &rows, err));
     }
-    const int64_t folds = cs_ceil_div(rows.rows, backend->householder->fold_rows(own->queue, rows.dtype, rows.count));
+    const int64_t folds =
+        cs_ceil_div(rows.rows, backend->householder->fold_rows(own->queue, rows.dtype, rows.count));
     const int64_t height = cs_ceil_div(rows.rows, folds);
     for (int64_t left = 0; left < n; left += stage_columns) {
         CS_CHECK(own->top > 0 ? meet(own, left / stage_columns, false, err) : CS_OK);
@@ -107,7 +111,8 @@ static cs_status fold_slab(void *arg, cs_error *err) {
 }
 
 static cs_status prepare(const cs_reduction *job, int64_t top, slab *own, cs_cargo *cargo, cs_error *err) {
-    const int64_t height = job->slabs->rows.rows, rows = cs_min(height, job->m.rows - top), count = job->m.count;
+    const int64_t height = job->slabs->rows.rows, rows = cs_min(height, job->m.rows - top),
+                  count = job->m.count;
     const int number = (int)(top / height % job->depth);
     const cs_slab *room = &job->slabs[number];
     *own = (slab){.job = job, .top = top};
@@ -118,7 +123,8 @@ static cs_status prepare(const cs_reduction *job, int64_t top, slab *own, cs_car
     *cargo = (cs_cargo){.queue = own->queue};
     cs_cargo_add(cargo, cs_view_rows(job->m, top, rows), cs_view_cols(own->room.rows, 0, job->m.cols));
     if (job->b.data)
-        cs_cargo_add(cargo, cs_view_rows(job->b, top, rows), cs_view_cols(own->room.rows, job->m.cols, job->b.cols));
+        cs_cargo_add(cargo, cs_view_rows(job->b, top, rows),
+                     cs_view_cols(own->room.rows, job->m.cols, job->b.cols));
     return CS_OK;
 }
 

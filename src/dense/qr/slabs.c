@@ -18,7 +18,8 @@ cs_cut cs_cut_job(const cs_context *context, const cs_view *m, int64_t columns, 
     const bool on_host = context->backend->on_host;
     const int64_t size = cs_dtype_size(cs_dtype_widened(m->dtype)), row_bytes = columns * size;
     const int64_t budget = on_host ? INT64_MAX : context->device->info.memory / DEVICE_SHARE;
-    const int64_t most = budget / CS_COMPUTE_QUEUES, target = cs_min(on_host ? HOST_SLAB_BYTES : SLAB_BYTES, most);
+    const int64_t most = budget / CS_COMPUTE_QUEUES,
+                  target = cs_min(on_host ? HOST_SLAB_BYTES : SLAB_BYTES, most);
     const int64_t matrix_bytes = cs_size_mul(m->rows, row_bytes);
 
     /* Small items arrive whole. Larger ones share their launches, in batches of several slabs. */
@@ -37,13 +38,15 @@ cs_cut cs_cut_job(const cs_context *context, const cs_view *m, int64_t columns, 
 }
 
 cs_view cs_take_stack(cs_arena *arena, cs_dtype dtype, int64_t count, int64_t rows, int64_t cols) {
-    cs_view stack = cs_view_packed(NULL, dtype, count, rows < LONG_COLUMN ? rows : cs_round_up(rows, ALIGNED_ROWS), cols);
+    cs_view stack =
+        cs_view_packed(NULL, dtype, count, rows < LONG_COLUMN ? rows : cs_round_up(rows, ALIGNED_ROWS), cols);
     stack.data = cs_arena_take(arena, cs_view_bytes(&stack));
     stack.rows = rows;
     return stack;
 }
 
-cs_status cs_furnish(cs_context *context, void (*lay_out)(void *arg, cs_arena *arena), void *arg, cs_error *err) {
+cs_status cs_furnish(cs_context *context, void (*lay_out)(void *arg, cs_arena *arena), void *arg,
+                     cs_error *err) {
     cs_arena arena = {0};
     void *memory;
     lay_out(arg, &arena);

@@ -20,7 +20,8 @@ cs_cut cs_cut_job(const cs_context *context, const cs_view *m, int64_t columns, 
 /* A stack in the arena, whose long columns are aligned. */
 cs_view cs_take_stack(cs_arena *arena, cs_dtype dtype, int64_t count, int64_t rows, int64_t cols);
 /* Calls `lay_out` with an arena that only measures, and then with one of scratch memory. */
-cs_status cs_furnish(cs_context *context, void (*lay_out)(void *arg, cs_arena *arena), void *arg, cs_error *err);
+cs_status cs_furnish(cs_context *context, void (*lay_out)(void *arg, cs_arena *arena), void *arg,
+                     cs_error *err);
 /* For a stack that cs_take_stack made. */
 cs_status cs_clear_stack(cs_context *context, cs_queue *queue, cs_view stack, cs_error *err);
 
@@ -62,7 +63,7 @@ cs_status cs_solve_triangle(cs_context *context, cs_queue *queue, cs_view triang
                             cs_error *err);
 /* A pass whose `x` and `defect` are on the device. `defect` holds c, and `shed` is as in cs_multiply_args.
  * `slab` has the columns of M and of b. */
-cs_status cs_run_pass(cs_context *context, cs_queue *queue, const cs_pass_job *job, cs_view slab, cs_view shed,
-                      cs_error *err);
+cs_status cs_run_pass(cs_context *context, cs_queue *queue, const cs_pass_job *job, cs_view slab,
+                      cs_view shed, cs_error *err);
 
 #endif
