@@ -89,9 +89,8 @@ def main() -> None:
         print(
             f"| {' × '.join(f'{n:,}' for n in shape)} | {' | '.join(cells)} | {ratios[-1]:.1f} |", flush=True
         )
-    print(
-        f"\nGeometric mean of the first three: {statistics.geometric_mean(ratios[: len(CASES)]):.2f}, target {TARGET}"
-    )
+    mean = statistics.geometric_mean(ratios[: len(CASES)])
+    print(f"\nGeometric mean of the first three: {mean:.2f}, target {TARGET}")
 
 
 if __name__ == "__main__":

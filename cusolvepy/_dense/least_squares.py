@@ -197,8 +197,8 @@ def lstsq(
     """The shortest x that minimizes ‖b - a x‖, as `(x, residues, rank, s)`. See `scipy.linalg.lstsq`.
 
     Singular values up to `cond` times the largest count as zero. With no `cond`, the rank is found with rows
-    and columns scaled, so weights and units never lower it. Where the singular values `s` would take more than
-    about a millisecond, an object stands in for their array and works them out when they are first used.
+    and columns scaled, so weights and units never lower it. Where the singular values `s` would take
+    over a millisecond, an object stands in for their array and works them out when they are first used.
     Every `lapack_driver` means Householder QR, but "gelsy" gives no residues and no `s`, as in SciPy.
     """
     return factored(a, b, cond, check_finite=check_finite, lapack_driver=lapack_driver, device=device)[0]

@@ -76,7 +76,7 @@ def _by_iteration(problem: Problem, r: Array) -> tuple[Array, Array] | None:
 def weakest(problem: Problem, r: Array) -> tuple[Array, Array]:
     """The least singular values of each R over its largest, in increasing order, and their right vectors.
 
-    They include all below DOUBT times the cutoff and, unless the rank is 0, the next. Ones and zeros pad them.
+    They include all below DOUBT times the cutoff and, unless the rank is 0, the next. 1 and 0 pad them.
     """
     if r.shape[1] <= _MOST_SVD_ORDER:
         return _by_svd(r)

@@ -12,7 +12,7 @@ from cusolvepy._gpu.layout import Shape
 
 
 class Sides:
-    """`b` has one item for each distinct matrix, so items of the caller's b that share one are further columns.
+    """`b` has an item for each distinct matrix. The caller's items that share one are further columns.
 
     So are imaginary parts, for real matrices.
     """
