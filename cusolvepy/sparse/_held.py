@@ -28,7 +28,6 @@ P = TypeVar("P", bound=Problem)
 
 class HeldFactors(FactorObject, Generic[P]):
     _problem: P | None
-    _source: Any = None
 
     def _start(self, site: Site, on_singular: str) -> None:
         self._place, self._site, self._on_singular = site.place, site, on_singular

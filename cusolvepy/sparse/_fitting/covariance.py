@@ -18,7 +18,7 @@ from cusolvepy._gpu.array import on_host
 from cusolvepy._scaling import scaled
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._entries import Entries, column_norms
-from cusolvepy.sparse._factors import Mode
+from cusolvepy.sparse._factors import TOLERATED_ERROR, Mode
 from cusolvepy.sparse._fitting.inversion import (
     CHEAP_WORK,
     Estimate,
@@ -53,7 +53,7 @@ class _GramInverse(Inverse):
         self._problem, self._solver, tree = problem, problem.solver(problem.dtype), problem.tree
         self.wanted, self.site, self.dtype = Wanted(tree.shape[1]), problem.site, problem.dtype
         self.smallest, self._eps = self._solver.smallest, float(np.finfo(problem.dtype).eps)
-        self._is_plain = bool(self._solver.trusted.all())
+        self._is_plain = bool((self._inherent() <= TOLERATED_ERROR).all())
         self.solve_work = 2 * tree.nnz_r + 10 * tree.shape[1] if self._is_plain else _judged_work(problem)
         self._judged: dict[int, LiveColumns] = {}
 
