@@ -244,3 +244,20 @@ def eliminate(
     leftmost: Any,
     /,
 ) -> int: ...
+
+fit_range: int
+
+def fit(
+    place: _Place, shortest: bool, m: Any, b: Any, x: Any, reduced: Any, gauges: Any, residues: Any, /
+) -> None: ...
+def fit_pass(
+    place: _Place,
+    doubled: bool,
+    m: Any,
+    x: Any = None,
+    b: Any = None,
+    c: Any = None,
+    sum: Any = None,
+    defect: Any = None,
+) -> None: ...
+def solve_gram(place: _Place, triangle: Any, x: Any, /) -> None: ...
