@@ -10,7 +10,7 @@ from gpu_arrays import KnownArray, write_late
 
 import cusolvepy as cs
 from cusolvepy import _core
-from cusolvepy._dense import functions, lu
+from cusolvepy._dense import lu, system
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._runtime import devices
 
@@ -34,7 +34,7 @@ def no_long_way(monkeypatch):
         raise AssertionError(f"{name} went the long way")
 
     def close():
-        for module in (functions, lu):
+        for module in (system, lu):
             monkeypatch.setattr(module, "as_array", refuse)
 
     devices.cpu()

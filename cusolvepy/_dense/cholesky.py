@@ -20,11 +20,10 @@ from cusolvepy._dense.cholesky_rescue import factor_again, judge_factors, no_exc
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.determinants import room_for_determinants
 from cusolvepy._dense.findings import Findings
-from cusolvepy._dense.functions import _matrices, _sides
 from cusolvepy._dense.options import SCREEN, SKIP, check_on_singular, method_of
 from cusolvepy._dense.resident import ResidentFactors
 from cusolvepy._dense.structured import CHOLESKY, as_lower
-from cusolvepy._dense.system import System, fill_nan, flat
+from cusolvepy._dense.system import System, as_matrices, as_sides, fill_nan, flat
 from cusolvepy._display import card
 from cusolvepy._gpu.array import Home, home_of, on_host
 from cusolvepy._gpu.exchange import deliver, result_at
@@ -36,7 +35,7 @@ from cusolvepy._trouble import NotPositiveDefiniteError
 
 def _require_definite(findings: Findings, hint: str = "") -> None:
     if len(failed := findings.singular):
-        subject, indices = findings._locate(failed)
+        subject, indices = findings.locate(failed)
         column = int(failed["info"][failed["item"].argmin()]) - 1
         whose = "the first one's" if len(failed) > 1 else "its"
         raise NotPositiveDefiniteError(
@@ -115,7 +114,7 @@ class Cholesky(ResidentFactors):
     ) -> Array:
         """Solves A x = b, or with Aᵀ for `trans="T"`. "H" is the same as "N". See `solve` for the rest."""
         self._require_open()
-        transposed, sides = parse_trans(trans) == 1, _sides(b, self._shape[-1])
+        transposed, sides = parse_trans(trans) == 1, as_sides(b, self._shape[-1])
         require_reachable(sides, "b", self._place)
         system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
         return deliver(self._solve(system, transposed, check_finite, on_singular))
@@ -180,7 +179,7 @@ class Cholesky(ResidentFactors):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = opened(state, self)
-        factors, norms = _matrices(fields["c"], "c"), np.asarray(fields["norm"], float).reshape(-1, 1, 1)
+        factors, norms = as_matrices(fields["c"], "c"), np.asarray(fields["norm"], float).reshape(-1, 1, 1)
         place, dtype = choose(None, fields["on_gpu"]), working_dtype(factors.dtype)
         vars(self).update(vars(self._factor(place, factors, dtype, bool(fields["lower"]), norms)))
         records = self._findings.records  # the verdicts that needed the matrices come with the factors
@@ -213,7 +212,7 @@ def cholesky(
         Unless `on_singular` is "nan", which fills the factors of such matrices, and of those that are not
         finite, with NaN.
     """
-    matrices, with_nan = _matrices(a, promote=True), check_on_singular(on_singular)
+    matrices, with_nan = as_matrices(a, promote=True), check_on_singular(on_singular)
     dtype, home = working_dtype(matrices.dtype), home_of(matrices)
     place = place_for(home, device, gpu_is_faster(matrices))
     factors: Array = result_at(home, matrices.shape, dtype)
@@ -247,7 +246,7 @@ def cho_factor(
     The `Cholesky` unpacks to the `(c, lower)` of `scipy.linalg.cho_factor`. A matrix whose rcond is below eps
     even with a unit diagonal gives a `scipy.linalg.LinAlgWarning`. See `cholesky` for the rest.
     """
-    matrices = _matrices(a, promote=True)
+    matrices = as_matrices(a, promote=True)
     place = place_for(home_of(matrices), device, gpu_is_faster(matrices))
     factors = Cholesky._factor(place, matrices, working_dtype(matrices.dtype), bool(lower))
     try:
@@ -293,8 +292,12 @@ def cho_solve(
         return c_and_lower.solve(b, vector=vector, check_finite=check_finite, on_singular=on_singular)
     if not isinstance(c_and_lower, tuple | list) or len(c_and_lower) != 2:
         raise TypeError("c_and_lower must be what cho_factor returned, or a pair (c, lower)")
-    factors, lower = _on_one_side(_matrices(c_and_lower[0], "c"), c_and_lower[1])
-    sides, stack, with_nan = _sides(b, factors.shape[-1]), factors.shape[:-2], check_on_singular(on_singular)
+    factors, lower = _on_one_side(as_matrices(c_and_lower[0], "c"), c_and_lower[1])
+    sides, stack, with_nan = (
+        as_sides(b, factors.shape[-1]),
+        factors.shape[:-2],
+        check_on_singular(on_singular),
+    )
     home = common_home(c=factors, b=sides)
     system = System(factors.shape, stack, factors.dtype, sides, vector, home)
     place = place_for(home, device, gpu_is_faster(factors, system.x.size, factored=True))

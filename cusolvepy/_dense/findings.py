@@ -128,7 +128,7 @@ class Findings:
             marked[records["item"]] = True
         return marked.reshape(self.distinct)
 
-    def _locate(self, records: Array) -> tuple[str, Indices]:
+    def locate(self, records: Array) -> tuple[str, Indices]:
         return locate(self.mask(records), self.stack)
 
     def summary(self) -> str:
@@ -143,13 +143,13 @@ class Findings:
 
     def require_finite(self, name: str = "a") -> None:
         if len(self.nonfinite):
-            where = f", but {self._locate(self.nonfinite)[0]} does" if self.stack else ""
+            where = f", but {self.locate(self.nonfinite)[0]} does" if self.stack else ""
             raise ValueError(f"{name} must not contain infs or NaNs{where}")
         if self.records["nonfinite_b"].any():
             raise ValueError("b must not contain infs or NaNs")
 
     def _singularity(self) -> tuple[str, Indices]:
-        subject, indices = self._locate(self.singular)
+        subject, indices = self.locate(self.singular)
         if len(self.singular) > 1:
             return f"{subject} is singular: a pivot is exactly zero", indices
         info = self.singular["info"][0]
@@ -168,7 +168,7 @@ class Findings:
     def warn_of_conditioning(self, records: Array | None = None) -> None:
         records = self.ill_conditioned if records is None else records
         if len(records):
-            subject, indices = self._locate(records)
+            subject, indices = self.locate(records)
             rcond = records["rcond"].min()
             cause = (
                 f"rcond = {rcond:.3g}" if rcond else "or one scaled to the limit of the floating-point range"
@@ -180,14 +180,14 @@ class Findings:
         """`excused` marks the distinct matrices that have a warning of their own, or no result."""
         records = self.overflowed[~excused.ravel()[self.overflowed["item"]]]
         if len(records):
-            subject, indices = self._locate(records)
+            subject, indices = self.locate(records)
             warn_ill_conditioned(f"the solution for {subject} overflowed", indices)
 
     def warn_of_growth(self, excused: Array | None = None) -> None:
         """`excused` marks the distinct matrices whose results are being thrown away."""
         records = self.unstable if excused is None else self.unstable[~excused.ravel()[self.unstable["item"]]]
         if len(records):
-            subject, indices = self._locate(records)
+            subject, indices = self.locate(records)
             growth = records["growth"].max()
             message = f"the LU factors of {subject} grew {growth:.3g} times: the result may not be accurate"
             warn_ill_conditioned(message, indices)

@@ -17,42 +17,23 @@ from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.lu import LU
-from cusolvepy._dense.options import SCREEN, SKIP, Band, band_of, check_on_singular, method_of
+from cusolvepy._dense.options import SCREEN, SKIP, Band, band_of, check_on_singular, method_of, spares_lu
 from cusolvepy._dense.pairs import checked_pivots, room_for_pair, row_order
-from cusolvepy._dense.system import System, distinct_matrices, fill_nan, flat
+from cusolvepy._dense.structured import solve_structured
+from cusolvepy._dense.system import System, as_matrices, as_sides, distinct_matrices, fill_nan, flat
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._results import SlogdetResult
 
-_MOST_ORDER = 2**31 - 1  # LAPACK's and cuSOLVER's
+_matrices = as_matrices
 _TRY_LSTSQ = ": lstsq gives the least-squares solution of a tall system, and the shortest of a wide one"
-
-
-def _matrices(
-    value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False, hint: str = ""
-) -> Array:
-    """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
-    a: Array = as_array(value, name)
-    if a.ndim < 2:
-        if not promote or (square and a.size != 1):
-            raise ValueError(f"{name} must be a matrix or a stack of them, but has shape {a.shape}")
-        a = a.reshape(1, a.size)
-    if max(a.shape[-2:]) > _MOST_ORDER:
-        raise ValueError(f"{name} has shape {a.shape}, but neither side may exceed {_MOST_ORDER}")
-    if square and a.shape[-1] != a.shape[-2]:
-        raise ValueError(f"{name} must be square, but has shape {a.shape}{hint}")
-    return a
-
-
-def _sides(b: ArrayLike, n: int) -> Array:
-    sides: Array = as_array(b, "b")
-    return sides.reshape(1) if n == 1 and sides.ndim == 0 else sides
 
 
 def _solve(
     a: Array,
     b: Array | None,
     band: Band | None,
+    structured: bool,
     check_finite: bool,
     vector: bool,
     on_singular: str,
@@ -68,8 +49,10 @@ def _solve(
     if not system.x.size:
         return system.result
     matrices = flat(readable(matrices, system.dtype))
-    records = _core.dense(place, CODES[system.dtype], SCREEN, matrices, system.b, system.x, method, band)
-    if not records:
+    records = solve_structured(place, matrices, band, system) if band and structured else None
+    if records is None:
+        records = _core.dense(place, CODES[system.dtype], SCREEN, matrices, system.b, system.x, method, band)
+    if not len(records):
         return system.finish()
     findings = Findings(records, system.dtype, distinct, a.shape[:-2])
     if check_finite and not with_nan:
@@ -105,7 +88,8 @@ def solve(
     a : (..., n, n) array_like
     b : (n,) or (..., n, k) array_like
     lower, assume_a
-        Say which entries of `a` are read. The solve is LU regardless.
+        Say which entries of `a` are read. "pos" tries Cholesky, and takes LU where that fails. A triangular
+        or diagonal matrix is not factored. All others get LU.
     check_finite
         Raise ValueError for infs and NaNs. Without it, they give NaN in the result.
     transposed
@@ -116,7 +100,7 @@ def solve(
         "nan" quietly fills with NaN the items that have a zero pivot, non-finite input, or rcond < eps even
         after row and column scaling.
     algorithm : {"auto", "cusolver"}
-        "cusolver" forces the vendor's getrf and getrs.
+        "cusolver" forces the vendor's getrf and getrs, whatever `assume_a` says.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         The default is CUSOLVEPY_DEVICE, or else "auto". Arrays on a GPU stay there, and give their own kind.
 
@@ -131,12 +115,12 @@ def solve(
         x: Array | None = quick.attempt(_core.quick_solve, device, (a, b), vector, transposed)
         if x is not None:
             return x
-    matrices = _matrices(a, promote=True, hint=_TRY_LSTSQ)
+    matrices = as_matrices(a, promote=True, hint=_TRY_LSTSQ)
     band = band_of(assume_a, lower, transposed)
     if transposed:
         matrices = matrices.swapaxes(-1, -2)
-    options = (check_finite, vector, on_singular, method, device)
-    sides = _sides(b, matrices.shape[-1])
+    options = (spares_lu(assume_a) and algorithm == "auto", check_finite, vector, on_singular, method, device)
+    sides = as_sides(b, matrices.shape[-1])
     if matrices.shape[-1] == 1 and sides.ndim == 1 and len(sides) != 1 and not vector:
         # SciPy divides each entry of such a b by the one coefficient.
         return deliver(_solve(matrices, sides[None], band, *options)[..., 0, :])
@@ -161,7 +145,8 @@ def inv(
         if inverse is not None:
             return inverse
     band = band_of(assume_a, lower, False)
-    return deliver(_solve(_matrices(a), None, band, check_finite, False, on_singular, method, device))
+    options = (spares_lu(assume_a), check_finite, False, on_singular, method, device)
+    return deliver(_solve(as_matrices(a), None, band, *options))
 
 
 @differentiable("lu_factor")
@@ -178,7 +163,7 @@ def lu_factor(
     The `LU` unpacks to the `(lu, piv)` of `scipy.linalg.lu_factor`. A zero pivot or rcond < eps is a
     `scipy.linalg.LinAlgWarning`. See `solve` for the arguments.
     """
-    matrices = _matrices(a, square=False, promote=True)
+    matrices = as_matrices(a, square=False, promote=True)
     dtype, method = working_dtype(matrices.dtype), method_of(algorithm)
     place = place_for(home_of(matrices), device, gpu_is_faster(matrices))
     factors = LU._factor(place, readable(matrices, dtype), dtype, method)
@@ -218,10 +203,10 @@ def lu_solve(
         return lu_and_piv.solve(b, trans, vector=vector, check_finite=check_finite, on_singular=on_singular)
     if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
         raise TypeError("lu_and_piv must be what lu_factor returned, or a pair (lu, piv)")
-    factors = _matrices(lu_and_piv[0], "lu")
+    factors = as_matrices(lu_and_piv[0], "lu")
     pivots = flat(checked_pivots(on_host(as_array(lu_and_piv[1], "piv")), factors.shape))
     options = (parse_trans(trans), check_finite, vector, check_on_singular(on_singular), device)
-    return deliver(_solve_with_pair(factors, pivots, _sides(b, factors.shape[-1]), *options))
+    return deliver(_solve_with_pair(factors, pivots, as_sides(b, factors.shape[-1]), *options))
 
 
 def _solve_with_pair(
@@ -303,7 +288,7 @@ def lu(
 
     With `permute_l` it is `(p @ l, u)`. With `p_indices`, p is a vector and `a = l[p] @ u`.
     """
-    matrices = _matrices(a, square=False)
+    matrices = as_matrices(a, square=False)
     dtype, home = working_dtype(matrices.dtype), home_of(matrices)
     factors, pivots = room_for_pair(matrices.shape, dtype, home)
     nonfinite = _factor_into(matrices, check_finite, device, factors_out=factors, pivots_out=pivots)
@@ -337,7 +322,7 @@ def det(
     """The determinant of each matrix, in double precision, as `scipy.linalg.det` gives it."""
     if (determinants := quick.attempt(_core.quick_determinant, device, (a,), False)) is not None:
         return determinants
-    return deliver(_determinants(_matrices(a), False, check_finite, device)[..., 0, 0][()])
+    return deliver(_determinants(as_matrices(a), False, check_finite, device)[..., 0, 0][()])
 
 
 @differentiable("slogdet")
@@ -345,5 +330,5 @@ def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:
     """`(sign, logabsdet)` of each determinant, as from `numpy.linalg.slogdet`; NaN for non-finite input."""
     if type(a) is np.ndarray and (out := _core.quick_determinant(device, None, a, True)) is not None:
         return split_slogdet(out, a.dtype)
-    matrices = _matrices(a)
+    matrices = as_matrices(a)
     return split_slogdet(_determinants(matrices, True, False, device), working_dtype(matrices.dtype))

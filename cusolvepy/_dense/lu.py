@@ -2,82 +2,50 @@
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cusolvepy import _core
 from cusolvepy._arguments import as_array, require_reachable
-from cusolvepy._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
+from cusolvepy._arrays import Array, DType, parse_trans, readable, working_dtype
 from cusolvepy._autodiff import differentiable
 from cusolvepy._dense import factor_rescue, quick, rescue
 from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
-from cusolvepy._dense.options import ESTIMATE, SCREEN, SKIP, check_on_singular, method_of
+from cusolvepy._dense.options import SCREEN, SKIP, check_on_singular, method_of
 from cusolvepy._dense.pairs import checked_pivots, room_for_pair
+from cusolvepy._dense.resident import ResidentFactors
 from cusolvepy._dense.system import System, fill_nan, flat
-from cusolvepy._display import card, size_text
-from cusolvepy._factor_object import FactorObject, Lock
+from cusolvepy._display import card
 from cusolvepy._gpu.array import Home, home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._pickling import opened, sealed
 from cusolvepy._results import SlogdetResult
 from cusolvepy._runtime.devices import Place, choose
 
-if TYPE_CHECKING:
-    from scipy.sparse.linalg import LinearOperator
-
 
 @Sequence.register
-class LU(FactorObject):
+class LU(ResidentFactors):
     """The LU factors of a matrix or a stack, held on the device that made them. `lu_factor` makes one.
 
     It is a context manager that threads may share, and a sequence of two, SciPy's `(lu, piv)`.
     """
 
     __module__ = "cusolvepy"
+    _KIND = 0
 
-    _home: Home | None  # of the array that was factored
-    _memory: _core.Memory
-    _span: tuple[int, int]  # the items that the memory holds, and the first of ours
-    _method: int
-    _findings: Findings
-    _lock: Lock
-    _pair: tuple[Array, Array] | None
-    _stable: rescue.StableSolver | None  # for the items whose factors grew
-    _verdict: factor_rescue.FactorVerdict | None
-    _source: Any = None  # see _autodiff
+    _stable: rescue.StableSolver | None = None  # for the items whose factors grew
+    _verdict: factor_rescue.FactorVerdict | None = None
 
     def __init__(self) -> None:
         raise TypeError("an LU comes from cusolvepy.lu_factor")
 
     @classmethod
-    def _make(
-        cls,
-        place: Place,
-        home: Home | None,
-        memory: _core.Memory,
-        shape: tuple[int, ...],
-        dtype: DType,
-        method: int,
-    ) -> Self:
-        self = object.__new__(cls)
-        self._place, self._home, self._memory = (place[0], memory.ordinal), home, memory
-        self._shape, self._dtype, self._method = shape, dtype, method
-        self._span = (math.prod(shape[:-2]), 0)
-        self._lock = Lock()
-        self._pair = self._verdict = self._stable = None
-        return self
-
-    @classmethod
     def _factor(cls, place: Place, a: Array, dtype: DType, method: int, **given: Array) -> Self:
         """With `pivots` and `norms` given, `a` holds factors."""
-        size = _core.lu_bytes(CODES[dtype], math.prod(a.shape[:-2]), *a.shape[-2:])
-        self = cls._make(place, home_of(a), _core.Memory(place, size), a.shape, dtype, method)
+        self = cls._allocate(place, home_of(a), a.shape, dtype, method)
         check = SCREEN if a.shape[-1] == a.shape[-2] else SKIP
         try:
             self._findings = Findings(self._run(dtype, check, a=flat(a), **given), dtype, a.shape[:-2])
@@ -123,35 +91,6 @@ class LU(FactorObject):
         n, (factors, pivots) = self._shape[-1], self._download(self._home)
         return on_host(factors.reshape(-1, n, n)[items]), pivots.reshape(-1, n, 1)[items] + 1
 
-    def _run(self, dtype: DType, check: int = SKIP, **stages: Any) -> bytes:
-        self._require_open()
-        if 0 in self._shape:
-            return b""
-        return _core.dense(
-            self._place, CODES[dtype], check, resident=self._resident(), method=self._method, **stages
-        )
-
-    def _resident(self) -> tuple[Any, ...]:
-        """The factors, as _core takes them."""
-        (total, first), shape = self._span, self._shape
-        return self._memory, CODES[self._dtype], total, shape[-2], shape[-1], first, math.prod(shape[:-2])
-
-    def _require_open(self) -> None:
-        if self._memory.closed:
-            raise ValueError("the LU factorization has been closed")
-
-    def _require_square(self, what: str) -> None:
-        self._require_open()
-        if self._shape[-1] != self._shape[-2]:
-            raise ValueError(f"{what} needs a square matrix, but these factors have shape {self._shape}")
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the factors take on their device; 0 once closed."""
-        if self._memory.closed:
-            return 0
-        return _core.lu_bytes(CODES[self._dtype], math.prod(self._shape[:-2]), *self._shape[-2:])
-
     @property
     def info(self) -> Any:
         """LAPACK's code for each matrix: 0, or the first pivot that is exactly zero, counted from 1."""
@@ -172,12 +111,9 @@ class LU(FactorObject):
         """Solves A x = b, or with Aᵀ for `trans="T"` or Aᴴ for `"H"`. See `solve` for the rest."""
         self._require_square("a solve")
         operation = parse_trans(trans)
-        sound = not self._method and not len(self._findings.records)
-        if sound and on_singular == "raise" and 0 not in self._shape and len(self._shape) <= 3:
-            options = self._resident(), len(self._shape) == 3, vector, operation
-            x: Array | None = quick.attempt_at(_core.quick_lu_solve, self._place, b, *options)
-            if x is not None:
-                return x
+        x: Array | None = quick.solve_with(self, b, vector, operation) if on_singular == "raise" else None
+        if x is not None:
+            return x
         sides = as_array(b, "b")
         require_reachable(sides, "b", self._place)
         system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
@@ -241,46 +177,16 @@ class LU(FactorObject):
         fill_nan(out, self._findings.mask(self._findings.nonfinite))
         return split_slogdet(out, self._dtype)
 
-    def rcond(self) -> Any:
-        """An estimate of 1 / (‖A‖₁‖A⁻¹‖₁) for each matrix. It is seldom over three times too large."""
-        self._require_square("a condition number")
-        found = Findings(self._run(self._dtype, ESTIMATE), self._dtype, self._shape[:-2])
-        values = found.spread(found.records, "rcond", 1, real_dtype(self._dtype))
-        values[self._findings.mask(self._findings.singular)] = 0
-        values[self._findings.mask(self._findings.nonfinite)] = math.nan
-        return values[()]
-
     @differentiable("LU.item")
     def item(self, index: int | tuple[int, ...]) -> LU:
         """The `LU` of one matrix of a stack, by flat position or by a tuple.
 
         It shares the stack's memory, which is freed when all that share it are closed.
         """
-        self._require_open()
-        stack = self._shape[:-2]
-        lengths, indices = (stack, index) if isinstance(index, tuple) else ((math.prod(stack),), (index,))
-        if len(indices) != len(lengths) or not all(
-            -n <= operator.index(i) < n for i, n in zip(indices, lengths, strict=True)
-        ):
-            raise IndexError(f"index {index} is out of range for a stack of shape {stack}")
-        position = 0
-        for i, length in zip(indices, lengths, strict=True):
-            position = position * length + operator.index(i) % length
+        position = self._position(index)
         part = self._sharing(self._shape[-2:], position, self._findings.of_item(position))
         part._stable = self._stable.of_item(position) if self._stable else None
         return part
-
-    def _sharing(self, shape: tuple[int, ...], first: int, findings: Findings) -> Self:
-        part = self._make(self._place, self._home, self._memory.share(), shape, self._dtype, self._method)
-        part._span, part._findings = (self._span[0], self._span[1] + first), findings
-        return part
-
-    def aslinearoperator(self) -> LinearOperator[Any]:
-        """The inverse as a SciPy operator, for `M` in `gmres` or `OPinv` in `eigs`."""
-        from cusolvepy._operator import Inverse
-
-        self._require_square("an inverse")
-        return Inverse(self)
 
     def _download(self, home: Home | None) -> tuple[Array, Array]:
         factors, pivots = room_for_pair(self._shape, self._dtype, home)
@@ -299,19 +205,10 @@ class LU(FactorObject):
                 pair = self._pair = deliver(factors), deliver(np.asarray(pivots, like=self._home))
         return pair
 
-    def __len__(self) -> int:
-        return 2
-
-    def __getitem__(self, index: int) -> Array:
-        return self._as_pair()[index]
-
-    def __iter__(self) -> Iterator[Array]:
-        return iter(self._as_pair())
-
     def close(self) -> None:
         """Frees the factors, once any solve that is using them has ended. It may be called again."""
-        self._memory.close()
-        self._pair = self._stable = self._source = None
+        super().close()
+        self._stable = None
 
     def __getstate__(self) -> dict[str, Any]:
         factors, pivots = self._download(None)
@@ -329,14 +226,9 @@ class LU(FactorObject):
         vars(self).update(vars(self._factor(place, readable(factors, dtype), dtype, method, **given)))
 
     def __copy__(self) -> Self:
-        """Factors never change, so a copy shares their memory, as an `item` does."""
-        self._require_open()
-        twin = self._sharing(self._shape, 0, self._findings)
-        twin._stable, twin._source = self._stable, self._source
+        twin = super().__copy__()
+        twin._stable = self._stable
         return twin
-
-    def _state_text(self) -> str:
-        return "closed" if self._memory.closed else size_text(self.nbytes)
 
     def _repr_html_(self) -> str:
         facts = self._facts()

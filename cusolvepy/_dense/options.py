@@ -35,6 +35,11 @@ def band_of(assume_a: str | None, lower: bool, transposed: bool) -> Band | None:
     return band[1], band[0], band[2]
 
 
+def spares_lu(assume_a: str | None) -> bool:
+    """Whether it names a structure that has a cheaper solve."""
+    return assume_a in ("pos", "positive definite", "diagonal", "upper triangular", "lower triangular")
+
+
 def method_of(algorithm: str) -> int:
     if algorithm not in _METHODS:
         raise ValueError(f'algorithm must be "auto" or "cusolver", not {algorithm!r}')

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cusolvepy import _core
+from cusolvepy._dense.resident import ResidentFactors
 from cusolvepy._gpu.libraries import library_of
-from cusolvepy._runtime.devices import Place, gpu
+from cusolvepy._runtime.devices import gpu
 
 _core.bind_numpy()
 
@@ -26,12 +27,16 @@ def attempt(call: Callable[..., Any], device: str | None, arrays: tuple[Any, ...
     return first and call(gpu(first.ordinal), library.empty, first, *others, *options)
 
 
-def attempt_at(call: Callable[..., Any], place: Place, b: Any, *options: Any) -> Any:
-    """The same, with factors at `place`."""
+def solve_with(factors: ResidentFactors, b: Any, vector: bool, trans: int) -> Any:
+    """The same, for open and square factors. `trans` is as their job takes it."""
+    place, shape = factors._place, factors._shape
+    if factors._method or len(factors._findings.records) or 0 in shape or len(shape) > 3:
+        return None
+    options = factors._resident(), factors._KIND, len(shape) == 3, vector, trans
     if type(b) is np.ndarray:
-        return call(place, None, b, *options)
+        return _core.quick_solve_with(place, None, b, *options)
     library = library_of(b)
     plain = library and library.describe(b)
     if library is None or plain is None or gpu(plain.ordinal) != place:
         return None
-    return call(place, library.empty, plain, *options)
+    return _core.quick_solve_with(place, library.empty, plain, *options)

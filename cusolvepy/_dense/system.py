@@ -1,16 +1,41 @@
-"""Broadcasting right-hand sides against a stack of matrices, and laying both out for _core."""
+"""Reading matrices and right-hand sides, broadcasting them together, and laying both out for _core."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cusolvepy._arguments import as_array
 from cusolvepy._arrays import Array, DType, readable, real_dtype, working_dtype
 from cusolvepy._dense.findings import Findings
 from cusolvepy._gpu.array import Home, contiguous, is_finite, on_host
 from cusolvepy._gpu.exchange import result_at
 from cusolvepy._gpu.layout import Shape
+
+_MOST_ORDER = 2**31 - 1  # LAPACK's and cuSOLVER's
+
+
+def as_matrices(
+    value: ArrayLike, name: str = "a", *, square: bool = True, promote: bool = False, hint: str = ""
+) -> Array:
+    """With `promote`, scalars and vectors are matrices, as in SciPy's `solve` and `lu_factor`."""
+    a: Array = as_array(value, name)
+    if a.ndim < 2:
+        if not promote or (square and a.size != 1):
+            raise ValueError(f"{name} must be a matrix or a stack of them, but has shape {a.shape}")
+        a = a.reshape(1, a.size)
+    if max(a.shape[-2:]) > _MOST_ORDER:
+        raise ValueError(f"{name} has shape {a.shape}, but neither side may exceed {_MOST_ORDER}")
+    if square and a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"{name} must be square, but has shape {a.shape}{hint}")
+    return a
+
+
+def as_sides(b: ArrayLike, n: int) -> Array:
+    sides: Array = as_array(b, "b")
+    return sides.reshape(1) if n == 1 and sides.ndim == 0 else sides
 
 
 def distinct_matrices(a: Array) -> Array:

@@ -95,7 +95,6 @@ int cs_py_add_libraries(PyObject *module);
 int cs_py_add_device_arrays(PyObject *module);
 int cs_py_add_dlpack(PyObject *module);
 int cs_py_add_dense(PyObject *module);
-int cs_py_add_cholesky(PyObject *module);
 int cs_py_add_least_squares(PyObject *module);
 int cs_py_add_quick(PyObject *module);
 int cs_py_add_vendor(PyObject *module);

@@ -35,12 +35,12 @@ static int close_gate_at_exit(cs_gate *gate) {
 }
 
 static int core_exec(PyObject *module) {
-    static int (*const parts[])(PyObject *) = {
-        cs_py_add_memory,        cs_py_add_handle,      cs_py_add_devices,  cs_py_add_libraries,
-        cs_py_add_dense,         cs_py_add_vendor,      cs_py_add_pattern,  cs_py_add_tree,
-        cs_py_add_qr_plan,       cs_py_add_square_plan, cs_py_add_resident, cs_py_add_dlpack,
-        cs_py_add_device_arrays, cs_py_add_entries,     cs_py_add_factors,  cs_py_add_cholesky,
-        cs_py_add_least_squares, cs_py_add_quick};
+    static int (*const parts[])(PyObject *) = {cs_py_add_memory,        cs_py_add_handle,   cs_py_add_devices,
+                                               cs_py_add_libraries,     cs_py_add_dense,    cs_py_add_vendor,
+                                               cs_py_add_pattern,       cs_py_add_tree,     cs_py_add_qr_plan,
+                                               cs_py_add_square_plan,   cs_py_add_resident, cs_py_add_dlpack,
+                                               cs_py_add_device_arrays, cs_py_add_entries,  cs_py_add_factors,
+                                               cs_py_add_least_squares, cs_py_add_quick};
     cs_py_state *state = cs_py_state_of(module);
     PyObject *errors = PyImport_ImportModule("cusolvepy._errors");
     state->device_error = errors ? PyObject_GetAttrString(errors, "device_error") : NULL;

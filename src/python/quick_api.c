@@ -252,13 +252,13 @@ static PyObject *quick_determinant(PyObject *module, PyObject *args) {
 
 /* `where` is the place of the factors, which are square, and `stacked` if their shape has an axis of items.
  */
-static PyObject *quick_lu_solve(PyObject *module, PyObject *args) {
+static PyObject *quick_solve_with(PyObject *module, PyObject *args) {
     call self = {0};
     PyObject *sides, *resident;
-    int stacked, vector;
+    int kind, stacked, vector;
     cs_trans trans;
-    if (!PyArg_ParseTuple(args, "O&OOOppO&", cs_py_to_place, &self.place, &self.empty, &sides, &resident,
-                          &stacked, &vector, cs_py_to_trans, &trans) ||
+    if (!PyArg_ParseTuple(args, "O&OOOippO&", cs_py_to_place, &self.place, &self.empty, &sides, &resident,
+                          &kind, &stacked, &vector, cs_py_to_trans, &trans) ||
         !begin(&self, module, CS_SKIP_CONDITION))
         return NULL;
     const cs_view *factors = &self.job.resident.factors;
@@ -269,6 +269,7 @@ static PyObject *quick_lu_solve(PyObject *module, PyObject *args) {
                        read_sides(&self, sides, factors, stacked, vector, &x);
     self.place.device = buffer ? buffer->device : NULL;
     self.job.dtype = factors->dtype;
+    self.job.kind = kind;
     self.job.trans = trans;
     PyObject *result = taken ? finish(&self, factors, stacked, &x, &self.job.x) : decline();
     cs_py_drop_memory(buffer);
@@ -290,7 +291,7 @@ static PyMethodDef functions[] = {
     {"quick_solve", quick_solve, METH_VARARGS, "The solutions, or None."},
     {"quick_inverse", quick_inverse, METH_VARARGS, "The inverses, or None."},
     {"quick_determinant", quick_determinant, METH_VARARGS, "The determinants, or None."},
-    {"quick_lu_solve", quick_lu_solve, METH_VARARGS, "The solutions with resident factors, or None."},
+    {"quick_solve_with", quick_solve_with, METH_VARARGS, "The solutions with resident factors, or None."},
     {0},
 };
 
