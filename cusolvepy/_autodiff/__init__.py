@@ -3,7 +3,8 @@
 A library's rules are a module here, imported when one of its arrays first appears, with two names:
 
 - `follows(value)` says whether this array, of that library, needs the rules.
-- `RULES` has, by the name of each call, a function of the plain call and then of its arguments.
+- `RULES` has, by the name of each call, a function of the plain call and then of its arguments. The one
+  named "*", if there is one, serves all other calls.
 
 A call with no rule runs plainly, where `as_array` refuses whatever would lose a derivative. A factor object
 that a rule made has a `_source`, whose class belongs to that library's modules here, and so is followed too.
@@ -17,8 +18,11 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 F = TypeVar("F", bound=Callable[..., Any])
 
+_PLAIN = frozenset((np.ndarray, str, bool, int, float, type(None)))
 _PREFIXES = {
     "torch_rules": ("torch.", f"{__name__}.torch_"),
     "jax_rules": ("jax.", "jaxlib.", f"{__name__}.jax_"),
@@ -36,12 +40,14 @@ def _rules_of(kind: type) -> Any:
 def _rule_for(name: str, values: Iterable[Any]) -> Callable[..., Any] | None:
     for given in values:
         kind = type(given)
+        if kind in _PLAIN:
+            continue
         if (kind is tuple or kind is list) and len(given) == 2:  # SciPy's pairs, such as (c, lower)
             given = given[0]
         value: Any = getattr(given, "_source", given)
         rules = _rules_of(value.__class__)
-        if rules and name in rules.RULES and rules.follows(value):
-            return cast(Callable[..., Any], rules.RULES[name])
+        if rules and rules.follows(value) and (rule := rules.RULES.get(name) or rules.RULES.get("*")):
+            return cast(Callable[..., Any], rule)
     return None
 
 
@@ -53,7 +59,7 @@ def differentiable(name: str) -> Callable[[F], F]:
         @functools.wraps(plain)
         def call(*args: Any, **options: Any) -> Any:
             if ("torch" in loaded or "jax" in loaded) and (
-                rule := _rule_for(name, (*args, *options.values()))
+                rule := _rule_for(name, (*args, *options.values()) if options else args)
             ):
                 return rule(plain, *args, **options)
             return plain(*args, **options)

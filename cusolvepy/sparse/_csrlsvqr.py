@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from cusolvepy import _core
 from cusolvepy._arguments import place_for
 from cusolvepy._arrays import Array, working_dtype
+from cusolvepy._autodiff import differentiable
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._runtime import devices
@@ -44,6 +45,7 @@ def _vendor_method(matrix: Canonical, place: devices.Place, tol: float, reorder:
     return Method(*pattern, factor, dependent)
 
 
+@differentiable("sparse.csrlsvqr")
 def csrlsvqr(
     A: Any, b: ArrayLike, tol: float | None = None, reorder: int = 1, *, device: str | None = None
 ) -> Array:

@@ -1,0 +1,138 @@
+"""Between tensors that PyTorch tracks and the plain arrays that the rest of the package takes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from cusolvepy._arguments import as_array
+from cusolvepy._arrays import working_dtype
+from cusolvepy._gpu.array import DeviceArray
+
+is_transforming: Callable[[], bool] = torch._C._are_functorch_transforms_active  # in a call of torch.func's
+
+
+def is_tracked(value: object) -> bool:
+    """Whether it carries a derivative of either mode, or is an argument of a transform of `torch.func`."""
+    if not isinstance(value, Tensor):
+        return False
+    if value.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(value):
+        return True
+    return value.layout is torch.strided and forward_ad.unpack_dual(value).tangent is not None
+
+
+def untracked(value: Any) -> Any:
+    """The same memory, in a form that no rule follows: NumPy's array, or a detached tensor on a GPU."""
+    if not isinstance(value, Tensor):
+        return value
+    tensor = value.detach()
+    if tensor.is_cuda or tensor.layout is not torch.strided:
+        return tensor
+    if not tensor.is_cpu:
+        raise ValueError(f"a tensor on {tensor.device} cannot be used: move it to the CPU or a CUDA device")
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+
+def result_tensor(result: Any) -> Tensor:
+    """What a plain call gave, without a copy. It is not a view, so the caller may change it in place."""
+    return result.detach() if isinstance(result, Tensor) else torch.from_numpy(np.asarray(result))
+
+
+def as_tensor(value: Any, name: str) -> Tensor:
+    """A tensor as it is, and a copy of any other dense array, on its own device."""
+    if isinstance(value, Tensor) and value.layout is torch.strided:
+        return value
+    return plainly(lambda: _copied(as_array(value, name)))  # type: ignore[no-any-return]
+
+
+def _copied(array: Any) -> Tensor:
+    dtype = working_dtype(array.dtype)
+    if not isinstance(array, DeviceArray):
+        return torch.from_numpy(np.array(array, dtype))
+    tensor = torch.empty(array.shape, dtype=getattr(torch, dtype.name), device=array.home.place[1])
+    as_array(tensor, "the copy")[...] = array
+    return tensor
+
+
+class _Plainly(torch.autograd.Function):
+    """The transforms of `torch.func` show a tensor's memory only to the `forward` of a function."""
+
+    @staticmethod
+    def forward(job: Callable[..., None], *tensors: Tensor) -> Tensor:
+        job(*tensors)
+        return torch.zeros((), dtype=torch.bool)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> None:
+        return None
+
+    @staticmethod
+    def vmap(*arguments: Any) -> NoReturn:
+        raise ValueError("vmap cannot map this call over this argument: pass the whole stack at once instead")
+
+
+def plainly(job: Callable[..., Any], *values: Any) -> Any:
+    """`job` of the `untracked` values, out of sight of any transform."""
+    if not is_transforming():
+        return job(*map(untracked, values))
+    results = []
+    _Plainly.apply(lambda *seen: results.append(job(*map(untracked, seen))), *values)
+    return results.pop()
+
+
+_signature = functools.cache(inspect.signature)
+
+
+class _Final(torch.autograd.Function):
+    @staticmethod
+    def forward(name: str, result: Tensor, source: Tensor) -> Tensor:
+        return result.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.what = inputs[0]
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor | None) -> tuple[None, None, None]:
+        if g is not None:
+            raise ValueError(f"cusolvepy has no gradient for {ctx.what}: detach that result")
+        return None, None, None
+
+
+def refusing_gradient(result: Tensor, name: str, source: Tensor) -> Tensor:
+    """A `result` that depends on `source`, and says so if a gradient is sent through it."""
+    return _Final.apply(name, result, source) if source.requires_grad else result
+
+
+class Call:
+    """A public call with its arguments, all by name."""
+
+    def __init__(self, plain: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        bound = _signature(plain).bind(*args, **options)
+        bound.apply_defaults()
+        self.plain, self.arguments = plain, bound.arguments
+        self.first = next(iter(self.arguments.values()))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments[name]
+
+    def options(self, *names: str) -> dict[str, Any]:
+        """Those of the named arguments that the call has."""
+        return {name: self.arguments[name] for name in names if name in self.arguments}
+
+    def run(self, **changes: Any) -> Any:
+        """The plain call, with untracked arguments."""
+        given = self.arguments | changes
+        return plainly(lambda *values: self.plain(**dict(zip(given, values, strict=True))), *given.values())

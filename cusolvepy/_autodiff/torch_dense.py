@@ -1,0 +1,266 @@
+"""The dense calls, on tensors that are tracked."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cusolvepy._arguments import as_array, common_home, place_for
+from cusolvepy._arrays import Array, parse_trans, readable, working_dtype
+from cusolvepy._autodiff import torch_solves
+from cusolvepy._autodiff.torch_calls import (
+    Call,
+    as_tensor,
+    is_tracked,
+    plainly,
+    refusing_gradient,
+    result_tensor,
+    untracked,
+)
+from cusolvepy._autodiff.torch_forms import DENSE, Gram, Source, banded
+from cusolvepy._autodiff.torch_inverses import Determinant, inverse
+from cusolvepy._autodiff.torch_solves import Factored
+from cusolvepy._dense import functions, least_squares
+from cusolvepy._dense.cost import gpu_is_faster
+from cusolvepy._dense.lu import LU
+from cusolvepy._dense.options import band_of, method_of
+from cusolvepy._dense.system import distinct_matrices
+from cusolvepy._gpu.array import home_of
+from cusolvepy._trouble import SingularMatrixError
+
+
+def _sound_factors(a: Any, b: Any, algorithm: str, device: str | None) -> LU | None:
+    """In the precision of both, or None if any matrix needs a closer look than its factors allow."""
+    matrices, sides = distinct_matrices(as_array(a, "a")), None if b is None else as_array(b, "b")
+    dtype = working_dtype(matrices.dtype)
+    if sides is not None:
+        common_home(a=matrices, b=sides)
+        dtype = np.promote_types(dtype, np.finfo(working_dtype(sides.dtype)).dtype)
+    place, matrices = place_for(home_of(matrices), device, gpu_is_faster(matrices)), readable(matrices, dtype)
+    factors = LU._factor(place, matrices, dtype, method_of(algorithm))
+    found = factors._findings
+    if any(map(len, (found.nonfinite, found.singular, found.extreme, found.grown, found.ill_conditioned))):
+        return None
+    factors._keep_originals(matrices)
+    return factors
+
+
+class _OneCall(Factored):
+    """For `solve`. Matrices in trouble go through that whole call each time, for its rescues and its words."""
+
+    def __init__(self, shape: tuple[int, ...], call: Call) -> None:
+        self.shape, self._options = shape, call.options("on_singular", "algorithm", "device")
+        self._factors: LU | None = None
+
+    def first(self, check_finite: bool, values: Tensor, b: Tensor) -> Any:
+        options = self._options
+        self._factors = _sound_factors(
+            untracked(values), untracked(b), options["algorithm"], options["device"]
+        )
+        return self.solve(values, b, False, check_finite)
+
+    def solve(self, values: Tensor, b: Tensor, adjoint: bool, check_finite: bool = False) -> Any:
+        if self._factors is None:
+            a = untracked(values.mH if adjoint else values)
+            return functions.solve(a, untracked(b), check_finite=check_finite, **self._options)
+        on_singular = self._options["on_singular"]
+        return self._factors.solve(
+            untracked(b), 2 * adjoint, check_finite=check_finite, on_singular=on_singular
+        )
+
+
+class _Again(Factored):
+    """Factors that a function solves with: of values and b, which are untracked, and of `adjoint`."""
+
+    def __init__(
+        self, shape: tuple[int, ...], solve: Callable[[Any, Any, bool], Any], deficient: Any = False
+    ) -> None:
+        self.shape, self._solve, self._deficient = tuple(shape), solve, np.asarray(deficient)
+
+    def solve(self, values: Any, b: Tensor, adjoint: bool) -> Any:
+        return self._solve(untracked(values), untracked(b), adjoint)
+
+    def deficient(self) -> Array:
+        return self._deficient
+
+
+def _square(value: Any, name: str = "a", *, promote: bool = False) -> Tensor:
+    a = as_tensor(value, name)
+    if promote and a.ndim < 2 and a.numel() == 1:
+        a = a.reshape(1, 1)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(
+            f"{name} must be square, or a stack of such matrices, but has shape {tuple(a.shape)}"
+        )
+    return a
+
+
+def _sides(call: Call, a: Tensor) -> Tensor:
+    b = as_tensor(call["b"], "b")
+    if a.device != b.device:
+        raise ValueError(f"the matrix is on {a.device} and b is on {b.device}: move them to one device")
+    return b.reshape(1) if b.ndim == 0 and a.shape[-2] == 1 else b
+
+
+def solve(call: Call) -> Tensor:
+    a = banded(_square(call["a"], promote=True), band_of(call["assume_a"], call["lower"], False))
+    a, b = a.mT if call["transposed"] else a, _sides(call, a)
+    factored = _OneCall(tuple(a.shape), call)
+    first = partial(factored.first, call["check_finite"])
+    if a.shape[-1] == 1 and b.ndim == 1 and len(b) != 1 and not call["vector"]:
+        return torch_solves.solve(factored, a, b[None], first)[..., 0, :]
+    return torch_solves.solve(factored, a, b, first, vector=call["vector"])
+
+
+def inv(call: Call) -> Tensor:
+    a = banded(_square(call["a"]), band_of(call["assume_a"], call["lower"], False))
+    return inverse(lambda whole: call.run(a=whole, assume_a=None), a)
+
+
+def _inverse_or_refuse(compute: Callable[[Tensor], Any], a: Tensor) -> Any:
+    try:
+        return compute(a)
+    except SingularMatrixError as error:
+        raise SingularMatrixError(
+            f"the determinant's gradient needs the inverse, but {error}", error.indices
+        ) from None
+
+
+def _determinant(compute: Callable[[Tensor], Any], invert: Callable[[Tensor], Any]) -> Determinant:
+    return Determinant(compute, lambda a: inverse(partial(_inverse_or_refuse, invert), a).mH)
+
+
+class _KeptForInverse:
+    """The factors that gave a determinant, for the inverse that is its gradient."""
+
+    def __init__(self, device: str | None) -> None:
+        self._device, self._factors = device, list[LU]()
+
+    def slogdet(self, a: Tensor) -> Any:
+        factors = _sound_factors(untracked(a), None, "auto", self._device)
+        if factors is None or factors.shape != a.shape:
+            return functions.slogdet(untracked(a), device=self._device)
+        self._factors.append(factors)
+        return factors.slogdet()
+
+    def inv(self, a: Tensor) -> Any:
+        if self._factors:
+            return self._factors[0].inv()
+        return functions.inv(untracked(a), check_finite=False, device=self._device)
+
+
+def slogdet(call: Call) -> Any:
+    kept = _KeptForInverse(call["device"])
+    return _determinant(kept.slogdet, kept.inv).slogdet(_square(call["a"]))
+
+
+def det(call: Call) -> Tensor:
+    return _determinant(lambda a: call.run(a=a), _KeptForInverse(call["device"]).inv).det(_square(call["a"]))
+
+
+def factor(call: Call) -> Any:
+    """`lu_factor` and `cho_factor`. The values are copied, since the caller may go on to change them."""
+    factors = call.run()
+    source = Source(call["a"].clone().reshape(factors.shape))
+    if "lower" in call.arguments:
+        source = replace(source, whole=partial(banded, band=band_of("hermitian", call["lower"], False)))
+    factors._source = source
+    return factors
+
+
+def _kept(factors: Any) -> tuple[Any, Tensor | None]:
+    """A copy that shares the factors and outlives their `close`, and the matrices that they are of."""
+    twin = copy.copy(factors)
+    source, twin._source = twin._source, None
+    return twin, source and source.entries()
+
+
+def held_solve(call: Call) -> Tensor:
+    (twin, a), b = _kept(call.first), as_tensor(call["b"], "b")
+    trans, transposes = parse_trans(call.arguments.get("trans", 0)), "trans" in call.arguments
+
+    def solve_with(sides: Any, adjoint: bool, **options: Any) -> Any:
+        direction = {"trans": 2 * adjoint} if transposes else {}
+        return twin.solve(untracked(sides), **direction, **call_options | options)
+
+    if twin.shape[-1] != twin.shape[-2]:
+        raise ValueError(f"a solve needs a square matrix, but these factors have shape {twin.shape}")
+    call_options = call.options("check_finite", "on_singular")
+    factored = _Again(twin.shape, lambda _, sides, adjoint: solve_with(sides, adjoint, check_finite=False))
+    moved = b.to(a.device) if a is not None and not isinstance(call["b"], Tensor) else b
+    return torch_solves.solve(
+        factored, a, moved, lambda _, sides: solve_with(sides, trans != 0), trans=trans, vector=call["vector"]
+    )
+
+
+def held_inv(call: Call) -> Tensor:
+    twin, a = _kept(call.first)
+    assert a is not None
+    return inverse(lambda _: call.run(self=twin), a)
+
+
+def held_slogdet(call: Call) -> Any:
+    twin, a = _kept(call.first)
+    assert a is not None
+    return _determinant(lambda _: twin.slogdet(), lambda _: twin.inv()).slogdet(a)
+
+
+def held_item(call: Call) -> Any:
+    source, part, index = call.first._source, call.run(), call["index"]
+    values = source.values if isinstance(index, tuple) else source.values.reshape(-1, *part.shape)
+    part._source = replace(source, values=values[index])
+    return part
+
+
+def pair_solve(call: Call) -> Any:
+    """`lu_solve` and `cho_solve`, which hand a factor object to its own `solve`."""
+    name, pair = next(iter(call.arguments.items()))
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        return call.plain(**call.arguments)
+    is_lu = "trans" in call.arguments
+    if is_lu and is_tracked(pair[0]) and torch.is_grad_enabled():
+        raise ValueError("lu requires a gradient, which a pair cannot have: pass what lu_factor returned")
+    factors = _square(pair[0], "lu" if is_lu else "c")
+    second, options = copy.deepcopy(pair[1]), call.options("on_singular", "device")
+
+    def solve_with(values: Any, sides: Any, adjoint: bool, check_finite: bool = False) -> Any:
+        direction = {"trans": 2 * adjoint} if is_lu else {}
+        given = untracked(values), untracked(second)
+        return call.plain(
+            **{name: given}, b=untracked(sides), check_finite=check_finite, **direction, **options
+        )
+
+    factored, trans = _Again(factors.shape, solve_with), parse_trans(call.arguments.get("trans", 0))
+    factored.form = DENSE if is_lu else Gram(bool(second))
+    first = partial(solve_with, adjoint=trans != 0, check_finite=call["check_finite"])
+    return torch_solves.solve(
+        factored, factors, _sides(call, factors), first, trans=trans, vector=call["vector"]
+    )
+
+
+def lstsq(call: Call) -> tuple[Any, ...]:
+    a = as_tensor(call["a"], "a")
+    b, options = _sides(call, a), call.options("cond", "check_finite", "lapack_driver", "device")
+
+    def fit(a: Any, b: Any) -> Any:
+        result, kept = least_squares.factored(a, b, **options)
+        return [
+            result_tensor(part) if isinstance(part, Tensor | np.ndarray | np.inexact) and at != 2 else part
+            for at, part in enumerate(result)
+        ], kept
+
+    (x, residues, rank, s), kept = plainly(fit, a, b)
+    factored = _Again(
+        a.shape, lambda _, sides, adjoint: kept.solve(sides, adjoint), np.less(rank, min(a.shape[-2:]))
+    )
+    x = torch_solves.solve(factored, a, b, x)
+    if residues.numel():
+        residues = torch_solves.residual_size(residues, DENSE, a, x, b, vector=False, squared=True)
+    return x, residues, rank, refusing_gradient(s, "the singular values", a) if isinstance(s, Tensor) else s
