@@ -53,7 +53,7 @@ def _sound_factors(a: Any, b: Any, algorithm: str, device: str | None) -> LU | N
 
 
 class _OneCall(Factored):
-    """For `solve`. Matrices in trouble go through that whole call each time, for its rescues and its words."""
+    """For `solve`. Matrices in trouble go through that whole call each time, for its rescues and errors."""
 
     def __init__(self, shape: tuple[int, ...], call: Call) -> None:
         self.shape, self._options = shape, call.options("on_singular", "algorithm", "device")

@@ -1,6 +1,6 @@
 """The ways in which a tensor of values makes a stack of matrices.
 
-Vectors are the columns of a tensor of shape (*stack, length, k). Everything here can itself be differentiated.
+Vectors are the columns of a tensor of shape (*stack, length, k). All of this can itself be differentiated.
 """
 
 from __future__ import annotations

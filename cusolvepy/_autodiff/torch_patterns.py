@@ -142,7 +142,7 @@ def _from_values(factors: Any, given: Tensor) -> Source:
 
 
 def source_of(factors: Any, given: Any, damp: Any) -> Source | None:
-    """For factors that have just been made. What is tracked is copied, since the caller may go on to change it."""
+    """For new factors. What is tracked is copied, since the caller may go on to change it."""
     source = Source(damp=damp.clone() if is_tracked(damp) else None)
     if not is_tracked(given):
         return None if source.damp is None else source

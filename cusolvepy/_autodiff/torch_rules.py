@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,12 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cusolvepy._autodiff import torch_dense, torch_sparse
 from cusolvepy._autodiff.torch_calls import Call, is_tracked, is_transforming, plainly, result_tensor
 from cusolvepy._autodiff.torch_forms import Source
 from cusolvepy._factor_object import FactorObject
-from cusolvepy.sparse._held import HeldFactors
-from cusolvepy.sparse._objects import LstsqResult
 
 _ON_CPU = Source()  # of dense factors whose results are tensors, and nothing more
 
@@ -33,16 +31,20 @@ def _inputs(call: Call) -> Iterator[Any]:
         yield from (source.values, source.damp) if isinstance(source, Source) else (value,)
 
 
+def _is_dense_factor(value: Any) -> bool:
+    return isinstance(value, FactorObject) and not hasattr(value, "analysis")
+
+
 def _as_tensors(result: Any) -> Any:
     """What would be the library's own on a GPU."""
-    if isinstance(result, LstsqResult):
+    if hasattr(result, "residual_norm"):
         return result._replace(x=_as_tensors(result.x))
     if isinstance(result, tuple):
         parts = [
             part if at == 2 and len(result) == 4 else _as_tensors(part) for at, part in enumerate(result)
         ]  # lstsq's rank
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
-    if isinstance(result, FactorObject) and not isinstance(result, HeldFactors):
+    if _is_dense_factor(result):
         result._source = _ON_CPU
     return result_tensor(result) if isinstance(result, np.ndarray | np.generic) else result
 
@@ -52,8 +54,7 @@ def _constant(call: Call) -> Any:
     name, model = next(iter(call.arguments)), call.arguments.get("b", call.first)
     is_pair = isinstance(call.first, tuple | list) and name in ("lu_and_piv", "c_and_lower")
     result = call.run(**{name: plainly(lambda *parts: parts, *call.first)} if is_pair else {})
-    is_dense_factor = isinstance(model, FactorObject) and not isinstance(model, HeldFactors)
-    return _as_tensors(result) if isinstance(model, Tensor) or is_dense_factor else result
+    return _as_tensors(result) if isinstance(model, Tensor) or _is_dense_factor(model) else result
 
 
 def _refuse(call: Call) -> Any:
@@ -77,27 +78,37 @@ def _rule(tracked: Callable[[Call], Any]) -> Callable[..., Any]:
     return rule
 
 
-_TRACKED: dict[tuple[str, ...], Callable[[Call], Any]] = {
-    ("solve",): torch_dense.solve,
-    ("inv",): torch_dense.inv,
-    ("det",): torch_dense.det,
-    ("slogdet",): torch_dense.slogdet,
-    ("lstsq",): torch_dense.lstsq,
-    ("lu_factor", "cho_factor"): torch_dense.factor,
-    ("lu_solve", "cho_solve"): torch_dense.pair_solve,
-    ("LU.solve", "Cholesky.solve"): torch_dense.held_solve,
-    ("LU.inv", "Cholesky.inv"): torch_dense.held_inv,
-    ("LU.slogdet", "Cholesky.slogdet"): torch_dense.held_slogdet,
-    ("LU.item", "Cholesky.item"): torch_dense.held_item,
-    ("sparse.spsolve",): torch_sparse.spsolve,
-    ("sparse.lstsq",): torch_sparse.lstsq,
-    ("sparse.analyze",): Call.run,
-    ("sparse.factor", "sparse.factorized", "sparse.Analysis.factor"): torch_sparse.factor,
-    ("sparse.cho_factor", "sparse.ldl_factor", "sparse.lu_factor", "sparse.qr_factor"): torch_sparse.factor,
-    ("sparse.Factors.refactor",): torch_sparse.refactor,
-    ("sparse.Factors.solve",): torch_sparse.held_solve,
-    ("sparse.Factors.slogdet",): torch_sparse.held_slogdet,
-    ("sparse.QR.lstsq",): torch_sparse.held_lstsq,
-    ("*",): _refuse,
+def _in(kind: str, function: str) -> Callable[[Call], Any]:
+    """It is imported on first use, so that dense calls do not wait for SciPy's sparse module."""
+    return lambda call: getattr(importlib.import_module(f"{__package__}.torch_{kind}"), function)(call)
+
+
+_SPARSE_FACTORS = (
+    "factor",
+    "cho_factor",
+    "ldl_factor",
+    "lu_factor",
+    "qr_factor",
+    "factorized",
+    "Analysis.factor",
+)
+_TRACKED = {
+    **{name: _in("dense", name) for name in ("solve", "inv", "det", "slogdet", "lstsq")},
+    **dict.fromkeys(("lu_factor", "cho_factor"), _in("dense", "factor")),
+    **dict.fromkeys(("lu_solve", "cho_solve"), _in("dense", "pair_solve")),
+    **{
+        f"{kind}.{name}": _in("dense", f"held_{name}")
+        for kind in ("LU", "Cholesky")
+        for name in ("solve", "inv", "slogdet", "item")
+    },
+    **{f"sparse.{name}": _in("sparse", "factor") for name in _SPARSE_FACTORS},
+    "sparse.spsolve": _in("sparse", "spsolve"),
+    "sparse.lstsq": _in("sparse", "lstsq"),
+    "sparse.analyze": Call.run,
+    "sparse.Factors.refactor": _in("sparse", "refactor"),
+    "sparse.Factors.solve": _in("sparse", "held_solve"),
+    "sparse.Factors.slogdet": _in("sparse", "held_slogdet"),
+    "sparse.QR.lstsq": _in("sparse", "held_lstsq"),
+    "*": _refuse,
 }
-RULES = {name: _rule(tracked) for names, tracked in _TRACKED.items() for name in names}
+RULES = {name: _rule(tracked) for name, tracked in _TRACKED.items()}

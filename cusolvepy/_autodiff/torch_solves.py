@@ -221,7 +221,7 @@ def _batch_of(shape: tuple[int, ...], rows: int, b: Tensor, vector: bool) -> tup
     wanted = f"(..., {rows})" if vector else f"({rows},) or (..., {rows}, k)"
     hint = "" if vector or b.shape[-1:] != (rows,) else ": pass vector=True for a stack of vectors"
     raise ValueError(
-        f"the matrix has shape {shape}, so b must broadcast with it as {wanted}, but has {tuple(b.shape)}{hint}"
+        f"b has shape {tuple(b.shape)}, but must broadcast as {wanted} with a matrix of shape {shape}{hint}"
     )
 
 
@@ -279,7 +279,7 @@ def solve(
 
 
 class _ResidualSize(torch.autograd.Function):
-    """‖b - Ax‖ for each column, or its square, whose value is known. Nothing is computed unless it is used."""
+    """‖b - Ax‖ for each column, or its square, whose value is known. Only a derivative costs anything."""
 
     @staticmethod
     def forward(job: tuple[Form, bool], size: Tensor, values: Tensor, x: Tensor, b: Tensor) -> Tensor:

@@ -1,0 +1,83 @@
+"""What the tests of PyTorch's gradients share. Without PyTorch, importing this skips them."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+with warnings.catch_warnings(
+    action="ignore"
+):  # what PyTorch says once about its own sparse tensors and tracing
+    torch.sparse_csr_tensor([0, 1], [0], [1.0])
+    torch.func.jvp(torch.sin, (torch.ones(1),), (torch.ones(1),))
+
+
+class Tensors:
+    """Makes tensors of one dtype on one device."""
+
+    def __init__(self, device, dtype, rng):
+        self.device, self.dtype, self.rng = device, np.dtype(dtype), rng
+
+    def array(self, *shape):
+        parts = self.rng.standard_normal((2, *shape))
+        return np.asarray(parts[0] + 1j * parts[1] if self.dtype.kind == "c" else parts[0], self.dtype)
+
+    def constant(self, array):
+        return torch.tensor(np.array(array), device=self.device)
+
+    def of(self, array):
+        return self.constant(array).requires_grad_()
+
+    def random(self, *shape):
+        return self.of(self.array(*shape))
+
+    def regular(self, *shape):
+        return self.of(self.array(*shape) + 4 * np.eye(*shape[-2:], dtype=self.dtype))
+
+    def definite(self, *shape):
+        half = self.array(*shape)
+        return self.of(half @ half.conj().swapaxes(-1, -2) + np.eye(shape[-1], dtype=self.dtype))
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def place(request):
+    if request.param == "cuda":
+        request.getfixturevalue("peer")("torch")
+    torch.manual_seed(0)
+    return request.param
+
+
+@pytest.fixture(params=[float, complex], ids=["real", "complex"])
+def make(request, place, rng):
+    return Tensors(place, request.param, rng)
+
+
+@pytest.fixture
+def real(place, rng):
+    return Tensors(place, float, rng)
+
+
+FIXTURES = place, make, real
+
+
+def check(function, *inputs, forward=True):
+    """First and second derivatives, against finite differences."""
+    options = {"fast_mode": True, "atol": 1e-7, "rtol": 1e-5}
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=forward, **options)
+    assert torch.autograd.gradgradcheck(function, inputs, **options)
+
+
+def gradients(outputs, inputs):
+    """Of a fixed real function of the outputs."""
+    parts = outputs if isinstance(outputs, tuple) else (outputs,)
+    return torch.autograd.grad(sum((part + 1).abs().square().sum() for part in parts), inputs)
+
+
+def assert_agree(ours, theirs, *inputs, tolerance=1e-9):
+    """The two functions have the same results and gradients."""
+    found, wanted = ours(*inputs), theirs(*inputs)
+    close = {"rtol": tolerance, "atol": tolerance}
+    torch.testing.assert_close(found, wanted, **close)
+    torch.testing.assert_close(gradients(found, inputs), gradients(wanted, inputs), **close)
