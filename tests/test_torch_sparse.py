@@ -35,6 +35,8 @@ class Matrix:
         return matrices
 
     def csr(self, values):
+        if values.is_complex():
+            return self.coo(values)  # the only complex layout whose constructor PyTorch differentiates
         return torch.sparse_csr_tensor(self.indptr, self.cols, values, self.shape, check_invariants=True)
 
     def csc(self, values):
@@ -54,13 +56,16 @@ class Matrix:
 
 
 def damped_solution(a, b, damp):
-    below = torch.diag_embed(damp * torch.ones(a.shape[-1], device=a.device)).to(a.dtype)
+    below = torch.diag_embed(damp * a.real.new_ones(a.shape[-1])).to(a.dtype)
     both = torch.cat([a.expand(*below.shape[:-2], *a.shape[-2:]) if below.ndim > a.ndim else a, below], -2)
     return torch.linalg.pinv(both)[..., : a.shape[-2]] @ b
 
 
-@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
-def test_spsolve(make, layout):
+@pytest.mark.parametrize(
+    ("layout", "kind"), [("csr", float), ("csc", float), ("coo", float), ("coo", complex)]
+)
+def test_spsolve(place, rng, layout, kind):
+    make = Tensors(place, kind, rng)
     A, b = Matrix(make, 5), make.random(5, 2)
 
     def ours(values, b):
@@ -84,8 +89,8 @@ def test_a_large_csr_tensor_is_never_made_dense(real):
     n = 200_000
     lines, values = torch.arange(n + 1, device=real.device), real.of(np.full(n, 2.0))
     A = torch.sparse_csr_tensor(lines, lines[:-1], values, (n, n), check_invariants=True)
-    sparse.spsolve(A, np.ones(n), ordering="natural").sum().backward()
-    assert (values.grad == -0.25).all()
+    sparse.spsolve(A, np.ones(n), ordering="natural", device=real.device).sum().backward()
+    torch.testing.assert_close(values.grad, torch.full_like(values, -0.25))
 
 
 @pytest.mark.parametrize(("method", "trans"), [("lu", "N"), ("lu", "T"), ("auto", "H"), ("qr", "T")])
@@ -180,7 +185,7 @@ def test_slight_damping_costs_no_accuracy(real, shape, size):
 
     def exact(values, b, damp):
         """The smaller Gram matrix is well conditioned."""
-        a, shift = A.dense(values), damp**2 * torch.eye(min(shape), device=b.device)
+        a, shift = A.dense(values), damp**2 * real.constant(np.eye(min(shape)))
         if shape[0] > shape[1]:
             return torch.linalg.solve(a.T @ a + shift, a.T @ b)
         return a.T @ torch.linalg.solve(a @ a.T + shift, b)

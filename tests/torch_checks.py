@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # more only spin, on matrices as small as these
 
 with warnings.catch_warnings(
     action="ignore"

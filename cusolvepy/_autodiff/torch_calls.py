@@ -132,7 +132,7 @@ class Call:
         """Those of the named arguments that the call has."""
         return {name: self.arguments[name] for name in names if name in self.arguments}
 
-    def run(self, **changes: Any) -> Any:
+    def run(self, /, **changes: Any) -> Any:
         """The plain call, with untracked arguments."""
         given = self.arguments | changes
         return plainly(lambda *values: self.plain(**dict(zip(given, values, strict=True))), *given.values())

@@ -123,8 +123,6 @@ class _Determinant(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
         ctx.job, values = inputs
         ctx.is_logarithm = len(output) == 2
-        if ctx.is_logarithm and not values.is_complex():
-            ctx.mark_non_differentiable(output[0])
         ctx.save_for_backward(values, output[0])
         ctx.save_for_forward(values, output[0])
 
@@ -139,12 +137,14 @@ class _Determinant(torch.autograd.Function):
         return None, like(gradient, values)
 
     @staticmethod
-    def jvp(ctx: Any, _: None, change: Tensor) -> tuple[Tensor | None, ...]:
+    def jvp(ctx: Any, _: None, change: Tensor) -> tuple[Tensor, ...]:
         values, result = ctx.saved_tensors
         trace = (ctx.job.adjoint_inverse(values).conj() * change).flatten(-ctx.job.axes).sum(-1)
         if not ctx.is_logarithm:
             return (trace * result,)
-        return 1j * trace.imag * result if values.is_complex() else None, trace.real.clone()
+        return 1j * trace.imag * result if values.is_complex() else torch.zeros_like(
+            result
+        ), trace.real.clone()
 
     @staticmethod
     def vmap(info: Any, axes: Any, job: Determinant, values: Tensor) -> tuple[Any, int]:
