@@ -7,6 +7,7 @@ and `cuda` or `strict` on that one alone. On the strict backend the device is sp
 import collections
 import functools
 import os
+import re
 import warnings
 import zlib
 from pathlib import Path
@@ -46,6 +47,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.pop("CUSOLVEPY_DEVICE", None)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of a GPU
     build_strict()
 
 
@@ -56,6 +58,20 @@ def pytest_collection_modifyitems(items):
             isinstance(value, str) and value == "cuda" for value in backends or ()
         ):
             item.add_marker("on_cuda")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line on the skipped tests, by their cause."""
+    causes = collections.Counter()
+    for report in terminalreporter.stats.get("skipped", ()):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if missing := re.match(r"could not import '(\w+)", reason):
+            causes[f"for want of {missing[1]}"] += 1
+        else:
+            causes["for want of a GPU" if reason.startswith("no GPU") else "for other reasons"] += 1
+    if causes:
+        counts = ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
+        terminalreporter.line(f"Skipped {counts}. The option -rs lists them.")
 
 
 @functools.cache

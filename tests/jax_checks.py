@@ -1,12 +1,9 @@
 """What the tests of JAX's transformations share. Importing it skips a module where JAX is missing."""
 
-import os
-
 import numpy as np
 import pytest
 from checks import random
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax = pytest.importorskip("jax")
 jax.config.update("jax_enable_x64", True)
 

@@ -45,6 +45,43 @@ def test_import_starts_nothing_and_small_problems_stay_off_cuda():
 
 
 @pytest.mark.process
+def test_torch_and_jax_load_only_with_their_arrays():
+    """Any attempt to import them shows, whether or not they are installed."""
+    succeeds("""
+        import sys, numpy as np, scipy.sparse as sp
+
+        class Watch:
+            def find_spec(name, *where):
+                assert name not in ("torch", "jax", "jaxlib"), name
+
+        sys.meta_path.insert(0, Watch)
+        import cusolvepy as cs
+
+        for module in (cs, cs.sparse):
+            [getattr(module, name) for name in module.__all__]
+        a, b = np.eye(2), np.ones(2)
+        cs.solve(a, b), cs.cho_factor(a).solve(b), cs.lstsq(a, b), cs.free_memory()
+        cs.sparse.spsolve(sp.csr_array(a), b), cs.sparse.lstsq(sp.csr_array(a), b)
+        assert not [name for name in sys.modules if name.startswith("cusolvepy._autodiff.")]
+    """)
+
+
+@pytest.mark.process
+@pytest.mark.parametrize(
+    ("name", "other", "gradient"),
+    [
+        ("torch", "jax", "a = torch.eye(2, requires_grad=True); cs.solve(a, a[0]).sum().backward()"),
+        ("jax", "torch", "jax.grad(lambda a: cs.solve(a, a[0]).sum())(jax.numpy.eye(2))"),
+    ],
+    ids=["torch", "jax"],
+)
+def test_neither_library_loads_the_other(name, other, gradient):
+    pytest.importorskip(name)
+    code = f"import sys, {name}, cusolvepy as cs; {gradient}; assert {other!r} not in sys.modules"
+    succeeds(code)
+
+
+@pytest.mark.process
 def test_gpu_solve_needs_no_scipy(cuda):
     succeeds(SOLVE_ON_CUDA + "; import sys; assert 'scipy' not in sys.modules")
 

@@ -112,14 +112,32 @@ def code_of(page):
 PAGES = [page for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))] if code_of(page)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_manual(default_device, request, tmp_path, page):
-    """A page's blocks run as one script. Those that import CuPy run only on a GPU."""
-    on_gpu = request.node.callspec.params["default_device"] == "cuda"
-    if on_gpu and "import cupy" in page.read_text():
+LIBRARIES = {"cupy": r"\bcupyx?\b", "torch": r"\btorch\b", "jax": r"\b(jax|jnp)\b"}
+
+
+def libraries_in(block):
+    return {name for name, pattern in LIBRARIES.items() if re.search(pattern, block)}
+
+
+@pytest.mark.parametrize(
+    ("page", "extra"),
+    [
+        pytest.param(page, extra, id="-".join([page.name, *extra]))
+        for page in PAGES
+        for extra in ([], ["torch"], ["jax"])
+        if libraries_in("".join(code_of(page))) >= set(extra)
+    ],
+)
+def test_the_manual(default_device, request, tmp_path, page, extra):
+    """A page's blocks run as one script: alone, and with each optional library. CuPy's run only on a GPU."""
+    libraries = {*extra}
+    for name in extra:
+        pytest.importorskip(name)
+    if request.node.callspec.params["default_device"] == "cuda" and "import cupy" in page.read_text():
         request.getfixturevalue("peer")("cupy")
+        libraries.add("cupy")
     script = tmp_path / "page.py"
-    blocks = [block for block in code_of(page) if on_gpu or "import cupy" not in block]
+    blocks = [block for block in code_of(page) if libraries_in(block) <= libraries]
     script.write_text(
         "\n".join(["import warnings; warnings.simplefilter('error')", *blocks, "print('done')"])
     )
@@ -145,3 +163,8 @@ def test_dense_benchmark(tmp_path):
     options = ("--max-gib", "0.001", "--seconds", "0", "--peers", "NumPy", "--out", tmp_path)
     assert "Device: " in output_of("benchmarks/dense.py", *options)
     assert "| 256 |" in (tmp_path / "dense.md").read_text()
+
+
+def test_jax_benchmark():
+    pytest.importorskip("jax")
+    assert "of 1 within 1.2 times" in output_of("benchmarks/gradients_jax.py", "lap2d_30", "--budget=0")

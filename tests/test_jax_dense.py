@@ -58,6 +58,13 @@ def test_gradients_reach_the_entries_that_are_read(rng):
     check_grads(jax.jit(partial(cs.solve, assume_a="her", lower=True, transposed=True)), (a, b), order=1)
 
 
+@pytest.mark.parametrize("assume_a", ["pos", "lower triangular"])
+def test_structure_spares_the_lu(rng, monkeypatch, assume_a):
+    a, b = random(rng, (3, 3), complex) + 4 * np.eye(3), random(rng, 3)
+    monkeypatch.delattr(cs.LU, "_factor")
+    check_grads(jax.jit(partial(cs.solve, assume_a=assume_a)), (a, b), order=1, modes=["rev"])
+
+
 def test_mapping(rng):
     a, b = well_conditioned(rng, (2, 3, 4, 4)), random(rng, (2, 4, 3))
 
@@ -116,6 +123,11 @@ def test_factors_from_outside(rng, jax_device):
     assert_same(pull(x), (np.linalg.solve(a.conj(), x).real.sum(axis=(0, 1)),))
 
 
+def test_cholesky_factors_from_outside(rng):
+    a, b = jnp.array([[2, 1j], [-1j, 3]]), random(rng, 2, complex)
+    assert_same_derivatives(partial(cs.cho_solve, cs.cho_factor(a)), partial(jnp.linalg.solve, a), b)
+
+
 def test_single_precision_by_default():
     with jax.enable_x64(False):
         x = jax.jit(lambda b: cs.solve(np.diag([2, 4]), b))(jnp.ones(2, jnp.bfloat16))
@@ -139,7 +151,7 @@ def test_bad_arguments_are_refused_while_tracing(a, b, options, error, text):
         jax.eval_shape(partial(cs.solve, **options), np.ones(a), np.ones(b))
 
 
-@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu", "lu_factor"])
+@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu", "lu_factor", "cholesky", "cho_factor"])
 def test_other_calls_refuse(name):
     with pytest.raises(TypeError, match="a is being traced by JAX"):
         jax.eval_shape(getattr(cs, name), np.eye(2))

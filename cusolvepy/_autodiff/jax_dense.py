@@ -14,10 +14,13 @@ import numpy as np
 from cusolvepy._arguments import place_for
 from cusolvepy._arrays import Array, parse_trans, real_dtype
 from cusolvepy._autodiff.jax_primitives import Matrices, Stack, Step, as_jax, floating
+from cusolvepy._dense import functions
+from cusolvepy._dense.cholesky import Cholesky
 from cusolvepy._dense.cost import gpu_is_faster
-from cusolvepy._dense.functions import _matrices
 from cusolvepy._dense.lu import LU
-from cusolvepy._dense.options import Band, band_of, check_on_singular, method_of
+from cusolvepy._dense.options import Band, band_of, check_on_singular, method_of, spares_lu
+from cusolvepy._dense.resident import ResidentFactors
+from cusolvepy._dense.system import as_matrices
 from cusolvepy._gpu.array import home_of, is_finite, on_host
 from cusolvepy._trouble import SingularMatrixError
 
@@ -52,18 +55,24 @@ class _Square(Matrices):
 
 
 class Dense(_Square):
-    def __init__(
-        self, plain: Any, n: int, check_finite: bool, on_singular: str, algorithm: str, device: str | None
-    ) -> None:
-        super().__init__(n, check_finite, on_singular)
-        self._method, self._device = method_of(algorithm), device
-        self._solve = partial(plain, on_singular="nan", algorithm=algorithm, device=device)
+    """Whole matrices, for which `assume_a` only chooses the method."""
 
-    def factor(self, values: Array, *pattern: Array) -> LU | None:
-        """Matrices in any trouble are left to `solve`, which can scale them or turn to QR."""
+    def __init__(self, n: int, check_finite: bool, on_singular: str, **options: Any) -> None:
+        super().__init__(n, check_finite, on_singular)
+        self._method, self._device = method_of(options["algorithm"]), options["device"]
+        self._band = band_of(options["assume_a"], False, False)
+        self._is_structured = spares_lu(options["assume_a"]) and not self._method
+        self._solve = partial(functions.solve, on_singular="nan", **options)
+
+    def factor(self, values: Array, *pattern: Array) -> ResidentFactors | None:
+        """Triangles are left to `solve`. So are matrices in any trouble, which it can scale or give to QR."""
         place = place_for(home_of(values), self._device, gpu_is_faster(values))
-        factors = LU._factor(place, values, values.dtype, self._method)
-        return None if len(factors._findings.records) else factors
+        factors: ResidentFactors | None = None
+        if not self._is_structured:
+            factors = LU._factor(place, values, values.dtype, self._method)
+        elif self._band and self._band[2]:
+            factors = Cholesky._factor(place, values, values.dtype, True)
+        return None if factors is None or len(factors._findings.records) else factors
 
     def solve(self, factors: Any, values: Array, b: Array, step: Step, *pattern: Array) -> Array:
         if factors is not None:
@@ -76,11 +85,11 @@ class Dense(_Square):
 class Factored(_Square):
     """Factors that were made outside the program."""
 
-    def __init__(self, factors: LU, check_finite: bool, on_singular: str) -> None:
+    def __init__(self, factors: LU | Cholesky, check_finite: bool, on_singular: str) -> None:
         super().__init__(factors.shape[-1], check_finite, on_singular)
         self._factors = copy.copy(factors)
 
-    def factor(self, values: Array, *pattern: Array) -> LU:
+    def factor(self, values: Array, *pattern: Array) -> LU | Cholesky:
         return self._factors
 
     def solve(self, factors: Any, values: Array, b: Array, step: Step, *pattern: Array) -> Array:
@@ -118,11 +127,12 @@ def solve(
     device: str | None = None,
 ) -> Any:
     a, b = as_jax(a, "a"), as_jax(b, "b")
-    shape = _matrices(np.broadcast_to(0.0, a.shape), promote=True).shape
+    shape = as_matrices(np.broadcast_to(0.0, a.shape), promote=True).shape
     n, stack = shape[-1], shape[:-2]
     dtype = np.promote_types(floating(a.dtype), real_dtype(floating(b.dtype)))
     values = _whole(a.astype(dtype).reshape(math.prod(stack), n, n), band_of(assume_a, lower, False))
-    matrices = Stack(Dense(plain, n, check_finite, on_singular, algorithm, device), stack, dtype, values)
+    dense = Dense(n, check_finite, on_singular, assume_a=assume_a, algorithm=algorithm, device=device)
+    matrices = Stack(dense, stack, dtype, values)
     if n == 1 and b.ndim < 2 and b.shape != (1,) and not (vector and b.ndim):
         # SciPy divides each entry of such a b by the one coefficient.
         return matrices.solve(b.reshape(1, b.size), 0, False)[..., 0, :]
@@ -131,7 +141,7 @@ def solve(
 
 def solve_with(
     plain: Any,
-    factors: LU,
+    factors: LU | Cholesky,
     b: Any,
     trans: int | str = "N",
     *,

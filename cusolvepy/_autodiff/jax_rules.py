@@ -19,7 +19,7 @@ def _rule(module: str, name: str) -> Callable[..., Any]:
 _FACTORING = ("factor", "cho_factor", "ldl_factor", "lu_factor", "qr_factor")
 RULES = {
     "solve": _rule("jax_dense", "solve"),
-    "LU.solve": _rule("jax_dense", "solve_with"),
+    **dict.fromkeys(("LU.solve", "Cholesky.solve"), _rule("jax_dense", "solve_with")),
     "sparse.spsolve": _rule("jax_sparse", "spsolve"),
     "sparse.factorized": _rule("jax_sparse", "factorized"),
     **{f"sparse.{name}": _rule("jax_sparse", "factor") for name in _FACTORING},
