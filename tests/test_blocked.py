@@ -58,11 +58,12 @@ def test_forcing_takes_the_blocked_path_and_a_gpu_without_clusters_does_not(stri
 @pytest.mark.parametrize(
     ("shape", "ours"),
     [
-        ((95, 95), False),
-        ((96, 96), True),
-        ((2, 128, 128), False),
-        ((2, 129, 129), True),
-        ((3, 129, 129), False),
+        ((320, 320), False),
+        ((321, 321), True),
+        ((2, 452, 452), False),
+        ((2, 453, 453), True),
+        ((200, 95), False),
+        ((200, 96), True),
         ((2, 520, 511), False),
         ((2, 520, 512), True),
     ],
@@ -152,7 +153,7 @@ def test_faults(strict, rng, force_tile):
     assert sweep(strict, lambda: cs.solve(a, b, device="cuda"), lambda x: assert_solves(a, x, b)) > 100
 
 
-@pytest.mark.parametrize("n", [127, 128, 129, 160, 300, 1025])
+@pytest.mark.parametrize("n", [320, 321, 352, 353, 1025])
 @pytest.mark.parametrize("trans", range(3))
 def test_narrow_solves(gpu, dtype, rng, n, trans):
     a = random(rng, (n, n), dtype)
@@ -182,7 +183,7 @@ KINDS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("n", [95, 96, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049])
+@pytest.mark.parametrize("n", [129, 256, 320, 321, 511, 513, 1023, 1024, 1025, 2049])
 def test_default_tiles(cuda, dtype, rng, kind, n):
     a, b = (random(rng, (n, n), dtype) * KINDS[kind](rng, n)).astype(dtype), random(rng, (n, 3), dtype)
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)
@@ -191,8 +192,8 @@ def test_default_tiles(cuda, dtype, rng, kind, n):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("stack", [(), (2,)], ids=str)
-# Where pairs leave cuBLAS, where slabs widen, and where tiles widen.
-@pytest.mark.parametrize("n", [128, 129, 511, 512, 4103, 4104, 8191, 8192, 8193])
+# Where pairs leave the fused kernel, where slabs widen, and where tiles widen.
+@pytest.mark.parametrize("n", [452, 453, 511, 512, 4103, 4104, 8191, 8192, 8193])
 def test_large_default_tiles(cuda, rng, kind, stack, n):
     a, b = random(rng, (*stack, n, n)) * KINDS[kind](rng, n), random(rng, (n, 1))
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)

@@ -4,6 +4,17 @@
 
 #include "cpu/cpu.h"
 
+/* OpenBLAS starts threads of its own from 10,000 elements. Below that, ours share out the items. */
+enum { CS_SERIAL_BLAS_ELEMENTS = 10000 };
+
+/* So many items of this size are about 100 µs of work. */
+static inline int64_t cs_items_a_task(int64_t elements) {
+    enum { TASK_ELEMENTS = 1 << 16, ITEM_OVERHEAD = 64 };
+    return cs_max(TASK_ELEMENTS / (elements + ITEM_OVERHEAD), 1);
+}
+
+cs_status cs_require_lapack(cs_error *err);
+
 typedef void (*cs_item_op)(const void *args, int64_t item);
 
 /* An item has so many `elements` to work through. */

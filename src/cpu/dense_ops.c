@@ -3,13 +3,10 @@
 #include "cpu/dense_items.h"
 #include "cpu/lapack.h"
 
-/* OpenBLAS starts threads of its own from 10,000 elements. Below that, ours share out the items. */
-enum { SERIAL_BLAS_ELEMENTS = 10000 };
-/* It also takes a lock in every call, on which threads with smaller items than this lose more than they gain.
+/* OpenBLAS takes a lock in every call, on which threads with smaller items than this lose more than they
+ * gain.
  */
 enum { SHARED_LAPACK_ORDER = 48 };
-/* About 100 µs of work, counting the fixed cost of an item as ITEM_OVERHEAD elements. */
-enum { TASK_ELEMENTS = 1 << 16, ITEM_OVERHEAD = 64 };
 
 typedef struct {
     cs_item_op op;
@@ -27,7 +24,7 @@ static cs_status run_items(void *arg, int64_t index, int thread, cs_error *err) 
 
 static cs_status on_threads(cs_queue *queue, int threads, cs_item_op op, const void *args, int64_t count,
                             int64_t elements, cs_error *err) {
-    item_loop loop = {op, args, count, cs_max(TASK_ELEMENTS / (elements + ITEM_OVERHEAD), 1)};
+    item_loop loop = {op, args, count, cs_items_a_task(elements)};
     return cs_workers_run(queue->workers, threads, cs_ceil_div(count, loop.run), run_items, &loop, err);
 }
 
@@ -36,11 +33,14 @@ cs_status cs_each_item(cs_queue *queue, cs_item_op op, const void *args, int64_t
     return on_threads(queue, CS_MAX_THREADS, op, args, count, elements, err);
 }
 
+cs_status cs_require_lapack(cs_error *err) {
+    return cs_lapack_is_bound() ? CS_OK : CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
+}
+
 cs_status cs_each_lapack_item(cs_queue *queue, cs_item_op op, const void *args, const cs_view *a,
                               int64_t elements, cs_error *err) {
-    if (!cs_lapack_is_bound())
-        return CS_FAIL(err, CS_BAD_VALUE, "SciPy's LAPACK has not been bound");
-    const bool shared = a->rows >= SHARED_LAPACK_ORDER && elements < SERIAL_BLAS_ELEMENTS;
+    CS_CHECK(cs_require_lapack(err));
+    const bool shared = a->rows >= SHARED_LAPACK_ORDER && elements < CS_SERIAL_BLAS_ELEMENTS;
     return on_threads(queue, shared ? CS_MAX_THREADS : 1, op, args, a->count, elements, err);
 }
 

@@ -2,6 +2,7 @@
 #ifndef CS_DENSE_BATCH_H
 #define CS_DENSE_BATCH_H
 
+#include "backend/small_ops.h"
 #include "dense/method.h"
 #include "device/staging.h"
 
@@ -10,8 +11,7 @@ struct cs_batch {
     cs_queue *queue;
     const cs_dense_method *method;
     cs_route route;
-    double eps;   /* of the arithmetic that made the factors */
-    bool orphans; /* the factors were given, without the norms of their matrices */
+    cs_standard standard;
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */
@@ -34,14 +34,27 @@ bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols);
 bool cs_prefers_narrow(const cs_dense_job *job, int64_t items, int64_t rows, int64_t columns);
 /* Adds to `cargo` what must be uploaded of the batch's share of `a`. */
 void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_cargo *cargo);
+/* Copies resident factors whose dtype is narrower than the job's, if there are any. */
+cs_status cs_batch_widen(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
+/* Keeps of the loaded matrices only what the job reads. */
+cs_status cs_batch_restrict(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Clears the reports, and fetches what is already known of the factors. */
 cs_status cs_batch_begin(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 /* Makes factors of what was loaded, and measures them. */
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err);
 
+/* fused.c. Fills in `route` if the fused operation is to serve the job. */
+cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const cs_view *shape,
+                           cs_route *route, cs_error *err);
+/* A packed stack, made row-major if `model` is, so that a transfer between the two reorders nothing. */
+cs_view cs_laid_like(cs_view packed, const cs_view *model);
+/* Where the batch's share of `a` is, once it has been loaded. */
+cs_view cs_batch_matrices(const cs_batch *batch, const cs_dense_job *job);
+/* Completes `args`, which has its sides and determinants, and runs it. The mail then raises any alarm. */
+cs_status cs_batch_fuse(const cs_batch *batch, const cs_dense_job *job, cs_small_args *args, cs_error *err);
+
 /* condition.c. Starts the conditioning check on `queue`, which may run beside the solve. */
-cs_status cs_batch_start_check(const cs_batch *batch, cs_queue *queue, cs_condition_check check,
-                               cs_error *err);
+cs_status cs_batch_start_check(const cs_batch *batch, cs_queue *queue, cs_error *err);
 /* Sends the summary to the host. */
 cs_status cs_batch_post(const cs_batch *batch, cs_error *err);
 /* Once the summary has arrived: looks closer if it raises doubt, and lists the items in trouble. */

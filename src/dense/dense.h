@@ -3,6 +3,7 @@
 #ifndef CS_DENSE_DENSE_H
 #define CS_DENSE_DENSE_H
 
+#include "backend/dense_verdict.h"
 #include "device/context.h"
 
 /* Factors in device memory. Once made they are only read, so calls may share them. */
@@ -17,17 +18,8 @@ int64_t cs_lu_bytes(cs_dtype dtype, int64_t count, int64_t rows, int64_t cols);
 cs_lu cs_lu_at(void *block, cs_dtype dtype, int64_t count, int64_t rows, int64_t cols);
 cs_lu cs_lu_items(cs_lu lu, int64_t first, int64_t count);
 
-typedef enum {
-    CS_SKIP_CONDITION,
-    CS_SCREEN_CONDITION,   /* estimate it only where a cheap probe raises doubt */
-    CS_ESTIMATE_CONDITION, /* estimate it for every item, and list every item */
-} cs_condition_check;
-
 enum { CS_LU_KIND = 0 };
 enum { CS_VENDOR_METHOD = -1, CS_FASTEST_METHOD = 0 };
-
-/* Growth beyond this adds more error than rounding the data does. Random matrices stay below 1. */
-#define CS_MOST_GROWTH 32
 
 /* An item that the caller should hear about. It may be listed more than once. */
 typedef struct {
@@ -75,6 +67,19 @@ typedef struct {
 
 static inline bool cs_job_factors(const cs_dense_job *job) {
     return job->a.data && !job->given_pivots.data;
+}
+
+static inline bool cs_job_is_restricted(const cs_dense_job *job) {
+    return job->below < job->a.rows - 1 || job->above < job->a.cols - 1 || job->mirror == CS_ADJOINT;
+}
+
+/* Whether it uses norms that came with its factors, and whether it leaves norms beside them. */
+static inline bool cs_job_has_norms(const cs_dense_job *job) {
+    return job->a.data ? job->given_norms.data != NULL : job->condition != CS_SKIP_CONDITION;
+}
+
+static inline bool cs_job_keeps_norms(const cs_dense_job *job) {
+    return job->a.data && (job->resident.factors.data || job->norms_out.data);
 }
 
 /* A cs_work, whose argument is a cs_dense_job. */

@@ -30,7 +30,7 @@ void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_car
         if (batch->method->list)
             batch->method->list(job, a, batch->lu.factors, cargo);
         else
-            cs_cargo_add(cargo, a, batch->lu.factors);
+            cs_cargo_add(cargo, a, cs_batch_matrices(batch, job));
     }
     if (job->given_pivots.data)
         cs_cargo_add(cargo, cs_view_items(job->given_pivots, first, count),
@@ -39,17 +39,27 @@ void cs_batch_list_inputs(const cs_batch *batch, const cs_dense_job *job, cs_car
         cs_cargo_add(cargo, cs_view_items(job->given_norms, first, count), kept_norms(batch));
 }
 
+cs_status cs_batch_widen(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_view *factors = &batch->lu.factors;
+    if (job->a.data || job->resident.factors.dtype == factors->dtype)
+        return CS_OK;
+    const cs_lu resident = cs_lu_items(job->resident, batch->first, factors->count);
+    return batch->context->backend->copy(batch->queue, factors, &resident.factors, err);
+}
+
+cs_status cs_batch_restrict(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
+    const cs_restrict_args args = {batch->lu.factors, job->below, job->above, job->mirror};
+    return cs_job_is_restricted(job) ? batch->context->backend->dense->restrict_band(batch->queue, &args, err)
+                                     : CS_OK;
+}
+
 cs_status cs_batch_begin(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
     const cs_backend *backend = batch->context->backend;
     const cs_view *factors = &batch->lu.factors, norms = reported_norms(batch), kept = kept_norms(batch);
     CS_CHECK(
         backend->zero(batch->queue, batch->summary, (factors->count + 1) * (int64_t)sizeof(cs_report), err));
-    if (!job->a.data && job->resident.factors.dtype != factors->dtype) {
-        const cs_lu resident = cs_lu_items(job->resident, batch->first, factors->count);
-        CS_CHECK(backend->copy(batch->queue, factors, &resident.factors, err));
-    }
-    const bool has_norms = job->a.data ? job->given_norms.data != NULL : job->condition != CS_SKIP_CONDITION;
-    return has_norms ? backend->copy(batch->queue, &norms, &kept, err) : CS_OK;
+    CS_CHECK(cs_batch_widen(batch, job, err));
+    return cs_job_has_norms(job) ? backend->copy(batch->queue, &norms, &kept, err) : CS_OK;
 }
 
 cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
@@ -58,7 +68,7 @@ cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_err
     if (cs_job_factors(job))
         CS_CHECK(batch->method->factor(batch, job, err));
     CS_CHECK(batch->method->inspect(batch, err));
-    if (!job->resident.factors.data && !job->norms_out.data)
+    if (!cs_job_keeps_norms(job))
         return CS_OK;
     const cs_view kept = kept_norms(batch), norms = reported_norms(batch);
     return batch->context->backend->copy(batch->queue, &kept, &norms, err);

@@ -9,12 +9,22 @@
 
 typedef struct cs_batch cs_batch;
 
+/* What the fused operation of small_ops.h does, if it is `on`. It stands in for the method's other entries.
+ */
+typedef struct {
+    bool on;
+    bool solves;                                 /* or else leaves that to `solve` */
+    bool keeps;                                  /* writes out the factors */
+    bool reads_b, writes_x, writes_determinants; /* in the caller's own memory */
+} cs_fusing;
+
 /* How a job's items are to be worked on. */
 typedef struct {
     bool batched;   /* a call serves many items at once */
     bool exclusive; /* one item at a time, whose factoring takes every queue */
     bool loads;     /* `factor` fetches the item from the job's `a` itself, as it goes */
     cs_blocking blocking;
+    cs_fusing fusing;
 } cs_route;
 
 typedef struct {

@@ -43,7 +43,7 @@ typedef struct {
     int64_t count, rows, cols;
     const cs_dense_method *method;
     cs_route route;
-    bool owns_factors;
+    bool owns_factors, owns_sides;
     int64_t items, columns, bands; /* of a full step, and the bands to an item */
     int64_t steps;
     int depth;
@@ -63,7 +63,10 @@ static pipeline plan(cs_context *context, cs_dense_job *job, const cs_dense_meth
                      .cols = shape->cols,
                      .method = method,
                      .route = route};
-    line.owns_factors = !job->resident.factors.data || job->resident.factors.dtype != job->dtype;
+    const cs_fusing *fusing = &route.fusing;
+    const bool in_place = fusing->on && route.loads && !fusing->keeps;
+    line.owns_factors = job->resident.factors.data ? job->resident.factors.dtype != job->dtype : !in_place;
+    line.owns_sides = !fusing->writes_x || (job->b.data && !fusing->reads_b);
 
     const bool on_host = context->backend->on_host;
     const int64_t budget = context->device->info.memory / DEVICE_SHARE;
@@ -72,9 +75,13 @@ static pipeline plan(cs_context *context, cs_dense_job *job, const cs_dense_meth
     line.bands = cs_max(cs_ceil_div(width, cs_max(target / column_bytes, BAND_COLUMNS)), 1);
     line.columns = cs_ceil_div(width, line.bands);
 
-    const int64_t beside = cs_size_add(cs_size_mul(column_bytes, line.columns + 1), sizeof(cs_report));
+    const int64_t vectors = (line.owns_sides ? line.columns : 0) + !fusing->on;
+    const int64_t beside = cs_size_add(cs_size_mul(column_bytes, vectors), sizeof(cs_report));
     const int64_t item_bytes = cs_size_add(cs_lu_bytes(job->dtype, 1, line.rows, line.cols), beside);
     int64_t items = target / item_bytes;
+    /* Matrices that stay where they are have no transfer to hide. */
+    if (fusing->on && !line.owns_factors && (route.loads || !job->a.data))
+        items = cs_min(target / beside, budget / CS_COMPUTE_QUEUES / item_bytes);
     if (route.batched && !on_host)
         items = cs_max(items, cs_min(BATCHED_ITEMS, budget / CS_COMPUTE_QUEUES / item_bytes));
     const int64_t batches = cs_ceil_div(line.count, line.bands > 1 || route.exclusive ? 1 : cs_max(items, 1));
@@ -98,21 +105,23 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     own->job = job;
     own->alone = line->depth == 1;
     *batch = (cs_batch){.context = line->context, .method = line->method, .route = line->route};
-    batch->eps = cs_dtype_eps(job->given_pivots.data ? job->a.dtype : job->dtype);
-    batch->orphans = job->given_pivots.data && !job->given_norms.data;
+    const bool given = job->given_pivots.data != NULL, fused = line->route.fusing.on;
+    batch->standard = cs_standard_of(job->condition, given ? job->a.dtype : job->dtype, line->rows,
+                                     given && !job->given_norms.data);
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
     CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
     batch->mail = (cs_report *)mailbox + number;
 
     enum { FACTORS, RHS, REPORTS, TEST_VECTORS, DETERMINANTS, NARROW, NARROW_TEST, PARTS };
-    const bool narrow = job->x.data && cs_prefers_narrow(job, line->items, line->rows, line->columns);
-    const bool narrow_test = cs_prefers_narrow(job, line->items, line->rows, 1);
+    const bool narrow = job->x.data && !line->route.fusing.solves &&
+                        cs_prefers_narrow(job, line->items, line->rows, line->columns);
+    const bool narrow_test = !fused && cs_prefers_narrow(job, line->items, line->rows, 1);
     const int64_t vectors = line->items * line->rows * cs_dtype_size(job->dtype);
     const int64_t sizes[PARTS] = {
         [FACTORS] = line->owns_factors ? cs_lu_bytes(job->dtype, line->items, line->rows, line->cols) : 0,
-        [RHS] = cs_size_mul(vectors, line->columns),
+        [RHS] = line->owns_sides ? cs_size_mul(vectors, line->columns) : 0,
         [REPORTS] = (line->items + 1) * (int64_t)sizeof(cs_report),
-        [TEST_VECTORS] = vectors,
+        [TEST_VECTORS] = fused ? 0 : vectors,
         [DETERMINANTS] = job->determinants_out.data ? line->items * 2 * cs_dtype_size(CS_COMPLEX128) : 0,
         [NARROW] = narrow ? cs_narrow_solve_bytes(job->dtype, line->rows, line->columns) : 0,
         [NARROW_TEST] = narrow_test ? cs_narrow_solve_bytes(job->dtype, line->rows, 1) : 0,
@@ -123,8 +132,10 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     void *memory;
     CS_CHECK(cs_context_scratch(line->context, starts[PARTS], &memory, err));
     char *block = memory;
-    if (line->owns_factors)
-        own->own = cs_lu_at(block, job->dtype, line->items, line->rows, line->cols);
+    own->own =
+        line->owns_factors
+            ? cs_lu_at(block, job->dtype, line->items, line->rows, line->cols)
+            : (cs_lu){.factors = cs_view_packed(NULL, job->dtype, line->items, line->rows, line->cols)};
     own->rhs = block + starts[RHS];
     own->determinants = block + starts[DETERMINANTS];
     batch->summary = (cs_report *)(block + starts[REPORTS]);
@@ -135,7 +146,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     if (!cs_job_factors(job))
         return CS_OK;
     int64_t bytes;
-    batch->lu = cs_lu_items(line->owns_factors ? own->own : job->resident, 0, line->items);
+    batch->lu = own->own;
     CS_CHECK(line->method->workspace(batch, &bytes, err));
     return bytes ? cs_context_scratch(line->context, bytes, &batch->workspace, err) : CS_OK;
 }
@@ -145,13 +156,15 @@ static void assign(const pipeline *line, slot *own, int64_t step) {
     cs_batch *batch = &own->batch;
     batch->first = step / line->bands * line->items;
     const int64_t count = cs_min(line->items, line->count - batch->first);
-    batch->lu = job->resident.factors.data ? cs_lu_items(job->resident, batch->first, count)
-                                           : cs_lu_items(own->own, 0, count);
+    batch->lu = job->resident.factors.data ? cs_lu_items(job->resident, batch->first, count) : own->own;
     if (line->owns_factors)
-        batch->lu.factors = cs_view_items(own->own.factors, 0, count);
+        batch->lu.factors = own->own.factors;
+    batch->lu.factors.count = count;
     own->column = step % line->bands * line->columns;
     own->x = cs_view_packed(own->rhs, job->dtype, count, line->rows,
                             cs_min(line->columns, job->x.cols - own->column));
+    if (line->route.fusing.solves)
+        own->x = cs_laid_like(own->x, &job->x);
 }
 
 /* The step's share of a host view with an entry for each item. */
@@ -170,9 +183,48 @@ static cs_view determinants_of(const slot *own, const cs_view *out) {
 static cs_cargo inputs_of(const slot *own) {
     cs_cargo cargo = {.queue = own->batch.queue};
     cs_batch_list_inputs(&own->batch, own->job, &cargo);
-    if (own->job->b.data)
+    if (own->job->b.data && !own->batch.route.fusing.reads_b)
         cs_cargo_add(&cargo, band_of(own, own->job->b), own->x);
     return cargo;
+}
+
+/* Measures the right-hand sides, or makes them. */
+static cs_status take_sides(const slot *own, cs_error *err) {
+    const cs_batch *batch = &own->batch;
+    const cs_dense_ops *ops = batch->context->backend->dense;
+    if (own->job->b.data)
+        return ops->norm(batch->queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_RHS_NORM}, err);
+    return ops->fill(batch->queue, &(cs_fill_args){own->x, CS_IDENTITY, own->column, NULL}, err);
+}
+
+static cs_status solve_sides(const slot *own, cs_error *err) {
+    const cs_batch *batch = &own->batch;
+    const cs_norm_args norm = {own->x, cs_batch_reports(batch), CS_SOLUTION};
+    CS_CHECK(
+        batch->method->solve(batch, batch->queue, own->x, own->job->trans, batch->narrow_workspace, err));
+    return batch->context->backend->dense->norm(batch->queue, &norm, err);
+}
+
+static cs_status launch_fused(const slot *own, cs_error *err) {
+    const cs_dense_job *job = own->job;
+    const cs_batch *batch = &own->batch;
+    const cs_fusing *fusing = &batch->route.fusing;
+    const cs_view *determinants = &job->determinants_out;
+    cs_small_args args = {0};
+    if (fusing->solves && job->b.data)
+        args.b = fusing->reads_b ? band_of(own, job->b) : own->x;
+    if (fusing->solves)
+        args.x = fusing->writes_x ? band_of(own, job->x) : own->x;
+    if (determinants->data)
+        args.determinants =
+            fusing->writes_determinants ? share_of(own, *determinants) : determinants_of(own, determinants);
+    CS_CHECK(cs_batch_fuse(batch, job, &args, err));
+    if (fusing->solves || !job->x.data)
+        return CS_OK;
+    CS_CHECK(take_sides(own, err));
+    CS_CHECK(solve_sides(own, err));
+    CS_CHECK(batch->context->backend->zero(batch->queue, batch->summary, sizeof(cs_report), err));
+    return cs_batch_post(batch, err);
 }
 
 static cs_status launch(void *arg, cs_error *err) {
@@ -180,15 +232,12 @@ static cs_status launch(void *arg, cs_error *err) {
     const cs_dense_job *job = own->job;
     const cs_batch *batch = &own->batch;
     cs_context *context = batch->context;
-    const cs_dense_ops *ops = context->backend->dense;
     cs_queue *queue = batch->queue, *checker = queue;
+    if (batch->route.fusing.on)
+        return launch_fused(own, err);
 
     CS_CHECK(cs_batch_begin(batch, job, err));
-    if (job->b.data) {
-        CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_RHS_NORM}, err));
-    } else if (job->x.data) {
-        CS_CHECK(ops->fill(queue, &(cs_fill_args){own->x, CS_IDENTITY, own->column, NULL}, err));
-    }
+    CS_CHECK(job->x.data ? take_sides(own, err) : CS_OK);
     CS_CHECK(cs_batch_factor(batch, job, err));
 
     /* With no other step to fill the device, the check runs beside the solve: getrs takes three times as long
@@ -198,12 +247,8 @@ static cs_status launch(void *arg, cs_error *err) {
         CS_CHECK(cs_context_queue(context, 1, &checker, err));
         CS_CHECK(cs_context_order(context, checker, queue, err));
     }
-    if (checks)
-        CS_CHECK(cs_batch_start_check(batch, checker, job->condition, err));
-    if (job->x.data) {
-        CS_CHECK(batch->method->solve(batch, queue, own->x, job->trans, batch->narrow_workspace, err));
-        CS_CHECK(ops->norm(queue, &(cs_norm_args){own->x, cs_batch_reports(batch), CS_SOLUTION}, err));
-    }
+    CS_CHECK(cs_batch_start_check(batch, checker, err));
+    CS_CHECK(job->x.data ? solve_sides(own, err) : CS_OK);
     CS_CHECK(cs_context_order(context, queue, checker, err));
     if (job->determinants_out.data)
         CS_CHECK(batch->method->determinant(batch, determinants_of(own, &job->determinants_out), err));
@@ -221,14 +266,17 @@ static cs_cargo outputs_of(const slot *own) {
         {&job->factors_out, lu->factors},
         {&job->pivots_out, cs_view_packed(lu->pivots, CS_INT32, count, steps, 1)},
         {&job->norms_out, cs_view_packed(lu->norms, CS_FLOAT64, count, 1, 1)},
-        {&job->determinants_out, determinants_of(own, &job->determinants_out)},
     };
     cs_cargo cargo = {.queue = own->batch.queue};
-    if (job->x.data)
+    const cs_fusing *fusing = &own->batch.route.fusing;
+    if (job->x.data && !fusing->writes_x)
         cs_cargo_add(&cargo, band_of(own, job->x), own->x);
     for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
         if (outputs[i].host->data)
             cs_cargo_add(&cargo, share_of(own, *outputs[i].host), outputs[i].device);
+    if (job->determinants_out.data && !fusing->writes_determinants)
+        cs_cargo_add(&cargo, share_of(own, job->determinants_out),
+                     determinants_of(own, &job->determinants_out));
     return cargo;
 }
 

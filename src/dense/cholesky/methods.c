@@ -76,7 +76,7 @@ static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error
 
 static cs_status inspect(const cs_batch *batch, cs_error *err) {
     const cs_inspect_cholesky_args args = {batch->lu.factors, batch->lu.pivots, cs_batch_reports(batch),
-                                           batch->orphans};
+                                           batch->standard.orphans};
     return batch->context->backend->cholesky->inspect(batch->queue, &args, err);
 }
 

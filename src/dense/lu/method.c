@@ -12,23 +12,24 @@ bool cs_prefers_batched(int64_t count, int64_t rows, int64_t cols) {
            count * ROWS_A_BATCHED_ITEM >= rows * cs_max(rows / 512, 1);
 }
 
-static bool is_restricted(const cs_dense_job *job) {
-    return job->below < job->a.rows - 1 || job->above < job->a.cols - 1 || job->mirror == CS_ADJOINT;
-}
-
 static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_view *shape, cs_route *route,
                         cs_error *err) {
+    CS_CHECK(cs_choose_fusing(context, job, shape, route, err));
+    if (route->fusing.on)
+        return CS_OK;
     const bool batched = cs_prefers_batched(shape->count, shape->rows, shape->cols);
     if (cs_job_factors(job) && job->method != CS_VENDOR_METHOD && (job->method > 0 || !batched))
         CS_CHECK(cs_choose_blocking(context, job->dtype, shape, job->method, &route->blocking, err));
     route->exclusive = route->blocking.tile > 0;
     route->batched = batched && !route->exclusive;
     /* The blocked LU uploads the matrix itself, unless the whole must be there first. */
-    route->loads = route->exclusive && !is_restricted(job) && !job->loaded;
+    route->loads = route->exclusive && !cs_job_is_restricted(job) && !job->loaded;
     return CS_OK;
 }
 
 static cs_status workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
+    if (batch->route.fusing.on)
+        return batch->context->backend->small->workspace(batch->queue, &batch->lu.factors, bytes, err);
     if (batch->route.exclusive) {
         *bytes = cs_blocked_workspace(&batch->lu.factors);
         return CS_OK;
@@ -42,8 +43,7 @@ static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error
     const cs_view a = batch->lu.factors;
     cs_queue *queue = batch->queue;
     cs_report *reports = cs_batch_reports(batch);
-    if (is_restricted(job))
-        CS_CHECK(ops->restrict_band(queue, &(cs_restrict_args){a, job->below, job->above, job->mirror}, err));
+    CS_CHECK(cs_batch_restrict(batch, job, err));
     if (batch->route.exclusive) {
         cs_blocked_job blocked = {.a = a,
                                   .pivots = batch->lu.pivots,
@@ -61,7 +61,7 @@ static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error
 
 static cs_status inspect(const cs_batch *batch, cs_error *err) {
     const cs_inspect_args args = {batch->lu.factors, batch->lu.pivots, cs_batch_reports(batch),
-                                  batch->orphans};
+                                  batch->standard.orphans};
     return batch->context->backend->dense->inspect(batch->queue, &args, err);
 }
 

@@ -1,0 +1,158 @@
+/* Applying a full panel to the columns on its right, in a block's row-major copy of a matrix.
+ *
+ * Products are summed apart, which rounds less. The entries that they are added to are asked for a turn
+ * ahead. */
+#ifndef CS_CUDA_SMALL_UPDATE_CUH
+#define CS_CUDA_SMALL_UPDATE_CUH
+
+#include "cuda/small_team.cuh"
+#include "cuda/tensor.cuh"
+
+namespace kernels {
+
+/* Rows count from the panel's first, and columns from the first on its right. */
+template <typename Team> struct Trailing {
+    using T = typename Team::T;
+    static constexpr int WIDTH = Team::WIDTH, COUNT = Piece<T>::COUNT;
+    const Team &team;
+    T *const corner;
+    const int leading, first;
+    const int last = team.n - first - 1, cols = last + 1 - WIDTH, own = min(team.rank, cols - 1);
+
+    __device__ T &at(int row, int col) const {
+        return corner[team.order[first + row] * leading + col];
+    }
+
+    __device__ const Piece<T> *multipliers(int row) const {
+        return (const Piece<T> *)(team.panel + team.holders[row] * Team::STRIDE);
+    }
+
+    /* Turns the panel's rows of this thread's column into rows of U. */
+    __device__ void solve_column(T (&u)[WIDTH]) const {
+#pragma unroll
+        for (int k = 0; k < WIDTH; k++)
+            u[k] = at(k, own);
+        __syncwarp(); /* or the compiler would put off each load until its row is due */
+#pragma unroll
+        for (int k = 1; k < WIDTH; k++) {
+            const Piece<T> *l = multipliers(k);
+#pragma unroll
+            for (int j = 0; j < k; j += COUNT) {
+                const Piece<T> piece = l[j / COUNT];
+#pragma unroll
+                for (int i = 0; i < COUNT && j + i < k; i++)
+                    u[k] = minus_product(u[k], piece.entries[i], u[j + i]);
+            }
+        }
+        __syncwarp(); /* or it would keep the addresses in registers that it does not have */
+        if (team.rank < cols)
+#pragma unroll
+            for (int k = 1; k < WIDTH; k++)
+                at(k, own) = u[k];
+    }
+
+    __device__ void update_column(const T (&u)[WIDTH]) const {
+        constexpr int ROWS = WIDTH * sizeof(T) > 128 || Team::THREADS > 512 ? 4 : 8;
+        T entries[ROWS];
+        const auto fetch = [&](int top) {
+#pragma unroll
+            for (int r = 0; r < ROWS; r++)
+                entries[r] = at(min(top + r, last), team.rank);
+        };
+        fetch(WIDTH);
+#pragma unroll 1
+        for (int top = WIDTH; top <= last; top += ROWS) {
+            T sums[ROWS] = {};
+#pragma unroll
+            for (int j = 0; j < WIDTH; j += COUNT)
+#pragma unroll
+                for (int r = 0; r < ROWS; r++) {
+                    const Piece<T> piece = multipliers(min(top + r, last))[j / COUNT];
+#pragma unroll
+                    for (int i = 0; i < COUNT; i++)
+                        sums[r] = minus_product(sums[r], piece.entries[i], u[j + i]);
+                }
+#pragma unroll
+            for (int r = 0; r < ROWS; r++)
+                if (top + r <= last)
+                    at(top + r, team.rank) = entries[r] + sums[r];
+            fetch(top + ROWS);
+        }
+    }
+
+    struct alignas(16) Pair {
+        T entries[2];
+    };
+
+    /* The compiler would store the entries one by one. */
+    __device__ static void store(Pair &to, Pair from) {
+        double2 parts[sizeof from / sizeof(double2)], *target = (double2 *)&to;
+        memcpy(parts, &from, sizeof from);
+#pragma unroll
+        for (const double2 &part : parts)
+            __stwb(target++, part);
+    }
+
+    /* A warp takes a few columns at a time, the last of which may be padding. */
+    __device__ void update_on_tensor_cores() const {
+        constexpr int TILES = WIDTH * sizeof(T) > 128 ? COUNT : 1, STEPS = WIDTH / 4;
+        const int group = team.lane / 4, member = team.lane % 4;
+        for (int left = team.warp * 8 * TILES; left < cols; left += team.warps * 8 * TILES) {
+            const auto pair = [&](int row, int tile) -> Pair & {
+                return (Pair &)at(min(row + group, last), left + 8 * tile + 2 * member);
+            };
+            T u[STEPS][TILES];
+            Pair pairs[2 * TILES];
+            const auto fetch = [&](int top) {
+#pragma unroll
+                for (int i = 0; i < 2 * TILES; i++)
+                    pairs[i] = pair(top + 8 * (i % 2), i / 2);
+            };
+#pragma unroll
+            for (int i = 0; i < STEPS * TILES; i++)
+                u[i / TILES][i % TILES] = -at(i / TILES * 4 + member, left + i % TILES * 8 + group);
+            fetch(WIDTH);
+#pragma unroll 1
+            for (int top = WIDTH; top <= last; top += 16) {
+                const T *l = (const T *)multipliers(min(top + group, last)) + member;
+                const T *below = (const T *)multipliers(min(top + 8 + group, last)) + member;
+                T sums[TILES][4] = {};
+#pragma unroll
+                for (int i = 0; i < STEPS * TILES; i++)
+                    multiply_add(sums[i % TILES], l[i / TILES * 4], below[i / TILES * 4],
+                                 u[i / TILES][i % TILES]);
+#pragma unroll
+                for (int i = 0; i < 2 * TILES; i++) {
+                    const T *sum = sums[i / 2] + 2 * (i % 2);
+                    const Pair total = {{pairs[i].entries[0] + sum[0], pairs[i].entries[1] + sum[1]}};
+                    if (top + 8 * (i % 2) + group <= last)
+                        store(pair(top + 8 * (i % 2), i / 2), total);
+                }
+                fetch(top + 16);
+            }
+        }
+    }
+
+    __device__ void update() const {
+#if __CUDA_ARCH__ >= 800
+        constexpr bool on_tensor_cores = HAS_TENSOR_CORES<T>;
+#else
+        constexpr bool on_tensor_cores = false;
+#endif
+        if (team.warp * CS_WARP < cols) {
+            T u[WIDTH];
+            solve_column(u);
+            if constexpr (!on_tensor_cores)
+                if (team.rank < cols)
+                    update_column(u);
+        }
+        if constexpr (on_tensor_cores) {
+            team.sync();
+            update_on_tensor_cores();
+        }
+    }
+};
+
+} // namespace kernels
+
+#endif

@@ -1,0 +1,95 @@
+/* A step of small systems as one fused operation, which takes the caller's arrays where they lie if it can.
+ */
+#include <stdlib.h>
+
+#include "base/tune.h"
+#include "dense/batch.h"
+
+/* docs/performance.md has the measurements behind these. On a GPU an item gets one block at most, so beyond
+ * this order it takes several items to beat the blocked LU. */
+#define MOST_LONE_ORDER CS_TUNE("FUSED_ORDER", 320)
+/* More columns than these go to getrs, unless the matrix is no larger than the second and B is no wider. */
+#define MOST_COLUMNS CS_TUNE("FUSED_COLUMNS", 8)
+#define MOST_INVERTED_ORDER CS_TUNE("FUSED_INVERSE", 64)
+/* The same three on the CPU, where the rival is LAPACK. */
+enum { MOST_HOST_ORDER = 64, MOST_HOST_COLUMNS = 2, MOST_HOST_INVERTED_ORDER = 10 };
+
+static bool is_small(bool on_host, const cs_view *shape) {
+    const int64_t n = shape->rows;
+    if (n != shape->cols || n > (on_host ? MOST_HOST_ORDER : CS_MOST_SMALL_ORDER))
+        return false;
+    return shape->count >= cs_ceil_div(n * n, MOST_LONE_ORDER * MOST_LONE_ORDER);
+}
+
+static bool has_few_columns(bool on_host, const cs_view *x) {
+    return x->cols <= (on_host ? MOST_HOST_COLUMNS : MOST_COLUMNS) ||
+           cs_max(x->rows, x->cols) <= (on_host ? MOST_HOST_INVERTED_ORDER : MOST_INVERTED_ORDER);
+}
+
+static bool reaches(const cs_context *context, const cs_view *view, cs_dtype dtype) {
+    return view->data && view->dtype == dtype && (view->on_device || context->backend->on_host);
+}
+
+cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const cs_view *shape,
+                           cs_route *route, cs_error *err) {
+    const bool on_host = context->backend->on_host, solves = job->x.data && has_few_columns(on_host, &job->x);
+    const bool only_solves = !job->a.data && job->condition == CS_SKIP_CONDITION;
+    if (job->method != CS_FASTEST_METHOD || !is_small(on_host, shape) || (only_solves && !solves))
+        return CS_OK;
+    const cs_view matrices = cs_view_packed(NULL, job->dtype, shape->count, shape->rows, shape->cols);
+    cs_queue *queue;
+    int64_t bytes;
+    CS_CHECK(cs_context_queue(context, 0, &queue, err));
+    CS_CHECK(context->backend->small->workspace(queue, &matrices, &bytes, err));
+    if (bytes < 0)
+        return CS_OK;
+    route->batched = shape->count > 1;
+    route->loads = cs_job_factors(job) && reaches(context, &job->a, job->dtype) &&
+                   !cs_job_is_restricted(job) && !job->loaded;
+    route->fusing = (cs_fusing){
+        .on = true,
+        .solves = solves,
+        .keeps = job->resident.factors.data || job->factors_out.data || job->pivots_out.data ||
+                 job->norms_out.data || (job->x.data && !solves),
+        .reads_b = solves && reaches(context, &job->b, job->dtype),
+        .writes_x = solves && reaches(context, &job->x, job->dtype),
+        .writes_determinants = job->determinants_out.on_device,
+    };
+    return CS_OK;
+}
+
+cs_view cs_laid_like(cs_view packed, const cs_view *model) {
+    if (llabs(model->col_stride) < llabs(model->row_stride)) {
+        packed.col_stride = packed.row_stride;
+        packed.row_stride = packed.col_stride * packed.cols;
+    }
+    return packed;
+}
+
+cs_view cs_batch_matrices(const cs_batch *batch, const cs_dense_job *job) {
+    const cs_view own = batch->lu.factors;
+    if (!batch->route.fusing.on || !cs_job_factors(job) || cs_job_is_restricted(job) || job->loaded)
+        return own;
+    return batch->route.loads ? cs_view_items(job->a, batch->first, own.count) : cs_laid_like(own, &job->a);
+}
+
+cs_status cs_batch_fuse(const cs_batch *batch, const cs_dense_job *job, cs_small_args *args, cs_error *err) {
+    const cs_backend *backend = batch->context->backend;
+    const bool factors = cs_job_factors(job), keeps = batch->route.fusing.keeps;
+    CS_CHECK(cs_batch_widen(batch, job, err));
+    CS_CHECK(factors ? cs_batch_restrict(batch, job, err) : CS_OK);
+    args->a = cs_batch_matrices(batch, job);
+    args->factored = !factors;
+    args->inspects = job->a.data != NULL;
+    args->given_norms = cs_job_has_norms(job) ? batch->lu.norms : NULL;
+    args->lu = factors && keeps ? batch->lu.factors : (cs_view){0};
+    args->pivots = !factors || keeps ? batch->lu.pivots : NULL;
+    args->norms = cs_job_keeps_norms(job) && !args->given_norms ? batch->lu.norms : NULL;
+    args->trans = job->trans;
+    args->standard = batch->standard;
+    args->reports = cs_batch_reports(batch);
+    args->alarm = batch->mail;
+    args->workspace = batch->workspace;
+    *batch->mail = (cs_report){0};
+    return backend->small->serve(batch->queue, args, err);
+}
