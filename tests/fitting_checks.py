@@ -1,20 +1,9 @@
 """Dense references for inverses and variances, and how close conditioning lets them be."""
 
 import numpy as np
-import pytest
 import scipy.linalg
 from figures import assert_at_most
 from sparse_checks import widen
-
-from cusolvepy.sparse._fitting import covariance, inversion
-
-
-@pytest.fixture
-def no_solves(monkeypatch):
-    """Small matrices then go the way of those too large to solve for more than a few columns."""
-    for name in ("CHEAP_WORK", "_LITTLE_WORK", "_MOST_HOST_WORK", "_MOST_GPU_WORK"):
-        monkeypatch.setattr(inversion, name, 0)
-    monkeypatch.setattr(covariance, "CHEAP_WORK", 0)
 
 
 def allowed(condition, dtype):

@@ -7,8 +7,9 @@ import pytest
 import scipy.sparse as sp
 from checks import assert_close, grid_laplacian, random
 from faults import sweep
-from fitting_checks import assert_gram, gram_reference, no_solves, over_damping  # noqa: F401
+from fitting_checks import assert_gram, gram_reference, over_damping
 from scipy.linalg import LinAlgWarning
+from shortfalls import no_solves, with_and_without_solves  # noqa: F401
 from sparse_checks import of_rank, scattered, widen
 from square_checks import with_values
 
@@ -45,7 +46,8 @@ def damping(rng, kind, n):
         ((30, 70), "spread"),
     ],
 )
-def test_every_shape(device, dtype, rng, shape, damped, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_every_shape(device, dtype, rng, shape, damped):
     units = 2.0 ** rng.integers(-10, 10, shape[1]) if shape[0] >= shape[1] else np.ones(shape[1])
     a = sp.csr_array(scattered(rng, *shape, dtype) @ sp.diags_array(units)).astype(dtype)
     damp = damping(rng, damped, shape[1])
@@ -100,12 +102,14 @@ def test_small_variances_beside_huge_ones(device, rng, gap):
 
 
 @pytest.mark.parametrize("gap", [1e-1, 1e-3])
-def test_single_precision_keeps_four_digits(device, rng, gap, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_single_precision_keeps_four_digits(device, rng, gap):
     a = with_collinear_pair(rng, gap, np.float32)
     assert_serves(sparse.qr_factor(a, device=device), a)
 
 
-def test_an_error_where_the_recurrence_fails_and_solves_take_too_long(device, rng, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_an_error_where_the_recurrence_fails_and_solves_take_too_long(device, rng):
     qr = sparse.qr_factor(with_collinear_pair(rng, 1e-8), device=device)
     with pytest.raises(np.linalg.LinAlgError, match=r"covariance .* cannot be had: rounding .* too long"):
         qr.covariance_diagonal()
@@ -134,10 +138,8 @@ def test_a_square_matrix_with_weighted_rows(device, rng):
     assert qr.logdet_gram() == pytest.approx(logarithm, 1e-13)
 
 
-@pytest.mark.parametrize("solves", [True, False])
-def test_singleton_columns(device, rng, solves, request):
-    if not solves:
-        request.getfixturevalue("no_solves")
+@pytest.mark.usefixtures("with_and_without_solves")
+def test_singleton_columns(device, rng):
     a = sp.block_array(
         [[np.ones((1, 1)), random(rng, (1, 260))], [None, scattered(rng, 300, 260, per_row=1)]]
     )

@@ -9,19 +9,22 @@ import scipy.linalg
 import scipy.sparse as sp
 from checks import assert_close, grid_laplacian, random, transposed
 from faults import sweep
-from fitting_checks import assert_inverts, no_solves, on_pattern  # noqa: F401
+from fitting_checks import assert_inverts, on_pattern
 from scipy.linalg import LinAlgWarning
+from shortfalls import failing_eliminations, no_solves, with_and_without_solves  # noqa: F401
 from sparse_checks import convection, scattered, widen
 from square_checks import FACTORS, adjacency, chain, definite, of_kind, rescaled, saddle, with_values
 
 import cusolvepy as cs
 from cusolvepy import sparse
+from cusolvepy.sparse._fitting import through_gram
 
 METHODS = list(FACTORS)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_recurrence_alone_gives_the_inverse(device, dtype, rng, method, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_the_recurrence_alone_gives_the_inverse(device, dtype, rng, method):
     a = of_kind(rng, method, 90, dtype)
     assert_inverts(FACTORS[method](a, device=device), a)
 
@@ -65,7 +68,8 @@ def test_plain_values_follow_the_callers_order(device, rng):
         sparse.lu_factor(a.tolil(), device=device).selected_inv(values=True)
 
 
-def test_a_triangle_keeps_its_stored_pattern(device, rng, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_a_triangle_keeps_its_stored_pattern(device, rng):
     a = definite(rng, 60, np.complex128)
     stored = sp.csr_array(sp.tril(a) + sp.triu(scattered(rng, 60, 60), 1))
     found = sparse.cho_factor(stored, triangle="lower", device=device).selected_inv()
@@ -96,7 +100,8 @@ def test_growth_and_lifted_pivots_do_not_show(device, rng, method, size):
 
 
 @pytest.mark.parametrize("size", [1e-6, 1e-14])
-def test_other_factors_serve_where_solves_would_take_too_long(device, rng, size, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_other_factors_serve_where_solves_would_take_too_long(device, rng, size):
     a = with_small_pivots(rng, 64, size, False)
     assert_inverts(sparse.lu_factor(a, ordering="natural", device=device), a, 1e4)
 
@@ -110,13 +115,36 @@ def test_a_hard_item_in_a_stack(device, rng):
     assert_close(f.inv_diagonal(), expected, 1e4)
 
 
-def test_a_grid_with_a_zero_diagonal(device):
-    a = adjacency(14, 15)[0]
+def inside_the_spectrum():
+    """Every elimination lifts some of its pivots."""
+    return sp.csr_array(adjacency(22, 22)[0] + 2 * sp.eye_array(484))
+
+
+@pytest.mark.usefixtures("with_and_without_solves")
+def test_lifted_pivots_in_every_elimination(device):
+    a = inside_the_spectrum()
     assert_inverts(sparse.factor(a, device=device), a)
 
 
+@pytest.mark.usefixtures("no_solves")
+def test_an_error_where_nothing_affordable_serves(device, monkeypatch):
+    monkeypatch.setattr(through_gram, "_MOST_TERMS", 0)
+    f = sparse.factor(inside_the_spectrum(), device=device)
+    with pytest.raises(np.linalg.LinAlgError, match=r"inverse .* cannot be had: neither .* 484 columns"):
+        f.inv_diagonal()
+
+
+@pytest.mark.usefixtures("with_and_without_solves", "failing_eliminations")
+def test_where_qr_serves(device, dtype, rng):
+    a = scattered(rng, 60, 60, dtype)
+    f = sparse.lu_factor(a, device=device)
+    assert f.method == "qr"
+    assert_inverts(f, a)
+
+
 @pytest.mark.parametrize("method", METHODS)
-def test_single_precision_keeps_four_digits(device, method, no_solves):  # noqa: F811
+@pytest.mark.usefixtures("no_solves")
+def test_single_precision_keeps_four_digits(device, method):
     a = chain(300).astype(np.float32)
     places = np.arange(1, 301)
     found = FACTORS[method](a, device=device).inv_diagonal()

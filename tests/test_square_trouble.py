@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg
 from checks import grid_laplacian, random
 from scipy.linalg import LinAlgWarning
+from shortfalls import failing_eliminations  # noqa: F401
 from sparse_checks import relative_error, scattered
 from square_checks import (
     FACTORS,
@@ -24,7 +25,6 @@ from square_checks import (
 
 import cusolvepy as cs
 from cusolvepy import sparse
-from cusolvepy.sparse._elimination.engine import Eliminated
 from cusolvepy.sparse._engine import Tree
 
 
@@ -285,18 +285,6 @@ def test_wild_units_are_no_trouble(device, rng, method):
     with FACTORS[method](sp.diags_array(rows) @ a @ sp.diags_array(columns), device=device) as factors:
         assert factors.method == method
         assert relative_error(factors.solve(rows * (a @ x)) * columns, x) < 1e-12
-
-
-@pytest.fixture
-def failing_eliminations(monkeypatch):
-    """As if no plan suited the matrix."""
-    original = Eliminated.__init__
-
-    def spoilt(self, *arguments):
-        original(self, *arguments)
-        self.sound[:] = False
-
-    monkeypatch.setattr(Eliminated, "__init__", spoilt)
 
 
 @pytest.mark.usefixtures("failing_eliminations")

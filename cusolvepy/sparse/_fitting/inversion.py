@@ -28,6 +28,8 @@ _LEAST_ERROR = 100
 # GPU 1e11. The first is spent on any digit, and the others to save the answer.
 CHEAP_WORK, _MOST_HOST_WORK, _MOST_GPU_WORK = 1e8, 1e11, 3e12
 _LITTLE_WORK = 1e6  # for each item of a stack, however many there are
+_SHARES = 0.25, 0.5, 1  # of the most, to reach a fair error, one halfway to the tolerated one, and that
+_WORTH_FACTORING = 0.01  # likewise: more than this is first tried with other factors
 _BLOCK_ELEMENTS, _LEAST_BLOCK = 1 << 22, 16
 
 
@@ -148,13 +150,14 @@ def _alone(inverse: Inverse, found: Estimate, aim: Array, fair: float, item: int
     def work(estimate: Estimate) -> int:
         return _suspects(inverse, estimate, fair).size * inverse.solve_work
 
-    others = inverse.alternatives(aim)
-    while work(found) > CHEAP_WORK and (other := next(others, None)):
+    others, most = inverse.alternatives(aim), most_work(inverse.site)
+    while work(found) > _WORTH_FACTORING * most and (other := next(others, None)):
         found = min(found, other, key=lambda estimate: (work(estimate), estimate.worst()[0]))
     inherent = _LEAST_ERROR * DOUBLE_EPS / max(inverse.smallest[0], _LEAST_ERROR * DOUBLE_EPS)
-    for bound in (fair, (fair * TOLERATED_ERROR) ** 0.5, max(TOLERATED_ERROR, inherent)):
+    bounds = fair, (fair * TOLERATED_ERROR) ** 0.5, max(TOLERATED_ERROR, inherent)
+    for bound, share in zip(bounds, _SHARES, strict=True):
         suspects = _suspects(inverse, found, bound)
-        if suspects.size * inverse.solve_work <= most_work(inverse.site):
+        if suspects.size * inverse.solve_work <= share * most:
             return _mended(inverse, found, suspects) if suspects.size else found
     raise _UnaffordableError(
         item, f"{inverse.obstacle()}, and solving for {suspects.size:,} columns instead would take too long"

@@ -47,15 +47,15 @@ class Wanted:
 class Recurrence:
     """For any factors of one plan. `missed` lists the entries that lie outside its fronts, and come out 0."""
 
-    def __init__(self, factors: Factors, wanted: Wanted) -> None:
-        reached = np.empty(wanted.count, np.int32)
-        self.native = _core.InversePlan(factors.native, *wanted.places, reached)
+    def __init__(self, factors: Factors, rows: Array, columns: Array) -> None:
+        reached = np.empty(rows.size, np.int32)
+        self.native = _core.InversePlan(factors.native, rows, columns, reached)
         self.nbytes: int = self.native.nbytes()
-        self.missed, self._count = np.flatnonzero(reached == 0), wanted.count
+        self.missed, self._count = np.flatnonzero(reached == 0), rows.size
 
     @classmethod
     def of(cls, factors: Factors, plan: AnyPlan, site: Site, wanted: Wanted) -> Recurrence:
-        return kept(site, plan, wanted.name, lambda: cls(factors, wanted))
+        return kept(site, plan, wanted.name, lambda: cls(factors, *wanted.places))
 
     def run(self, factors: Factors, like: Array) -> Array:
         """By item, in the caller's units, beside `like`."""

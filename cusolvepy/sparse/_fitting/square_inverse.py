@@ -15,14 +15,16 @@ import numpy as np
 
 from cusolvepy._arrays import Array, widened
 from cusolvepy._gpu.array import on_host
+from cusolvepy._scaling import scaled
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift
 from cusolvepy.sparse._elimination.solver import EliminationSolver
 from cusolvepy.sparse._elimination.strategy import Square
 from cusolvepy.sparse._elimination.symmetry import Padding
-from cusolvepy.sparse._factors import TOLERATED_ERROR, Mode
+from cusolvepy.sparse._factors import TOLERATED_ERROR, Exponents, Mode
 from cusolvepy.sparse._fitting.inversion import Estimate, Inverse, invert, pick, unit_vectors
 from cusolvepy.sparse._fitting.kept import kept
 from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted, home_at
+from cusolvepy.sparse._fitting.through_gram import through_gram
 
 # Scaled pivots within this factor of 1 leave no growth that is worth a second run.
 _CALM = 8
@@ -32,8 +34,8 @@ _BLINDING = -0.4
 _HOST_FLOPS_PER_VISIT, _GPU_FLOPS_PER_VISIT = 3, 30
 
 
-def _padded(square: Square, wanted: Wanted, symmetric: bool) -> tuple[Square, Padding]:
-    """With the mirror image of each wanted entry, which puts it within the fronts."""
+def _with_mirror_images(square: Square, wanted: Wanted, symmetric: bool) -> tuple[Square, Padding]:
+    """Of the wanted entries, which puts those within the fronts."""
     cols, rows = wanted.places
     if symmetric:
         rows, cols = np.r_[rows, cols], np.r_[cols, rows]
@@ -63,40 +65,58 @@ class _SquareInverse(Inverse):
     def _recurrence(self, factors: Eliminated) -> Recurrence:
         return Recurrence.of(factors, factors.recipe.plan, self.site, self.wanted)
 
+    def _padded(self, symmetric: bool) -> tuple[Square, Padding]:
+        square = self._solver.square
+        make = partial(_with_mirror_images, square, self.wanted, symmetric)
+        return kept(self.site, square, (self.wanted.name, symmetric), make)
+
+    def _flops_of_solves(self, columns: int) -> float:
+        """What another factorization may cost to spare them."""
+        return (
+            (_GPU_FLOPS_PER_VISIT if home_at(self.site) else _HOST_FLOPS_PER_VISIT)
+            * columns
+            * self.solve_work
+        )
+
     def _with_all_in_reach(self, factors: Eliminated) -> Eliminated:
         """A matching moves entries out of the fronts. Padding brings them back, unless solves cost less."""
         missed, solver, recipe = self._recurrence(factors).missed, self._solver, factors.recipe
         if not missed.size:
             return factors
         symmetric, columns = recipe.tree.symmetric, np.unique(self.wanted.places[1][missed]).size
-        make = partial(_padded, solver.square, self.wanted, symmetric)
         with contextlib.suppress(MemoryError):
-            square, padding = kept(self.site, solver.square, (self.wanted.name, symmetric), make)
+            square, padding = self._padded(symmetric)
             recipe = recipe._replace(tree=square.tree(symmetric, recipe.tree.matched))
-            rate = _GPU_FLOPS_PER_VISIT if home_at(self.site) else _HOST_FLOPS_PER_VISIT
-            if recipe.plan.flops <= rate * columns * self.solve_work:
+            if recipe.plan.flops <= self._flops_of_solves(columns):
                 values = padding.whole(solver.values, self.site.tables)
                 return Eliminated(recipe, self.site, values, solver.critical)
         return factors
 
+    def _relative(self, errors: Array, values: Array, units: Array) -> Array:
+        """To each entry or, if that is small, to its unit: the least norm of a scaled column of the inverse.
+
+        Scales that are far from the caller's can make a unit larger than any entry, and then it is cut.
+        """
+        with np.errstate(all="ignore"):
+            sizes = abs(values)
+            peaks = np.maximum(sizes.max(axis=1), units.min(axis=1))
+            return np.where(errors == 0, 0, errors / np.clip(units, sizes, peaks[:, None]))
+
+    def _units(self, exponents: Exponents) -> Array:
+        rows, columns = self.wanted.places
+        return np.atleast_2d(scaled(np.ones(1), exponents.columns[..., rows] + exponents.rows[..., columns]))
+
     def _rounding(self, factors: Eliminated, values: Array, usable: Array) -> Array | float:
-        """Relative to each entry, or if that is small to the least norm that its column can have."""
         if factors.recipe.kind is Kind.CHOLESKY:
             return 0
         pivots, _, exponents = factors.pivots()
         sizes = abs(pivots[usable])
         if factors.recipe.exponents is None and ((sizes * _CALM >= 1) & (sizes <= _CALM)).all():
             return 0
-        values, (rows, columns) = on_host(values), self.wanted.places
-        with np.errstate(all="ignore"):
-            sizes = abs(values)
-            units = np.ldexp(1.0, exponents.columns[:, rows] + exponents.rows[:, columns])
-            peaks = np.maximum(
-                sizes.max(axis=1), units.min(axis=1)
-            )  # for scales that are far from the caller's
-            scales = np.clip(units, sizes, peaks[:, None])
-            differences = self._recurrence(factors).rounding(factors, values)
-            return np.where(differences == 0, 0, differences / scales)
+        values = on_host(values)
+        return self._relative(
+            self._recurrence(factors).rounding(factors, values), values, self._units(exponents)
+        )
 
     def _estimate_from(self, factors: Eliminated, aim: Array, served: Array) -> Estimate:
         if not served.any():
@@ -121,11 +141,25 @@ class _SquareInverse(Inverse):
             return self.missing()
         return self._estimate_from(solver.factors, aim, solver.served)
 
+    def _by_qr(self, scales: Exponents) -> Estimate:
+        square, padding = self._padded(False)
+        matrix = square.entries(padding.whole(on_host(self._solver.values[0]))).scaled(scales)
+        found = through_gram(matrix, self.site, *self.wanted.places, self._flops_of_solves(self.wanted.n))
+        if found is None:
+            return self.missing()
+        units = self._units(scales)
+        with np.errstate(all="ignore"):
+            values, errors = (part * units for part in found)
+        return Estimate(values, self._relative(errors, values, units))
+
     def alternatives(self, aim: Array) -> Iterator[Estimate]:
+        search = self._solver.search(0)
         with contextlib.suppress(MemoryError):
-            for factors in self._solver.search(0).eliminations(Lift.FINE):
+            for factors in search.eliminations(Lift.FINE):
                 yield self._estimate_from(factors, aim, factors.sound)
                 del factors
+        with contextlib.suppress(MemoryError):
+            yield self._by_qr(search.best_scales)
 
     def part(self, items: Array) -> Self:
         return type(self)(self._solver.part(items), self.wanted)
@@ -142,7 +176,7 @@ class _SquareInverse(Inverse):
         )
 
     def obstacle(self) -> str:
-        return "no elimination gives factors that can be inverted accurately"
+        return "neither an elimination nor QR gives factors that can be inverted accurately"
 
 
 def inverse_entries(solver: EliminationSolver, wanted: Wanted) -> Array:
