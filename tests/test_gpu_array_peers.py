@@ -81,12 +81,37 @@ def test_sparse_calls_keep_their_turn_in_a_side_stream(peer, rng, name, columns)
             assert relative_error(library.down(solve(sides)), expected) < 1e-14
 
 
+@pytest.mark.parametrize("stack", [(), (2, 3)], ids=["short", "long"])
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_a_dense_result_outlasts_the_last_owner_of_its_memory(peer, rng, name, stack):
+    library, a = peer(name), well_conditioned(rng, (*stack, 20, 20))
+    with side_stream(library):
+        given, spoilt, dropped = library.up(a), library.up(a * np.nan), library.up(a * 0)
+        dawdle(library, 100)
+        dropped[...] = spoilt
+        del dropped
+        assert_close(library.down(cs.inv(given)), np.linalg.inv(a))
+
+
+def test_each_jax_result_has_a_buffer_of_its_own(peer):
+    library = peer("jax")
+    jax, given = library.module, [library.up(scale * np.eye(2)) for scale in (1.0, 2.0, 4.0)]
+    results = [(cs.inv(a), cs.det(a)) for a in given[:2]]
+    with jax.disable_jit():
+        results.append((cs.inv(given[2]), cs.det(given[2])))
+    assert [(float(x[1, 1]), float(det)) for x, det in results] == [(1, 1), (0.5, 4), (0.25, 16)]
+    assert jax.jit(lambda y: y * cs.det(given[1]))(2.0) == 8  # of an array that is not being traced
+    single = library.up(3 * np.eye(2, dtype="f"))
+    with jax.enable_x64(False):
+        narrowed = library.down(cs.det(single))
+    assert (narrowed.dtype, narrowed) == (np.float32, 9)
+
+
 def test_what_torch_does_lazily(peer, rng):
     library, a = peer("torch"), well_conditioned(rng, (5, 5), complex)
     assert_close(library.down(cs.inv(library.up(a).mH)), np.linalg.inv(a.conj().T))
     assert_close(library.down(cs.inv(library.up(1j * a).conj().imag)), np.linalg.inv(-a.real))
-    with pytest.raises(ValueError, match="requires a gradient"):
-        cs.inv(library.up(a).requires_grad_())
+    assert cs.inv(library.up(a).requires_grad_()).requires_grad
 
 
 def test_csrlsvqr_gives_the_kind_of_b(peer, rng):

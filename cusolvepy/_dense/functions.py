@@ -25,7 +25,6 @@ from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._results import SlogdetResult
 
-_matrices = as_matrices
 _TRY_LSTSQ = ": lstsq gives the least-squares solution of a tall system, and the shortest of a wide one"
 
 

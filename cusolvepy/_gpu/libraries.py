@@ -104,7 +104,7 @@ def _jax(jax: Any) -> Library:
         return compiled
 
     def empty(shape: Shape, code: int, ordinal: int) -> tuple[Any, int] | None:
-        if jax.dtypes.canonicalize_dtype(FLOATING[code]) != FLOATING[code]:
+        if jax.config.jax_disable_jit or jax.dtypes.canonicalize_dtype(FLOATING[code]) != FLOATING[code]:
             return None
         array = maker(shape, code, ordinal)().block_until_ready()
         return array, array.unsafe_buffer_pointer()
@@ -117,7 +117,7 @@ def _by_namespace(names: Any) -> Library:
 
 
 # By the class of an array.
-KNOWN: dict[type, Library | None] = {np.ndarray: None}
+KNOWN: dict[type, Library | None] = dict.fromkeys((np.ndarray, list, tuple))
 _MAKERS = {"cupy": ("ndarray", _cupy), "torch": ("Tensor", _torch), "jax": ("Array", _jax)}
 
 

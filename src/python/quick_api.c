@@ -16,9 +16,11 @@
 
 /* Up to so many entries of A and x, counting an item's fixed cost as some more, no GPU is faster. */
 enum { MOST_HOST_ENTRIES = 5400, ITEM_ENTRIES = 100 };
-/* A job in trouble is run again, so those of more than about a millisecond on a GPU are left alone. */
+/* A job in trouble is run again, so those of more than about a millisecond are left alone. These bounds are
+ * for arrays on a GPU, and ndarrays get a share of them. */
 #define MOST_ENTRIES 0x1p25
 #define MOST_WORK 0x1p31
+#define HOST_SHARE 0x1p-8
 
 enum { MOST_AXES = 3 };
 
@@ -148,13 +150,14 @@ static bool read_sides(call *self, PyObject *object, const cs_view *matrices, bo
 }
 
 static bool is_short(const call *self, const cs_view *matrices, const array *result) {
-    const double n = (double)matrices->rows, factored = (double)cs_view_elements(matrices);
-    double solved = 1;
+    double entries = 1;
     for (int axis = 0; axis < result->axes; axis++)
-        solved *= (double)result->shape[axis];
+        entries *= (double)result->shape[axis];
+    entries += (double)cs_view_elements(&self->job.a);
     if (self->may_prefer_gpu)
-        return factored + solved + ITEM_ENTRIES * (double)matrices->count <= MOST_HOST_ENTRIES;
-    return factored + solved <= MOST_ENTRIES && n * (solved + (self->job.a.data ? factored : 0)) <= MOST_WORK;
+        return entries + ITEM_ENTRIES * (double)matrices->count <= MOST_HOST_ENTRIES;
+    const double share = self->empty == Py_None ? HOST_SHARE : 1;
+    return entries <= share * MOST_ENTRIES && entries * (double)matrices->rows <= share * MOST_WORK;
 }
 
 /* Makes an array in C order with the shape and dtype of `room`, and completes that record. */
