@@ -8,7 +8,10 @@ A step should take at most 1.2 times as long as one `refactor` and two solves. J
 from __future__ import annotations
 
 import argparse
+import gc
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,7 +21,7 @@ from grids import load
 from jax.experimental.sparse import BCSR
 from sparse_reuse import median_seconds
 
-from cusolvepy import sparse
+from cusolvepy import memory_info, sparse
 
 Calls = dict[str, Callable[[], object]]
 MOST_RATIO = 1.2
@@ -68,15 +71,48 @@ def report(name: str, calls: Calls, budget: float) -> bool:
     return max(times.values()) <= MOST_RATIO * plain
 
 
+def _bytes_in_use() -> dict[str, int]:
+    gc.collect()
+    device = jax.devices()[0]
+    return {
+        "the process": int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
+        "cusolvepy": sum(memory_info("cpu" if device.platform == "cpu" else "cuda")[2:]),
+        "JAX": (device.memory_stats() or {}).get("bytes_in_use", 0),
+    }
+
+
+def train(name: str, steps: int, compiled: bool = True) -> None:
+    """Fits the diagonal to a solution by gradient descent, and says how the memory grew after a few steps."""
+    a = load(name)
+    analysis, b, entries = sparse.analyze(a, method="auto"), jnp.ones(a.shape[0]), a.tocoo()
+    values, diagonal = jnp.asarray(a.data), jnp.asarray(entries.row == entries.col)
+    wanted = analysis.factor(values + diagonal).solve(b)
+
+    def loss(shifts: Any) -> Any:
+        return jnp.sum((analysis.factor(values + diagonal * jnp.exp(shifts)).solve(b) - wanted) ** 2)
+
+    def step(shifts: Any) -> Any:
+        return shifts - 0.1 * jax.grad(loss)(shifts)
+
+    run, shifts, before = jax.jit(step) if compiled else step, jnp.ones(a.nnz), {}
+    for number in range(-20, steps):
+        before = before if number else _bytes_in_use()
+        shifts = run(shifts).block_until_ready()
+    growth = ", ".join(f"{own} {(size - before[own]) / 1e6:+.2f} MB" for own, size in _bytes_in_use().items())
+    print(f"{name}, over {steps} training steps: {growth}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=["lap2d_1000", "conv3d_40"])
     parser.add_argument("--budget", type=float, default=1, help="seconds for each figure")
+    parser.add_argument("--steps", type=int, default=1000, help="of training, over which memory is watched")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
     print("Device:", jax.devices()[0].device_kind)
     met = [report(name, prepare(name), options.budget) for name in options.names]
     print(f"{sum(met)} of {len(met)} within {MOST_RATIO} times")
+    train("lap2d_100", options.steps)
 
 
 if __name__ == "__main__":

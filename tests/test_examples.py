@@ -167,4 +167,6 @@ def test_dense_benchmark(tmp_path):
 
 def test_jax_benchmark():
     pytest.importorskip("jax")
-    assert "of 1 within 1.2 times" in output_of("benchmarks/gradients_jax.py", "lap2d_30", "--budget=0")
+    text = output_of("benchmarks/gradients_jax.py", "lap2d_30", "--budget=0", "--steps=2")
+    assert "of 1 within 1.2 times" in text
+    assert "cusolvepy +0.00 MB" in text

@@ -11,6 +11,7 @@ from faults import sweep
 from gpu_arrays import InterfaceArray
 from jax_checks import CompiledError, assert_same, densified, jax, jnp
 from sparse_checks import convection
+from test_environment import succeeds
 
 import cusolvepy as cs
 from cusolvepy import _core
@@ -125,6 +126,22 @@ def test_threads_share_a_program(jax_device):
             pool.map(lambda k: step(jax.device_put(2.0**k * A.data, jax_device)), range(30))
         ):
             assert np.array_equal(gradient, first / 4.0**k)
+
+
+@pytest.mark.process
+def test_each_device_solves_its_own_shard():
+    succeeds("""
+        import jax, numpy as np, cusolvepy as cs
+
+        jax.config.update("jax_num_cpu_devices", 2)
+        a, b = np.float32([np.eye(3), 2 * np.eye(3)]), np.ones(3, "f")
+        jax.set_mesh(jax.make_mesh((2,), ("items",), devices=jax.devices("cpu")))
+        sharded = jax.shard_map(cs.solve, in_specs=(jax.P("items"), jax.P()), out_specs=jax.P("items"))
+        for solve in (sharded, cs.solve):
+            step = jax.jit(jax.grad(lambda a, b: solve(a, b).sum(), (0, 1)))
+            by_a, by_b = map(np.asarray, step(jax.device_put(a, jax.P("items")), b))
+            assert (by_a.T == [-1, -0.25]).all() and (by_b == 1.5).all()
+    """)
 
 
 def test_faults(strict):

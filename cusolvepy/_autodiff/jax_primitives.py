@@ -101,7 +101,7 @@ def _serial_of(tickets: Any) -> Any:
     if not tickets.size:
         return jnp.zeros(2, np.float32)
     serial = tickets[0, :2]
-    return (serial * (tickets == _numbered(serial, len(tickets))).all()).astype(np.float32)
+    return jnp.where((tickets == _numbered(serial, len(tickets))).all(), serial, 0).astype(np.float32)
 
 
 def _issue(run: Runner, values: Any) -> Any:
@@ -129,9 +129,12 @@ def issue(values: Any) -> Any:
     return _issue_p.bind(values) if values.size else np.empty((len(values), 0), np.int32)
 
 
+def _whole(sharding: Any) -> Any:
+    return sharding.update(spec=jax.sharding.PartitionSpec())
+
+
 def _like(aval: Any, shape: tuple[int, ...], dtype: DType) -> Any:
-    whole = aval.sharding.update(spec=jax.sharding.PartitionSpec())
-    return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=whole)
+    return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=_whole(aval.sharding))
 
 
 # The solve.
@@ -234,6 +237,10 @@ def floating(*dtypes: Any) -> DType:
     return np.dtype(jax.dtypes.canonicalize_dtype(working_dtype(*known)))
 
 
+def _varying(*arrays: Any) -> set[Any]:
+    return {axis for array in arrays for axis in jax.typeof(array).manual_axis_type.varying}
+
+
 class Stack(NamedTuple):
     """Matrices as the operands of a solve. `shape` is that of their stack, which `values` has flattened."""
 
@@ -270,7 +277,10 @@ class Stack(NamedTuple):
 
     def _solve(self, b: Any, trans: int) -> Any:
         given = self.values, self.tickets
-        operands = (np.empty((len(b), 0), np.int32) if part is None else part for part in given)
+        operands = [np.empty((len(b), 0), np.int32) if part is None else part for part in given]
+        # Within shard_map, x takes its type from b, and differs from device to device wherever A does.
+        if axes := _varying(*operands, *self.pattern) - _varying(b):
+            b = jax.lax.pcast(b, tuple(axes), to="varying")
         step = Step(trans != 0)
         x = _solve_p.bind(
             b.conj() if trans == 2 else b, *operands, *self.pattern, matrices=self.matrices, step=step
@@ -279,9 +289,10 @@ class Stack(NamedTuple):
 
 
 def as_jax(value: Any, name: str) -> Any:
-    """An argument beside a traced one."""
+    """An argument beside a traced one. A solve needs all of it on each device."""
     if isinstance(value, jax.Array):
-        return value
+        sharding = jax.typeof(value).sharding
+        return jax.sharding.reshard(value, _whole(sharding)) if any(sharding.spec) else value
     array = as_array(value, name)
     working_dtype(array.dtype)  # which refuses what is not numbers
     if isinstance(array, DeviceArray):

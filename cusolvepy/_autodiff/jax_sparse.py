@@ -82,10 +82,11 @@ def _entries(A: Any) -> tuple[Any, Any, Any]:
     if not isinstance(A, BCOO | BCSR) or (A.ndim, A.n_batch, A.n_dense) != (2, 0, 0):
         raise TypeError(f"a traced A must be a BCOO or BCSR matrix with no batch or dense axes, not {A}")
     values, indices = A.data, (A.to_bcoo() if isinstance(A, BCSR) else A).indices
-    indices = indices.astype(jnp.promote_types(indices.dtype, np.int32))
-    indices = jnp.where(indices < 0, indices + np.array(A.shape, np.int32), indices)
-    inside = ((indices >= 0) & (indices < np.array(A.shape, np.int32))).all(axis=1)
-    rows, cols = jnp.where(inside, indices.T, 0).astype(np.uint32)
+    indices = indices.astype(np.int64 if indices.dtype.itemsize == 8 else np.int32).T
+    lengths = np.array(A.shape, indices.dtype)[:, None]
+    indices = jnp.where(indices < 0, indices + lengths, indices)
+    inside = ((indices >= 0) & (indices < lengths)).all(axis=0)
+    rows, cols = jnp.where(inside[None], indices, 0).astype(np.uint32)
     return jnp.where(inside, values, 0), rows, cols
 
 
