@@ -7,10 +7,9 @@ The module needs neither NumPy nor ctypes, and so works in isolated subinterpret
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn, Self, TypeVar
+from typing import Any
 
-from cusolvepy import _core
+from cusolvepy import _routines
 from cusolvepy._errors import (
     CUSOLVER_ERROR,
     CUSOLVER_STATUS_ALLOC_FAILED,
@@ -27,9 +26,13 @@ from cusolvepy._errors import (
 )
 from cusolvepy._gpu import operands
 from cusolvepy._gpu.operands import DeviceBuffer
-from cusolvepy._runtime import devices
+from cusolvepy._handles import CusolverDnHandle, CusolverSpHandle, CusparseHandle, CusparseMatDescr
 
 __all__ = [
+    "CUBLAS_FILL_MODE_LOWER",
+    "CUBLAS_FILL_MODE_UPPER",
+    "CUBLAS_SIDE_LEFT",
+    "CUBLAS_SIDE_RIGHT",
     "CUSOLVER_ERROR",
     "CUSOLVER_EXCEPTIONS",
     "CUSOLVER_STATUS_ALLOC_FAILED",
@@ -51,22 +54,50 @@ __all__ = [
     "CusparseMatDescr",
     "DeviceBuffer",
     "cusolverCheckStatus",
+    "cusolverDnCgeqrf",
+    "cusolverDnCgeqrf_bufferSize",
     "cusolverDnCgetrf",
     "cusolverDnCgetrf_bufferSize",
     "cusolverDnCgetrs",
+    "cusolverDnCpotrf",
+    "cusolverDnCpotrf_bufferSize",
+    "cusolverDnCpotrs",
     "cusolverDnCreate",
+    "cusolverDnCunmqr",
+    "cusolverDnCunmqr_bufferSize",
     "cusolverDnDestroy",
+    "cusolverDnDgeqrf",
+    "cusolverDnDgeqrf_bufferSize",
     "cusolverDnDgetrf",
     "cusolverDnDgetrf_bufferSize",
     "cusolverDnDgetrs",
+    "cusolverDnDormqr",
+    "cusolverDnDormqr_bufferSize",
+    "cusolverDnDpotrf",
+    "cusolverDnDpotrf_bufferSize",
+    "cusolverDnDpotrs",
     "cusolverDnGetStream",
     "cusolverDnSetStream",
+    "cusolverDnSgeqrf",
+    "cusolverDnSgeqrf_bufferSize",
     "cusolverDnSgetrf",
     "cusolverDnSgetrf_bufferSize",
     "cusolverDnSgetrs",
+    "cusolverDnSormqr",
+    "cusolverDnSormqr_bufferSize",
+    "cusolverDnSpotrf",
+    "cusolverDnSpotrf_bufferSize",
+    "cusolverDnSpotrs",
+    "cusolverDnZgeqrf",
+    "cusolverDnZgeqrf_bufferSize",
     "cusolverDnZgetrf",
     "cusolverDnZgetrf_bufferSize",
     "cusolverDnZgetrs",
+    "cusolverDnZpotrf",
+    "cusolverDnZpotrf_bufferSize",
+    "cusolverDnZpotrs",
+    "cusolverDnZunmqr",
+    "cusolverDnZunmqr_bufferSize",
     "cusolverSpCcsrlsvqr",
     "cusolverSpCreate",
     "cusolverSpDcsrlsvqr",
@@ -80,72 +111,12 @@ __all__ = [
     "cusparseSetMatIndexBase",
 ]
 
+CUBLAS_FILL_MODE_LOWER = CUBLAS_SIDE_LEFT = 0
+CUBLAS_FILL_MODE_UPPER = CUBLAS_SIDE_RIGHT = 1
 CUSPARSE_INDEX_BASE_ZERO = 0
 CUSPARSE_INDEX_BASE_ONE = 1
 # By the number of each status. The classes are defined in that order.
 CUSOLVER_EXCEPTIONS = dict(enumerate(CUSOLVER_ERROR.__subclasses__()[:11], 1))
-
-# _core's numbers for the dtypes and the dense routines.
-_LETTERS = "SDCZ"
-_BUFFER_SIZE, _GETRF, _GETRS = range(3)
-_ABSENT: Any = object()
-_Routine = TypeVar("_Routine", bound=Callable[..., Any])
-
-
-class _Handle:
-    """Belongs to the GPU that was current when it was made. It frees itself, and is a context manager."""
-
-    _KIND: ClassVar[int]
-    _MAKER: ClassVar[str]
-
-    def __init__(self, *, device: str | None = None) -> None:
-        self._native = _core.Handle(devices.choose_gpu(device or "cuda", self._MAKER), self._KIND)
-
-    @classmethod
-    def _of(cls, value: object, name: str) -> Self:
-        if not isinstance(value, cls):
-            given = f"one from {value._MAKER}()" if isinstance(value, _Handle) else type(value).__name__
-            raise TypeError(f"{name} must come from {cls._MAKER}(), not {given}")
-        if value._native.closed:
-            raise ValueError(f"{name} has been destroyed")
-        return value
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._native.close()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(f"a handle cannot be pickled or copied: call {self._MAKER}() again")
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}{', destroyed' * self._native.closed}>"
-
-
-class CusolverDnHandle(_Handle):
-    """What `cusolverDnCreate` returns."""
-
-    _KIND, _MAKER = 0, "cusolverDnCreate"
-    _stream: tuple[int, object] = (0, None)  # the address, and the object that keeps it alive
-
-
-class CusolverSpHandle(_Handle):
-    """What `cusolverSpCreate` returns."""
-
-    _KIND, _MAKER = 1, "cusolverSpCreate"
-
-
-class CusparseHandle(_Handle):
-    """What `cusparseCreate` returns."""
-
-    _KIND, _MAKER = 2, "cusparseCreate"
-
-
-class CusparseMatDescr(_Handle):
-    """What `cusparseCreateMatDescr` returns."""
-
-    _KIND, _MAKER = 3, "cusparseCreateMatDescr"
 
 
 def cusolverCheckStatus(status: int) -> None:
@@ -211,152 +182,47 @@ def cusparseSetMatIndexBase(descr: CusparseMatDescr, base: int) -> None:
     CusparseMatDescr._of(descr, "descr")._native.set_index_base(operands.integer(base, "base"))
 
 
-def _named(name: str) -> Callable[[_Routine], _Routine]:
-    def rename(routine: _Routine) -> _Routine:
-        routine.__name__ = routine.__qualname__ = name
-        return routine
-
-    return rename
-
-
-def _dense(routine: int, letter: str, handle: object, m: Any, n: Any, a: Any, lda: Any, **rest: Any) -> int:
-    native = CusolverDnHandle._of(handle, "handle")._native
-    columns = operands.integer(n, "n")
-    sizes = (operands.integer(m, "m"), columns)
-    matrix = operands.operand(a, "a", written=routine == _GETRF)
-    return _core.vendor_lu(
-        routine, native, _LETTERS.index(letter), *sizes, matrix, operands.integer(lda, "lda"), **rest
-    )
-
-
-def _getrf_buffer_size(letter: str) -> Callable[..., int]:
-    @_named(f"cusolverDn{letter}getrf_bufferSize")
-    def routine(handle: CusolverDnHandle, m: int, n: int, a: Any, lda: int) -> int:
-        """The elements of workspace that getrf needs. `a` is not read, and may be None."""
-        return _dense(_BUFFER_SIZE, letter, handle, m, n, a, lda)
-
-    return routine
-
-
-def _getrf(letter: str) -> Callable[..., None]:
-    @_named(f"cusolverDn{letter}getrf")
-    def routine(
-        handle: CusolverDnHandle, m: int, n: int, a: Any, lda: int, workspace: Any, devIpiv: Any, devInfo: Any
-    ) -> None:
-        """Overwrites the m × n matrix `a` with its LU factors.
-
-        `devIpiv` gets min(m, n) int32 pivots, counted from 1; None means no pivoting. `devInfo` gets one
-        int32: 0, or the first pivot that is exactly zero. An inf or NaN in `a` is a ValueError.
-        """
-        _dense(
-            _GETRF,
-            letter,
-            handle,
-            m,
-            n,
-            a,
-            lda,
-            workspace=operands.operand(workspace, "workspace", written=True),
-            pivots=operands.operand(devIpiv, "devIpiv", written=True),
-            info=operands.operand(devInfo, "devInfo", written=True),
-        )
-
-    return routine
-
-
-def _getrs(letter: str) -> Callable[..., None]:
-    @_named(f"cusolverDn{letter}getrs")
-    def routine(
-        handle: CusolverDnHandle,
-        trans: int | str,
-        n: int,
-        nrhs: int,
-        a: Any,
-        lda: int,
-        devIpiv: Any,
-        b: Any = _ABSENT,
-        ldb: int = _ABSENT,
-        devInfo: Any = _ABSENT,
-        *,
-        B: Any = _ABSENT,
-    ) -> None:
-        """Overwrites the n × nrhs matrix `b` with the solution, given getrf's `a` and `devIpiv`.
-
-        `trans` is 0 or "N" for A, 1 or "T" for its transpose, and 2, "C" or "H" for its adjoint.
-        `B` is scikit-cuda's name for `b`.
-        """
-        if (b is _ABSENT) == (B is _ABSENT) or ldb is _ABSENT or devInfo is _ABSENT:
-            raise TypeError("getrs needs ldb, devInfo, and either b or B")
-        _dense(
-            _GETRS,
-            letter,
-            handle,
-            n,
-            n,
-            a,
-            lda,
-            trans=operands.operation(trans),
-            nrhs=operands.integer(nrhs, "nrhs"),
-            pivots=operands.operand(devIpiv, "devIpiv"),
-            b=operands.operand(B if b is _ABSENT else b, "b", written=True),
-            ldb=operands.integer(ldb, "ldb"),
-            info=operands.operand(devInfo, "devInfo", written=True),
-        )
-
-    return routine
-
-
-def _csrlsvqr(letter: str) -> Callable[..., int]:
-    @_named(f"cusolverSp{letter}csrlsvqr")
-    def routine(
-        handle: CusolverSpHandle,
-        m: int,
-        nnz: int,
-        descr: CusparseMatDescr,
-        val: Any,
-        rowptr: Any,
-        colind: Any,
-        b: Any,
-        tol: float,
-        reorder: int,
-        x: Any,
-    ) -> int:
-        """Solves an m × m CSR system into `x`. Indices are int32, sorted in each row, with no duplicates.
-
-        Returns the singularity: -1, or the first column whose diagonal entry of R is at most `tol`. `tol` is
-        absolute, and the column counts in the reordered matrix. `cusolvepy.sparse.csrlsvqr` has neither trap.
-        """
-        return _core.vendor_csrlsvqr(
-            CusolverSpHandle._of(handle, "handle")._native,
-            _LETTERS.index(letter),
-            operands.integer(m, "m"),
-            operands.integer(nnz, "nnz"),
-            CusparseMatDescr._of(descr, "descr")._native,
-            operands.operand(val, "val"),
-            operands.operand(rowptr, "rowptr"),
-            operands.operand(colind, "colind"),
-            operands.operand(b, "b"),
-            operands.real(tol, "tol"),
-            operands.integer(reorder, "reorder"),
-            operands.operand(x, "x", written=True),
-        )
-
-    return routine
-
-
-cusolverDnSgetrf_bufferSize = _getrf_buffer_size("S")
-cusolverDnDgetrf_bufferSize = _getrf_buffer_size("D")
-cusolverDnCgetrf_bufferSize = _getrf_buffer_size("C")
-cusolverDnZgetrf_bufferSize = _getrf_buffer_size("Z")
-cusolverDnSgetrf = _getrf("S")
-cusolverDnDgetrf = _getrf("D")
-cusolverDnCgetrf = _getrf("C")
-cusolverDnZgetrf = _getrf("Z")
-cusolverDnSgetrs = _getrs("S")
-cusolverDnDgetrs = _getrs("D")
-cusolverDnCgetrs = _getrs("C")
-cusolverDnZgetrs = _getrs("Z")
-cusolverSpScsrlsvqr = _csrlsvqr("S")
-cusolverSpDcsrlsvqr = _csrlsvqr("D")
-cusolverSpCcsrlsvqr = _csrlsvqr("C")
-cusolverSpZcsrlsvqr = _csrlsvqr("Z")
+cusolverDnSgetrf_bufferSize = _routines.getrf_buffer_size("S")
+cusolverDnDgetrf_bufferSize = _routines.getrf_buffer_size("D")
+cusolverDnCgetrf_bufferSize = _routines.getrf_buffer_size("C")
+cusolverDnZgetrf_bufferSize = _routines.getrf_buffer_size("Z")
+cusolverDnSgetrf = _routines.getrf("S")
+cusolverDnDgetrf = _routines.getrf("D")
+cusolverDnCgetrf = _routines.getrf("C")
+cusolverDnZgetrf = _routines.getrf("Z")
+cusolverDnSgetrs = _routines.getrs("S")
+cusolverDnDgetrs = _routines.getrs("D")
+cusolverDnCgetrs = _routines.getrs("C")
+cusolverDnZgetrs = _routines.getrs("Z")
+cusolverDnSpotrf_bufferSize = _routines.potrf_buffer_size("S")
+cusolverDnDpotrf_bufferSize = _routines.potrf_buffer_size("D")
+cusolverDnCpotrf_bufferSize = _routines.potrf_buffer_size("C")
+cusolverDnZpotrf_bufferSize = _routines.potrf_buffer_size("Z")
+cusolverDnSpotrf = _routines.potrf("S")
+cusolverDnDpotrf = _routines.potrf("D")
+cusolverDnCpotrf = _routines.potrf("C")
+cusolverDnZpotrf = _routines.potrf("Z")
+cusolverDnSpotrs = _routines.potrs("S")
+cusolverDnDpotrs = _routines.potrs("D")
+cusolverDnCpotrs = _routines.potrs("C")
+cusolverDnZpotrs = _routines.potrs("Z")
+cusolverDnSgeqrf_bufferSize = _routines.geqrf_buffer_size("S")
+cusolverDnDgeqrf_bufferSize = _routines.geqrf_buffer_size("D")
+cusolverDnCgeqrf_bufferSize = _routines.geqrf_buffer_size("C")
+cusolverDnZgeqrf_bufferSize = _routines.geqrf_buffer_size("Z")
+cusolverDnSgeqrf = _routines.geqrf("S")
+cusolverDnDgeqrf = _routines.geqrf("D")
+cusolverDnCgeqrf = _routines.geqrf("C")
+cusolverDnZgeqrf = _routines.geqrf("Z")
+cusolverDnSormqr_bufferSize = _routines.ormqr_buffer_size("S")
+cusolverDnDormqr_bufferSize = _routines.ormqr_buffer_size("D")
+cusolverDnCunmqr_bufferSize = _routines.ormqr_buffer_size("C")
+cusolverDnZunmqr_bufferSize = _routines.ormqr_buffer_size("Z")
+cusolverDnSormqr = _routines.ormqr("S")
+cusolverDnDormqr = _routines.ormqr("D")
+cusolverDnCunmqr = _routines.ormqr("C")
+cusolverDnZunmqr = _routines.ormqr("Z")
+cusolverSpScsrlsvqr = _routines.csrlsvqr("S")
+cusolverSpDcsrlsvqr = _routines.csrlsvqr("D")
+cusolverSpCcsrlsvqr = _routines.csrlsvqr("C")
+cusolverSpZcsrlsvqr = _routines.csrlsvqr("Z")

@@ -309,7 +309,7 @@ def test_vendor_status_becomes_its_class(strict, status, kinds):
         cusolver.cusolverDnDgetrf_bufferSize(handle, 2, 2, None, 2)
     error = pickle.loads(pickle.dumps(caught.value))
     assert all(isinstance(error, kind) for kind in (*kinds, cs.CUDAError, RuntimeError))
-    assert (error.status, error.name, error.function) == (status, kinds[0].__name__, "getrf_buffer_size")
+    assert (error.status, error.name, error.function) == (status, kinds[0].__name__, "buffer_size")
 
 
 @pytest.mark.parametrize("prefix", ["cusolverDn{}", "cusolverSp{}", "cusparse{}", "cusparse{}MatDescr"])

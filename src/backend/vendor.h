@@ -21,20 +21,19 @@ typedef struct {
     int64_t bytes;  /* from the address to the end of its allocation */
 } cs_location;
 
-typedef struct {
-    cs_dtype dtype;
-    int m, n, lda;
-    void *a, *workspace;
-    int *pivots, *info;
-} cs_vendor_getrf;
+/* For a complex dtype, CS_ORMQR is unmqr. */
+typedef enum { CS_GETRF, CS_GETRS, CS_POTRF, CS_POTRS, CS_GEQRF, CS_ORMQR } cs_vendor_routine;
 
+/* The arguments of any of those, of which each reads its own. `k` is also nrhs, and `b` the C of ormqr. */
 typedef struct {
+    cs_vendor_routine routine;
     cs_dtype dtype;
     cs_trans trans;
-    int n, nrhs, lda, ldb;
-    void *a, *b;
+    bool upper, right;
+    int m, n, k, lda, ldb, lwork;
+    void *a, *b, *tau, *workspace;
     int *pivots, *info;
-} cs_vendor_getrs;
+} cs_vendor_dense;
 
 typedef struct {
     cs_dtype dtype;
@@ -59,11 +58,9 @@ typedef struct cs_vendor {
                                cs_error *err);
     cs_status (*locate)(const void *address, cs_location *where, cs_error *err);
 
-    /* The workspace, in elements. Reads only the dtype, the sizes and `a`. */
-    cs_status (*getrf_buffer_size)(cs_handle *dense, const cs_vendor_getrf *args, int *elements,
-                                   cs_error *err);
-    cs_status (*getrf)(cs_handle *dense, const cs_vendor_getrf *args, cs_error *err);
-    cs_status (*getrs)(cs_handle *dense, const cs_vendor_getrs *args, cs_error *err);
+    /* The workspace, in elements, of a routine that takes one. It reads no memory. */
+    cs_status (*buffer_size)(cs_handle *dense, const cs_vendor_dense *args, int *elements, cs_error *err);
+    cs_status (*dense)(cs_handle *dense, const cs_vendor_dense *args, cs_error *err);
     cs_status (*csrlsvqr)(cs_handle *sparse, const cs_vendor_csrlsvqr *args, int *singularity, cs_error *err);
 } cs_vendor;
 

@@ -98,10 +98,9 @@ cs_status cs_cuda_copy(cs_queue *queue, const cs_view *to, const cs_view *from, 
 cs_status cs_cuda_convert(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
 
 /* cusolver_dn.c: the typed routines by dtype. They do not wait. */
-cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements,
-                                 cs_error *err);
-cs_status cs_cusolver_getrf(cusolverDnHandle_t handle, const cs_vendor_getrf *args, cs_error *err);
-cs_status cs_cusolver_getrs(cusolverDnHandle_t handle, const cs_vendor_getrs *args, cs_error *err);
+cs_status cs_cusolver_buffer_size(cusolverDnHandle_t handle, const cs_vendor_dense *args, int *elements,
+                                  cs_error *err);
+cs_status cs_cusolver_dense(cusolverDnHandle_t handle, const cs_vendor_dense *args, cs_error *err);
 
 /* cusolver_sp.c: all that needs the deprecated cusolverSp. */
 cs_status cs_cusolver_sp_create(void **out, cs_error *err);

@@ -5,18 +5,35 @@
 /* getrs puts the right-hand sides on a grid axis that ends at 65,535 blocks. */
 enum { MOST_COLUMNS = 65535 };
 
-static cs_status query(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements, cs_error *err) {
-#define QUERY(routine) CS_CUSOLVER(routine, handle, args->m, args->n, args->a, args->lda, elements)
-    switch (args->dtype) {
-    case CS_FLOAT32: return QUERY(cusolverDnSgetrf_bufferSize);
-    case CS_FLOAT64: return QUERY(cusolverDnDgetrf_bufferSize);
-    case CS_COMPLEX64: return QUERY(cusolverDnCgetrf_bufferSize);
-    default: return QUERY(cusolverDnZgetrf_bufferSize);
+/* Calls the routine for the dtype of `args`, given the ends of its real and its complex names. */
+#define TYPED(real, complex, ...)                                                           \
+    (args->dtype == CS_FLOAT32     ? CS_CUSOLVER(cusolverDnS##real, handle, __VA_ARGS__)    \
+     : args->dtype == CS_FLOAT64   ? CS_CUSOLVER(cusolverDnD##real, handle, __VA_ARGS__)    \
+     : args->dtype == CS_COMPLEX64 ? CS_CUSOLVER(cusolverDnC##complex, handle, __VA_ARGS__) \
+                                   : CS_CUSOLVER(cusolverDnZ##complex, handle, __VA_ARGS__))
+
+static cublasFillMode_t uplo_of(const cs_vendor_dense *args) {
+    return args->upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
+}
+
+static cublasSideMode_t side_of(const cs_vendor_dense *args) {
+    return args->right ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT;
+}
+
+static cs_status query(cusolverDnHandle_t handle, const cs_vendor_dense *args, int *elements, cs_error *err) {
+    const int m = args->m, n = args->n, lda = args->lda;
+    switch (args->routine) {
+    case CS_GETRF: return TYPED(getrf_bufferSize, getrf_bufferSize, m, n, args->a, lda, elements);
+    case CS_POTRF: return TYPED(potrf_bufferSize, potrf_bufferSize, uplo_of(args), n, args->a, lda, elements);
+    case CS_GEQRF: return TYPED(geqrf_bufferSize, geqrf_bufferSize, m, n, args->a, lda, elements);
+    default:
+        return TYPED(ormqr_bufferSize, unmqr_bufferSize, side_of(args), cs_cublas_operation(args->trans), m,
+                     n, args->k, args->a, lda, args->tau, args->b, args->ldb, elements);
     }
 }
 
-cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getrf *args, int *elements,
-                                 cs_error *err) {
+cs_status cs_cusolver_buffer_size(cusolverDnHandle_t handle, const cs_vendor_dense *args, int *elements,
+                                  cs_error *err) {
     CS_CHECK(query(handle, args, elements, err));
     if (*elements >= 0)
         return CS_OK;
@@ -25,35 +42,29 @@ cs_status cs_cusolver_getrf_size(cusolverDnHandle_t handle, const cs_vendor_getr
                    args->m, args->n);
 }
 
-cs_status cs_cusolver_getrf(cusolverDnHandle_t handle, const cs_vendor_getrf *args, cs_error *err) {
-#define FACTOR(routine)                                                                               \
-    CS_CUSOLVER(routine, handle, args->m, args->n, args->a, args->lda, args->workspace, args->pivots, \
-                args->info)
-    switch (args->dtype) {
-    case CS_FLOAT32: return FACTOR(cusolverDnSgetrf);
-    case CS_FLOAT64: return FACTOR(cusolverDnDgetrf);
-    case CS_COMPLEX64: return FACTOR(cusolverDnCgetrf);
-    default: return FACTOR(cusolverDnZgetrf);
-    }
-}
-
-static cs_status solve_columns(cusolverDnHandle_t handle, const cs_vendor_getrs *args, void *b, int nrhs,
-                               cs_error *err) {
-#define SOLVE(routine)                                                                                \
-    CS_CUSOLVER(routine, handle, cs_cublas_operation(args->trans), args->n, nrhs, args->a, args->lda, \
-                args->pivots, b, args->ldb, args->info)
-    switch (args->dtype) {
-    case CS_FLOAT32: return SOLVE(cusolverDnSgetrs);
-    case CS_FLOAT64: return SOLVE(cusolverDnDgetrs);
-    case CS_COMPLEX64: return SOLVE(cusolverDnCgetrs);
-    default: return SOLVE(cusolverDnZgetrs);
-    }
-}
-
-cs_status cs_cusolver_getrs(cusolverDnHandle_t handle, const cs_vendor_getrs *args, cs_error *err) {
-    for (int64_t first = 0; first < args->nrhs; first += MOST_COLUMNS) {
-        char *b = (char *)args->b + first * args->ldb * cs_dtype_size(args->dtype);
-        CS_CHECK(solve_columns(handle, args, b, (int)cs_min(MOST_COLUMNS, args->nrhs - first), err));
+static cs_status solve(cusolverDnHandle_t handle, const cs_vendor_dense *args, cs_error *err) {
+    for (int64_t first = 0; first < args->k; first += MOST_COLUMNS) {
+        void *b = (char *)args->b + first * args->ldb * cs_dtype_size(args->dtype);
+        const int nrhs = (int)cs_min(MOST_COLUMNS, args->k - first);
+        CS_CHECK(args->routine == CS_GETRS
+                     ? TYPED(getrs, getrs, cs_cublas_operation(args->trans), args->n, nrhs, args->a,
+                             args->lda, args->pivots, b, args->ldb, args->info)
+                     : TYPED(potrs, potrs, uplo_of(args), args->n, nrhs, args->a, args->lda, b, args->ldb,
+                             args->info));
     }
     return CS_OK;
+}
+
+cs_status cs_cusolver_dense(cusolverDnHandle_t handle, const cs_vendor_dense *args, cs_error *err) {
+    const int m = args->m, n = args->n, lda = args->lda, lwork = args->lwork;
+    void *a = args->a, *workspace = args->workspace;
+    switch (args->routine) {
+    case CS_GETRF: return TYPED(getrf, getrf, m, n, a, lda, workspace, args->pivots, args->info);
+    case CS_POTRF: return TYPED(potrf, potrf, uplo_of(args), n, a, lda, workspace, lwork, args->info);
+    case CS_GEQRF: return TYPED(geqrf, geqrf, m, n, a, lda, args->tau, workspace, lwork, args->info);
+    case CS_ORMQR:
+        return TYPED(ormqr, unmqr, side_of(args), cs_cublas_operation(args->trans), m, n, args->k, a, lda,
+                     args->tau, args->b, args->ldb, workspace, lwork, args->info);
+    default: return solve(handle, args, err);
+    }
 }

@@ -20,16 +20,17 @@ static cs_status scratch_of(cs_queue *queue, scratch **out, cs_error *err) {
     return CS_OK;
 }
 
-static cs_vendor_getrf getrf_item(const cs_getrf_args *args, int64_t item, int *info) {
+static cs_vendor_dense getrf_item(const cs_getrf_args *args, int64_t item, int *info) {
     const cs_view *a = &args->a;
-    return (cs_vendor_getrf){a->dtype,
-                             (int)a->rows,
-                             (int)a->cols,
-                             (int)cs_view_leading(a),
-                             cs_view_at(a, item, 0, 0),
-                             args->workspace,
-                             args->pivots + item * cs_min(a->rows, a->cols),
-                             info};
+    return (cs_vendor_dense){CS_GETRF,
+                             a->dtype,
+                             .m = (int)a->rows,
+                             .n = (int)a->cols,
+                             .lda = (int)cs_view_leading(a),
+                             .a = cs_view_at(a, item, 0, 0),
+                             .workspace = args->workspace,
+                             .pivots = args->pivots + item * cs_min(a->rows, a->cols),
+                             .info = info};
 }
 
 /* We cannot set the mode of the cuBLAS handle inside cuSOLVER. Where its default loses digits, single
@@ -43,7 +44,7 @@ static cs_view wide_copy(const cs_getrf_args *args) {
 }
 
 /* The call for an item's copy at the start of the workspace. */
-static cs_vendor_getrf widened(const cs_getrf_args *args, cs_vendor_getrf call) {
+static cs_vendor_dense widened(const cs_getrf_args *args, cs_vendor_dense call) {
     const cs_view copy = wide_copy(args);
     call.dtype = copy.dtype;
     call.a = copy.data;
@@ -60,7 +61,7 @@ static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int
         return CS_OK;
     cusolverDnHandle_t solver;
     int elements;
-    cs_vendor_getrf first = getrf_item(args, 0, NULL);
+    cs_vendor_dense first = getrf_item(args, 0, NULL);
     const cs_view copy = wide_copy(args);
     CS_CHECK(cs_queue_solver(queue, &solver, err));
     const bool rough = is_rough(queue, first.dtype);
@@ -69,18 +70,18 @@ static cs_status getrf_workspace(cs_queue *queue, const cs_getrf_args *args, int
                        "cuSOLVER would factor this matrix with too few digits: unset "
                        "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT");
     first = rough ? widened(args, first) : first;
-    CS_CHECK(cs_cusolver_getrf_size(solver, &first, &elements, err));
+    CS_CHECK(cs_cusolver_buffer_size(solver, &first, &elements, err));
     *bytes = cs_max(elements, 1) * cs_dtype_size(first.dtype) +
              (rough ? cs_round_up(cs_view_bytes(&copy), 256) : 0);
     return CS_OK;
 }
 
-static cs_status getrf_widened(cs_queue *queue, const cs_getrf_args *args, int64_t item, cs_vendor_getrf call,
+static cs_status getrf_widened(cs_queue *queue, const cs_getrf_args *args, int64_t item, cs_vendor_dense call,
                                cs_error *err) {
     const cs_view own = cs_view_items(args->a, item, 1), copy = wide_copy(args);
     call = widened(args, call);
     CS_CHECK(cs_cuda_copy(queue, &copy, &own, err));
-    CS_CHECK(cs_cusolver_getrf(queue->solver, &call, err));
+    CS_CHECK(cs_cusolver_dense(queue->solver, &call, err));
     return cs_cuda_convert(queue, &(cs_convert_args){own, copy, .format = (int)copy.dtype}, err);
 }
 
@@ -115,9 +116,9 @@ static cs_status getrf(cs_queue *queue, const cs_getrf_args *args, cs_error *err
     cusolverDnHandle_t solver;
     CS_CHECK(cs_queue_solver(queue, &solver, err));
     for (int64_t item = 0; item < count; item++) {
-        const cs_vendor_getrf call = getrf_item(args, item, own->info);
+        const cs_vendor_dense call = getrf_item(args, item, own->info);
         CS_CHECK(is_rough(queue, call.dtype) ? getrf_widened(queue, args, item, call, err)
-                                             : cs_cusolver_getrf(solver, &call, err));
+                                             : cs_cusolver_dense(solver, &call, err));
     }
     return CS_OK;
 }
@@ -164,17 +165,18 @@ static cs_status getrs(cs_queue *queue, const cs_getrs_args *args, cs_error *err
         return CS_OK;
     }
     for (int64_t item = 0; item < lu->count; item++) {
-        const cs_vendor_getrs call = {lu->dtype,
+        const cs_vendor_dense call = {CS_GETRS,
+                                      lu->dtype,
                                       args->trans,
-                                      (int)lu->rows,
-                                      (int)b->cols,
-                                      (int)cs_view_leading(lu),
-                                      (int)cs_view_leading(b),
-                                      cs_view_at(lu, item, 0, 0),
-                                      cs_view_at(b, item, 0, 0),
-                                      (int *)args->pivots + item * lu->rows,
-                                      own->info};
-        CS_CHECK(cs_cusolver_getrs(solver, &call, err));
+                                      .n = (int)lu->rows,
+                                      .k = (int)b->cols,
+                                      .lda = (int)cs_view_leading(lu),
+                                      .ldb = (int)cs_view_leading(b),
+                                      .a = cs_view_at(lu, item, 0, 0),
+                                      .b = cs_view_at(b, item, 0, 0),
+                                      .pivots = (int *)args->pivots + item * lu->rows,
+                                      .info = own->info};
+        CS_CHECK(cs_cusolver_dense(solver, &call, err));
     }
     return CS_OK;
 }

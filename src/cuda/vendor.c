@@ -75,17 +75,12 @@ static cs_status finish(const cs_handle *handle, cs_status status, cs_error *err
     return status == CS_OK ? waited : status;
 }
 
-static cs_status getrf_buffer_size(cs_handle *dense, const cs_vendor_getrf *args, int *elements,
-                                   cs_error *err) {
-    return cs_cusolver_getrf_size(dense->raw, args, elements, err);
+static cs_status buffer_size(cs_handle *handle, const cs_vendor_dense *args, int *elements, cs_error *err) {
+    return cs_cusolver_buffer_size(handle->raw, args, elements, err);
 }
 
-static cs_status getrf(cs_handle *dense, const cs_vendor_getrf *args, cs_error *err) {
-    return finish(dense, cs_cusolver_getrf(dense->raw, args, err), err);
-}
-
-static cs_status getrs(cs_handle *dense, const cs_vendor_getrs *args, cs_error *err) {
-    return finish(dense, cs_cusolver_getrs(dense->raw, args, err), err);
+static cs_status call_dense(cs_handle *handle, const cs_vendor_dense *args, cs_error *err) {
+    return finish(handle, cs_cusolver_dense(handle->raw, args, err), err);
 }
 
 static cs_status csrlsvqr(cs_handle *sparse, const cs_vendor_csrlsvqr *args, int *singularity,
@@ -101,9 +96,8 @@ const cs_vendor cs_cuda_vendor = {
     .await_stream = await_stream,
     .follow_stream = follow_stream,
     .locate = cs_cuda_locate,
-    .getrf_buffer_size = getrf_buffer_size,
-    .getrf = getrf,
-    .getrs = getrs,
+    .buffer_size = buffer_size,
+    .dense = call_dense,
     .csrlsvqr = csrlsvqr,
 };
 

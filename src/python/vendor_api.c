@@ -3,9 +3,9 @@
 
 #include "sparse/csrlsvqr_method.h"
 #include "vendor/csrlsvqr.h"
-#include "vendor/lu.h"
+#include "vendor/dense.h"
 
-enum { MOST_OPERANDS = 5 };
+enum { MOST_OPERANDS = 6 };
 
 /* What a call keeps alive while it runs without the GIL. */
 typedef struct {
@@ -56,29 +56,35 @@ static bool hold_operand(holdings *held, PyObject *given, const char *name, cs_o
     return true;
 }
 
-static PyObject *vendor_lu(PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"routine", "handle", "dtype", "m",    "n", "a",   "lda", "workspace",
-                            "pivots",  "info",   "trans", "nrhs", "b", "ldb", NULL};
+static PyObject *vendor_dense(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"routine", "handle", "dtype",     "query",  "m",     "n",     "k",
+                            "lda",     "ldb",    "lwork",     "trans",  "upper", "right", "a",
+                            "b",       "tau",    "workspace", "pivots", "info",  NULL};
     holdings held = {.state = cs_py_state_of(module)};
-    cs_vendor_lu_call call = {0};
+    cs_dense_call call = {0};
+    cs_vendor_dense *own = &call.args;
     PyTypeObject *tuple = &PyTuple_Type;
-    PyObject *handle, *a, *workspace = NULL, *pivots = NULL, *info = NULL, *b = NULL;
-    int routine;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iOO&iiO!i|$O!O!O!O&iO!i", names, &routine, &handle,
-                                     cs_py_to_dtype, &call.dtype, &call.m, &call.n, tuple, &a, &call.lda,
-                                     tuple, &workspace, tuple, &pivots, tuple, &info, cs_py_to_trans,
-                                     &call.trans, &call.nrhs, tuple, &b, &call.ldb))
+    PyObject *handle, *a = NULL, *b = NULL, *tau = NULL, *workspace = NULL, *pivots = NULL, *info = NULL;
+    int routine, query = 0, upper = 0, right = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iOO&|$piiiiiiO&ppO!O!O!O!O!O!", names, &routine,
+                                     &handle, cs_py_to_dtype, &own->dtype, &query, &own->m, &own->n, &own->k,
+                                     &own->lda, &own->ldb, &own->lwork, cs_py_to_trans, &own->trans, &upper,
+                                     &right, tuple, &a, tuple, &b, tuple, &tau, tuple, &workspace, tuple,
+                                     &pivots, tuple, &info))
         return NULL;
-    call.routine = (cs_lu_routine)cs_clamp(routine, CS_GETRF_BUFFER_SIZE, CS_GETRS);
-    if (call.routine == CS_GETRS)
-        call.m = call.n;
+    own->routine = (cs_vendor_routine)cs_clamp(routine, CS_GETRF, CS_ORMQR);
+    own->upper = upper;
+    own->right = right;
+    call.query = query;
     call.handle = held.handle = cs_py_hold_handle(held.state, handle, "handle", CS_SOLVER_DN);
     const bool done =
-        call.handle && hold_operand(&held, a, "a", &call.a) && hold_operand(&held, b, "b", &call.b) &&
+        call.handle && hold_operand(&held, a, "a", &call.a) &&
+        hold_operand(&held, b, own->routine == CS_ORMQR ? "c" : "b", &call.b) &&
+        hold_operand(&held, tau, "tau", &call.tau) &&
         hold_operand(&held, workspace, "workspace", &call.workspace) &&
         hold_operand(&held, pivots, "devIpiv", &call.pivots) &&
         hold_operand(&held, info, "devInfo", &call.info) &&
-        cs_py_run(held.state, (cs_place){.device = call.handle->device}, cs_vendor_lu, &call) == 0;
+        cs_py_run(held.state, (cs_place){.device = call.handle->device}, cs_call_vendor, &call) == 0;
     let_go(&held);
     return done ? PyLong_FromLong(call.workspace_elements) : NULL;
 }
@@ -127,7 +133,7 @@ static PyObject *csrlsvqr_prepare(PyObject *module, PyObject *args) {
 }
 
 static PyMethodDef functions[] = {
-    {"vendor_lu", CS_PY_METHOD(vendor_lu), METH_VARARGS | METH_KEYWORDS, "getrf_bufferSize, getrf or getrs."},
+    {"vendor_dense", CS_PY_METHOD(vendor_dense), METH_VARARGS | METH_KEYWORDS, "A routine of cusolverDn."},
     {"vendor_csrlsvqr", vendor_csrlsvqr, METH_VARARGS, "csrlsvqr on device memory."},
     {"csrlsvqr_prepare", csrlsvqr_prepare, METH_VARARGS, "A host matrix as factors that csrlsvqr applies."},
     {0},

@@ -107,30 +107,44 @@ static void reach_matrix(const void *matrix, cs_dtype dtype, int rows, int cols,
     strict_reach(matrix, ((int64_t)ld * (cols - 1) + rows) * cs_dtype_size(dtype));
 }
 
-static cs_status getrf_buffer_size(cs_handle *dense, const cs_vendor_getrf *args, int *elements,
-                                   cs_error *err) {
+static cs_status buffer_size(cs_handle *handle, const cs_vendor_dense *args, int *elements, cs_error *err) {
     *elements = args->m + args->n;
-    return begin("getrf_buffer_size", dense, CS_SOLVER_DN, err);
+    return begin("buffer_size", handle, CS_SOLVER_DN, err);
 }
 
-static cs_status getrf(cs_handle *dense, const cs_vendor_getrf *args, cs_error *err) {
-    CS_CHECK(begin("getrf", dense, CS_SOLVER_DN, err));
-    reach_matrix(args->a, args->dtype, args->m, args->n, args->lda);
-    reach_matrix(args->workspace, args->dtype, args->m + args->n, 1, 0);
-    reach_matrix(args->pivots, CS_INT32, (int)cs_min(args->m, args->n), 1, 0);
+static void reach_operands(const cs_vendor_dense *args) {
+    const cs_vendor_routine routine = args->routine;
+    const cs_dtype dtype = args->dtype;
+    const int m = args->m, n = args->n, k = args->k, steps = (int)cs_min(m, n);
+    const bool applies = routine == CS_ORMQR;
+    reach_matrix(args->a, dtype, applies && args->right ? n : m, applies ? k : n, args->lda);
+    reach_matrix(args->b, dtype, m, applies ? n : k, args->ldb);
+    reach_matrix(args->tau, dtype, applies ? k : steps, 1, 0);
+    reach_matrix(args->workspace, dtype, routine == CS_GETRF ? m + n : args->lwork, 1, 0);
+    reach_matrix(args->pivots, CS_INT32, steps, 1, 0);
     reach_matrix(args->info, CS_INT32, 1, 1, 0);
-    note("getrf %s m=%d n=%d lda=%d\n", cs_dtype_name(args->dtype), args->m, args->n, args->lda);
-    return CS_OK;
 }
 
-static cs_status getrs(cs_handle *dense, const cs_vendor_getrs *args, cs_error *err) {
-    CS_CHECK(begin("getrs", dense, CS_SOLVER_DN, err));
-    reach_matrix(args->a, args->dtype, args->n, args->n, args->lda);
-    reach_matrix(args->b, args->dtype, args->n, args->nrhs, args->ldb);
-    reach_matrix(args->pivots, CS_INT32, args->n, 1, 0);
-    reach_matrix(args->info, CS_INT32, 1, 1, 0);
-    note("getrs %s trans=%d n=%d nrhs=%d lda=%d ldb=%d\n", cs_dtype_name(args->dtype), args->trans, args->n,
-         args->nrhs, args->lda, args->ldb);
+static cs_status call_dense(cs_handle *handle, const cs_vendor_dense *args, cs_error *err) {
+    const char *dtype = cs_dtype_name(args->dtype);
+    const int m = args->m, n = args->n, k = args->k, lda = args->lda, ldb = args->ldb, lwork = args->lwork;
+    CS_CHECK(begin("dense", handle, CS_SOLVER_DN, err));
+    reach_operands(args);
+    switch (args->routine) {
+    case CS_GETRF: note("getrf %s m=%d n=%d lda=%d\n", dtype, m, n, lda); break;
+    case CS_GETRS:
+        note("getrs %s trans=%d n=%d nrhs=%d lda=%d ldb=%d\n", dtype, args->trans, n, k, lda, ldb);
+        break;
+    case CS_POTRF: note("potrf %s upper=%d n=%d lda=%d lwork=%d\n", dtype, args->upper, n, lda, lwork); break;
+    case CS_POTRS:
+        note("potrs %s upper=%d n=%d nrhs=%d lda=%d ldb=%d\n", dtype, args->upper, n, k, lda, ldb);
+        break;
+    case CS_GEQRF: note("geqrf %s m=%d n=%d lda=%d lwork=%d\n", dtype, m, n, lda, lwork); break;
+    case CS_ORMQR:
+        note("ormqr %s right=%d trans=%d m=%d n=%d k=%d lda=%d ldc=%d lwork=%d\n", dtype, args->right,
+             args->trans, m, n, k, lda, ldb, lwork);
+        break;
+    }
     return CS_OK;
 }
 
@@ -190,8 +204,7 @@ const cs_vendor strict_vendor = {
     .await_stream = await_stream,
     .follow_stream = follow_stream,
     .locate = strict_locate,
-    .getrf_buffer_size = getrf_buffer_size,
-    .getrf = getrf,
-    .getrs = getrs,
+    .buffer_size = buffer_size,
+    .dense = call_dense,
     .csrlsvqr = csrlsvqr,
 };
