@@ -34,7 +34,7 @@ def _entries_read(a: Array, band: Band | None) -> Array:
     kept = np.triu(np.tril(a, min(above, n)), -min(below, n))
     if not mirror:
         return kept
-    other = kept.swapaxes(-1, -2)
+    other = (np.tril(kept, -1) if below else np.triu(kept, 1)).swapaxes(-1, -2)
     whole = kept + (other.conj() if mirror == 2 else other)
     diagonal = np.einsum("kii->ki", kept)
     np.einsum("kii->ki", whole)[...] = diagonal.real if mirror == 2 else diagonal
