@@ -139,7 +139,8 @@ def test_the_object(device, any_route, dtype, rng, shape, lower):
     a, b = definite(rng, shape, dtype), random(rng, (9, 2), dtype)
     with cs.cho_factor(a, lower, device=device) as factors:
         c, flag = factors
-        assert flag is lower is factors.lower
+        assert factors.lower is lower
+        np.testing.assert_array_equal(flag, np.full(shape[:-2], lower), strict=True)
         assert (factors.shape, factors.dtype, len(factors)) == (shape, dtype, 2)
         for trans in range(3):
             assert_solves(transposed(a, trans), factors.solve(b, trans), b)

@@ -16,6 +16,7 @@ from cusolvepy import _core
 from cusolvepy._arguments import as_array, common_home, place_for, require_device, require_reachable
 from cusolvepy._arrays import CODES, Array, DType, parse_trans, readable, real_dtype, working_dtype
 from cusolvepy._autodiff import differentiable
+from cusolvepy._dense import quick
 from cusolvepy._dense.cholesky_rescue import factor_again, judge_factors, no_exchanges
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.determinants import room_for_determinants
@@ -114,23 +115,27 @@ class Cholesky(ResidentFactors):
     ) -> Array:
         """Solves A x = b, or with Aᵀ for `trans="T"`. "H" is the same as "N". See `solve` for the rest."""
         self._require_open()
-        transposed, sides = parse_trans(trans) == 1, as_sides(b, self._shape[-1])
+        operation = int((parse_trans(trans) == 1) == self._lower)
+        x: Array | None = quick.solve_with(self, b, vector, operation) if on_singular == "raise" else None
+        if x is not None:
+            return x
+        sides = as_sides(b, self._shape[-1])
         require_reachable(sides, "b", self._place)
         system = System(self._shape, self._shape[:-2], self._dtype, sides, vector, home_of(sides))
-        return deliver(self._solve(system, transposed, check_finite, on_singular))
+        return deliver(self._solve(system, operation, check_finite, on_singular))
 
     @differentiable("Cholesky.inv")
     def inv(self, *, on_singular: str = "raise") -> Array:
         """The inverse of each matrix."""
         self._require_open()
         system = System(self._shape, self._shape[:-2], self._dtype, None, False, self._home)
-        return deliver(self._solve(system, False, False, on_singular))
+        return deliver(self._solve(system, int(not self._lower), False, on_singular))
 
-    def _solve(self, system: System, transposed: bool, check_finite: bool, on_singular: str) -> Array:
+    def _solve(self, system: System, trans: int, check_finite: bool, on_singular: str) -> Array:
         with_nan, known = check_on_singular(on_singular), self._findings
         if not system.x.size:
             return system.result
-        records = self._run(system.dtype, b=system.b, x=system.x, trans=int(transposed == self._lower))
+        records = self._run(system.dtype, b=system.b, x=system.x, trans=trans)
         if not records and not len(known.records):
             return system.finish()
         findings = known.with_solve(Findings(records, self._dtype, known.distinct))
@@ -163,10 +168,11 @@ class Cholesky(ResidentFactors):
         return factors
 
     @differentiable("Cholesky._as_pair")
-    def _as_pair(self) -> tuple[Array, bool]:
+    def _as_pair(self) -> tuple[Array, Any]:
+        flags = np.full(self._shape[:-2], self._lower) if len(self._shape) > 2 else self._lower
         with self._lock:
             self._require_open()
-            pair = self._pair = self._pair or (deliver(self._download(self._home)), self._lower)
+            pair = self._pair = self._pair or (deliver(self._download(self._home)), flags)
         return pair
 
     def __getstate__(self) -> dict[str, Any]:
