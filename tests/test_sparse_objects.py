@@ -76,14 +76,13 @@ def test_a_chain_of_large_fronts_is_not_held_all_at_once(rng):
     assert analysis.memory() < 10 * 8 * analysis.nnz_r
 
 
-def test_a_dense_row_is_refused_by_name(device):
+def test_a_dense_row_is_refused_by_name_where_r_is_asked_for(device):
     n = 600_000
     a = sp.vstack([sp.eye_array(n), np.ones((1, n))], format="csr")
-    assert sparse.analyze(a).memory() > 4 * n * n
-    with pytest.raises(MemoryError, match=rf"\d+ bytes needed, \d+ free.*row {n}, whose {n} entries"):
-        sparse.lstsq(a, np.ones(n + 1), device=device)
-    with pytest.raises(MemoryError, match=f"column {n}"):
-        sparse.qr_factor(a.T, device=device)
+    with sparse.qr_factor(a, device=device) as qr:
+        assert qr.analysis.memory() < 1000 * n
+        with pytest.raises(MemoryError, match=rf"\d+ bytes needed, \d+ free.*row {n}, whose {n} entries"):
+            qr.R  # noqa: B018
 
 
 @pytest.mark.parametrize("side", [30, 200])

@@ -40,7 +40,7 @@ def test_each_item_has_its_own_damping(device, dtype, rng, shape, spread):
 
 @pytest.mark.parametrize("shape", [(40, 25), (25, 40)])
 def test_an_undamped_item_has_the_rank_of_its_matrix(device, rng, shape):
-    a, b, damp = of_rank(rng, *shape, 20), random(rng, shape[0]), [[0.5], [0], [2]]
+    a, b, damp = of_rank(rng, *shape, 20).tocoo(), random(rng, shape[0]), [[0.5], [0], [2]]
     found = sparse.analyze(a).factor(stack_of(a), damp=damp, device=device).lstsq(b)
     assert found.rank.tolist() == [shape[1], 20, shape[1]]
     assert_each_is_right(found.x, a, b, damp)

@@ -14,6 +14,7 @@ from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import Home
 from cusolvepy._gpu.selection import KeptTables
 from cusolvepy._runtime.devices import HOST, Place
+from cusolvepy.sparse._dense_rows import are_singletons, find_dense_rows, without_rows
 from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
 _METHODS = ("auto", "amd", "nd", "natural")
@@ -81,6 +82,7 @@ class Tree(Fronts):
 
     With the `elimination_order` of an earlier tree, it is that tree again, and `ordering` is not run.
     Singletons are used if they take away a row of `long_row` entries, and never if that is 0.
+    Unless `sets_aside` is false, the fronts are those of the `rest`, in which the `dense_rows` are empty.
     """
 
     def __init__(
@@ -93,32 +95,73 @@ class Tree(Fronts):
         line: str = "row",
         long_row: int = LONG_ROW,
         elimination_order: Array | None = None,
+        sets_aside: bool = True,
     ) -> None:
         self.shape = indptr.size - 1, cols
         self.indptr, self.indices = indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False)
         self.line = line  # what the caller calls a row of M
-        method, self.order = read_ordering(ordering if elimination_order is None else elimination_order, cols)
-        long_row = long_row if is_free(ordering) else 0
-        self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
-        self.nnz_r, singletons = self.native.counts()
-        self._peeled_for = ordering if singletons else None
+        self._ordering = ordering
         self._whole: Tree | None = None
-        self.order.flags.writeable = False
+        self._unpeeled: Tree | None = None
         self._plans: dict[bool, Plan] = {}
+        long_row = long_row if is_free(ordering) else 0
+        self.dense_rows: Array = np.empty(0, np.intp)
+        self.rest: Tree | None = None
+        if sets_aside:
+            self._set_aside(elimination_order, peels=long_row > 0)
+        if self.rest:
+            self.native, self.order = self.rest.native, self.rest.order
+        else:
+            given = ordering if elimination_order is None else elimination_order
+            method, self.order = read_ordering(given, cols)
+            self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
+        self.nnz_r, self._singletons = self.native.counts()
+        self.order.flags.writeable = False
+
+    def _set_aside(self, elimination_order: Array | None, *, peels: bool) -> None:
+        cols, pattern = self.shape[1], (self.indptr, self.indices)
+        rows = find_dense_rows(cols, *pattern)
+        if not rows.size:
+            return
+        rest = without_rows(rows, *pattern)
+        if not (peels and are_singletons(rows, cols, *pattern, rest[1])):
+            self.dense_rows = rows
+            self.rest = Tree(
+                cols,
+                *rest,
+                self._ordering,
+                line=self.line,
+                long_row=0,
+                elimination_order=elimination_order,
+                sets_aside=False,
+            )
+
+    def _again(self, *, sets_aside: bool) -> Tree:
+        return Tree(
+            self.shape[1],
+            self.indptr,
+            self.indices,
+            self._ordering,
+            line=self.line,
+            long_row=0,
+            sets_aside=sets_aside,
+        )
 
     def for_damping(self) -> Tree:
         """The tree to use with damping or dead columns, which leave no singletons."""
-        if self._peeled_for is None:
-            return self
-        if self._whole is None:
-            self._whole = Tree(
-                self.shape[1], self.indptr, self.indices, self._peeled_for, line=self.line, long_row=0
-            )
-        return self._whole
+        if self._singletons and self._unpeeled is None:
+            self._unpeeled = self._again(sets_aside=True)
+        return self._unpeeled or self
+
+    def whole(self) -> Tree:
+        """The tree with the fill of the dense rows."""
+        if self.rest and self._whole is None:
+            self._whole = self._again(sets_aside=False)
+        return self._whole or self
 
     def plan(self, damped: bool) -> Plan:
         if damped not in self._plans:
-            native = _core.QRPlan(self.native, damped)
+            native = _core.QRPlan(self.native, damped, *[(self.indptr, self.indices)] * bool(self.rest))
             self._plans.setdefault(damped, Plan(native, *native.counts()))
         return self._plans[damped]
 
@@ -128,7 +171,7 @@ class Tree(Fronts):
 
     def blame(self) -> str:
         """Names the row whose fill is a good part of R, if there is one."""
-        lengths = np.diff(self.indptr)
+        lengths = np.diff((self.rest or self).indptr)
         longest = int(lengths.max(initial=0))
         fill = longest * (longest + 1) // 2
         if 4 * fill < self.nnz_r or fill < 10 * self.indices.size:
@@ -179,9 +222,13 @@ class Site:
 class QRFactors(Factors):
     """QR of a stack of M, each with diag(`damp`) beneath it if that is given.
 
-    With damping, `left` is by position the scaled norm that was left of each column, which is dead within
-    `tol`.
+    With damping, `left` is by position in `tree` the scaled norm that was left of each column, which is dead
+    within `tol`. The tree has no dense rows: `_border.factor_qr` serves any.
     """
+
+    # For factors with dense rows.
+    logdet_shift: Array | float = 0.0
+    error: Array | float = 0.0
 
     def __init__(
         self,
@@ -195,11 +242,21 @@ class QRFactors(Factors):
         tol: float = -1,
         critical: float = 0,
     ) -> None:
-        self.left = np.empty((len(values), 0 if damp is None else tree.shape[1], 1))
-        given = describe_values(values, damp, exponents, scales_rows, critical)
+        self.tree, self.nnz = tree, tree.nnz_r
+        self.left = np.empty((len(values), 0 if damp is None and not tree.rest else tree.shape[1], 1))
+        plan, given = (
+            tree.plan(damp is not None),
+            describe_values(values, damp, exponents, scales_rows, critical),
+        )
         try:
-            native = site.factor(tree.plan(damp is not None), given, tol, self.left)
+            native = self._factor(site, plan, given, tol)
         except MemoryError as error:
             raise MemoryError(f"{error}{tree.blame()}") from None
         super().__init__(tree.shape, values.dtype, native)
-        self.nnz = tree.nnz_r
+
+    def _factor(self, site: Site, plan: Plan, given: tuple[Any, ...], tol: float) -> _core.Factors:
+        return site.factor(plan, given, tol, self.left)
+
+    def variance_shift(self) -> Array | float:
+        """What dense rows add to the diagonal of (RᴴR)⁻¹, by item and column, in the caller's units."""
+        return 0.0

@@ -14,7 +14,8 @@ import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
 from cusolvepy._scaling import scaled as times_power
-from cusolvepy.sparse._engine import QRFactors, Tree
+from cusolvepy.sparse._border import factor_qr
+from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Factors, Mode
 from cusolvepy.sparse._split import Split, gaussian
@@ -202,7 +203,7 @@ class _Basis(NullSpace):
         self._basis = sp.diags_array(self._units) @ basis
         entries = Entries.of_sparse(self._basis)
         tree = Tree(entries.cols, entries.indptr, entries.indices, "auto")
-        self.factors = QRFactors(tree, scaled.matrix.site, entries.values[None])
+        self.factors = factor_qr(tree, scaled.matrix.site, entries.values[None])
         return self
 
     def project(self, vectors: Array) -> Array:

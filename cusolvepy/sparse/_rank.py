@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._scaling import scaled as times_power
+from cusolvepy.sparse._dense_rows import without_rows
 from cusolvepy.sparse._entries import Scaling, column_norms
 from cusolvepy.sparse._factors import ILL_CONDITIONED, Exponents, Mode, Solution
 from cusolvepy.sparse._null_space import NullSpace, null_space_of
@@ -18,6 +20,8 @@ from cusolvepy.sparse._stiff import LiveColumns, Matrix
 # Entries within this factor of each other hide no weights. Other scales could still raise the rank, as they
 # can for any bidiagonal matrix, but only by inventing units that grow without bound along it.
 _EVEN_RANGE = 64
+# Dense rows are heavy if they leave more than this share of the other entries below that size, once scaled.
+_MOST_LIGHT, _LIGHT = 0.01, 1e-3
 _ROUNDING = 16  # a residual within so many eps of b cannot be bettered
 _MOST_LOST = 1e-2  # of the fit
 
@@ -99,9 +103,8 @@ class Revealed:
 
     def __init__(self, matrix: Matrix, tol: Tolerance) -> None:
         self.matrix, self._tol = matrix, tol
-        self._plain = best = split_columns(
-            Scaled(matrix, matrix.stacked.exponents(Scaling.COLUMNS)), tol.value
-        )
+        self._by_columns = Scaled(matrix, matrix.stacked.exponents(Scaling.COLUMNS))
+        best = self._full_rank_under_heavy_rows() or self._plain
         for exponents in self._other_scales() if self._is_short_of(best, matrix.entries.cols) else ():
             if self._could_gain(exponents):
                 other = split_columns(Scaled(matrix, exponents), tol.value)
@@ -112,7 +115,22 @@ class Revealed:
         self.split, self._live = best, _live_columns(best, best.dead)
         self._shortest: dict[Split, _Shortest] = {}
         self.rank, self.dead, self.doubtful = best.rank, best.dead, self._in_doubt(best)
-        self.smallest = best.smallest if best is self._plain else 0
+        self.smallest = best.smallest if best.scaled is self._by_columns else 0
+
+    @cached_property
+    def _plain(self) -> Split:
+        return split_columns(self._by_columns, self._tol.value)
+
+    def _full_rank_under_heavy_rows(self) -> Split | None:
+        """A heavy dense row brings most singular values near the tolerance, where a split takes many rounds."""
+        matrix, scaled, rows = self.matrix, self._by_columns.sparse, self.matrix.tree.dense_rows
+        if self._tol.sees_weights or not rows.size:
+            return None
+        others = without_rows(rows, scaled.indptr, scaled.data)[1]
+        if np.count_nonzero((others != 0) & (abs(others) < _LIGHT)) <= np.count_nonzero(others) * _MOST_LIGHT:
+            return None
+        split = split_columns(Scaled(matrix, matrix.stacked.exponents(Scaling.ROWS)), self._tol.value)
+        return None if self._is_short_of(split, matrix.entries.cols) else split
 
     def _in_doubt(self, split: Split) -> bool:
         return not split.clear or split.smallest <= self._tol.doubt
@@ -121,7 +139,7 @@ class Revealed:
         return split.rank < rank or self._in_doubt(split)
 
     def _other_scales(self) -> Iterator[Exponents]:
-        sizes = abs(self._plain.scaled.sparse.data[self.matrix.stacked.values != 0])
+        sizes = abs(self._by_columns.sparse.data[self.matrix.stacked.values != 0])
         if not self._tol.sees_weights and sizes.size and sizes.max() > _EVEN_RANGE * sizes.min():
             for scaling in (Scaling.UNITS, Scaling.ROWS):
                 yield self.matrix.stacked.exponents(scaling)
@@ -140,7 +158,7 @@ class Revealed:
     @property
     def nbytes(self) -> int:
         shortest = list(self._shortest.values())
-        splits = {self._plain, self.split, *(one.null.split for one in shortest)}
+        splits = {vars(self).get("_plain", self.split), self.split, *(one.null.split for one in shortest)}
         factors = [*(split.factors for split in splits), *(one.null.factors for one in shortest)]
         lives = [self._live, *(one.live for one in shortest)]
         return sum(part.nbytes for part in factors) + sum(live.nbytes for live in lives)

@@ -10,7 +10,8 @@ from cusolvepy._arrays import Array
 from cusolvepy._runtime.devices import Place
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._arguments import require_finite
-from cusolvepy.sparse._engine import QRFactors, Site, Tree
+from cusolvepy.sparse._border import factor_qr
+from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import locate, settle, warn_if_poor, wide_copy
@@ -24,7 +25,7 @@ def _square_method(tree: Tree, site: Site, eps: float) -> Method:
     def factor(values: Array, exponents: Exponents | None, critical: float) -> Factors | None:
         if tree.plan(False).deficient:
             return None
-        return QRFactors(tree, site, values, exponents=exponents, scales_rows=True, critical=critical)
+        return factor_qr(tree, site, values, exponents=exponents, scales_rows=True, critical=critical)
 
     return Method(
         tree.indptr,
@@ -81,7 +82,7 @@ class Solver:
     def _factor_as_it_stands(self) -> None:
         tree, site, values, damp = self._tree, self._site, self._values, self._damp
         if len(values) and not tree.plan(damp is not None).deficient:
-            self.factors = QRFactors(tree, site, values, damp, critical=self._tol.doubt)
+            self.factors = factor_qr(tree, site, values, damp, critical=self._tol.doubt)
         self.smallest = self.factors.smallest if self.factors else np.zeros(len(values))
         self.trusted = self.smallest > self._tol.doubt
         if not self.trusted.any():

@@ -17,6 +17,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from cusolvepy._arrays import Array
+from cusolvepy.sparse._border import factor_qr
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._entries import Scaling, column_norms
 from cusolvepy.sparse._factors import DOUBLE_EPS, Exponents, Factors, Mode
@@ -51,7 +52,7 @@ class Scaled:
     def factor(self, without: Array, damp: Array, limit: float = -1, critical: float = 0) -> QRFactors:
         tree = self.matrix.tree.for_damping()
         values = np.where(without[tree.indices], 0, self.values) if without.any() else self.values
-        return QRFactors(
+        return factor_qr(
             tree,
             self.matrix.site,
             values[None],
@@ -123,7 +124,7 @@ class Split:
         factors = scaled.factor(removed, scaled.damp * ~removed, limit, tol)
         self.factors: Factors = factors
         self._left = np.empty(removed.size)
-        self._left[scaled.matrix.tree.for_damping().order] = factors.left[0, :, 0]
+        self._left[factors.tree.order] = factors.left[0, :, 0]
         self.dead = self._left <= limit
         self.rank = int(np.count_nonzero(~self.dead))
         self.smallest = float(factors.smallest[0]) if self.rank else np.inf

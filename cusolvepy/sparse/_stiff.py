@@ -15,12 +15,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
-from cusolvepy.sparse._engine import QRFactors, Site, Tree
+from cusolvepy.sparse._border import factor_qr
+from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Factors, Mode, Solution
 from cusolvepy.sparse._ladder import Ladder
 
-# A long column of M is a long row of the augmented system, which would fill R. It is summed in pieces.
+# A long column of M is a long row of the augmented system, which would fill R. It is summed in pieces,
+# and so is a dense row of M.
 _LONG, _PIECE = 32, 16
 
 
@@ -83,10 +85,14 @@ def augmented(matrix: Matrix) -> Entries:
         whole.data[nonzero],
     )
     # Rows that meet early in the elimination share a piece.
-    leftmost = np.full(m, n)
-    np.minimum.at(leftmost, row, np.argsort(matrix.tree.order)[col])
+    leftmost, position = np.full(m, n), np.argsort(matrix.tree.order)
+    np.minimum.at(leftmost, row, position[col])
     order = np.lexsort((row, leftmost[row], col))
     line, index, sums, size = _stretched(m + col[order], n + row[order], value[order].conj(), m + n)
+    if (dense := np.isin(row, matrix.tree.dense_rows)).any():
+        order = np.flatnonzero(dense)[np.lexsort((position[col[dense]], row[dense]))]
+        *pieces, size = _stretched(row[order], col[order], value[order], size)
+        row, col, value = (np.r_[old[~dense], new] for old, new in zip((row, col, value), pieces, strict=True))
     places = np.r_[row, :m, line], np.r_[col, n : n + m, index]
     return Entries.of_sparse(sp.coo_array((np.r_[value, np.ones(m), sums], places), shape=(size, size)))
 
@@ -95,7 +101,7 @@ def _plain_rung(matrix: Matrix) -> Factors | None:
     if matrix.tree.plan(matrix.damp is not None).deficient:
         return None
     values, critical = matrix.entries.values[None], ILL_CONDITIONED * DOUBLE_EPS
-    factors = QRFactors(matrix.tree, matrix.site, values, matrix.damp, critical=critical)
+    factors = factor_qr(matrix.tree, matrix.site, values, matrix.damp, critical=critical)
     return factors if factors.smallest[0] > SINGULAR * DOUBLE_EPS else None
 
 
@@ -107,11 +113,11 @@ def _square_rung(matrix: Matrix) -> Factors | None:
         return None
     exponents = system.exponents(Scaling.SQUARE)
     values, critical = system.scaled(exponents).values[None], ILL_CONDITIONED * DOUBLE_EPS
-    factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
+    factors = factor_qr(tree, matrix.site, values, exponents=exponents, critical=critical)
     if not factors.smallest[0]:  # a pivot has cancelled exactly, which few values within rounding repeat
         del factors
         values = values * (1 + DOUBLE_EPS * np.random.default_rng(0).integers(-2, 3, values.shape))
-        factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
+        factors = factor_qr(tree, matrix.site, values, exponents=exponents, critical=critical)
     factors.shape = matrix.tree.shape
     return factors
 

@@ -311,8 +311,9 @@ CS_INLINE double *cs_stage_gauge(const cs_stage_args *args, cs_vector vector, in
 /* Moves. */
 
 CS_INLINE void cs_move_one(const cs_move_args *args, cs_dtype dtype, cs_vector vector, int64_t k) {
-    const int64_t from = args->from_index ? args->from_index[k] : k;
-    char *to = cs_vector_at(args->to, dtype, vector, args->to_index ? args->to_index[k] : k);
+    const int64_t from = args->from_first + (args->from_index ? args->from_index[k] : k);
+    char *to =
+        cs_vector_at(args->to, dtype, vector, args->to_first + (args->to_index ? args->to_index[k] : k));
     cs_element value =
         args->from.data ? cs_vector_load(args->from, dtype, vector, from) : cs_make_element(cs_probe(k), 0);
     double factor = cs_stack_factor(args->scale, vector.item, k);
@@ -324,6 +325,44 @@ CS_INLINE void cs_move_one(const cs_move_args *args, cs_dtype dtype, cs_vector v
         value = cs_make_element(old.re - value.re, old.im - value.im);
     }
     cs_store(dtype, to, value);
+}
+
+/* Panels. */
+
+CS_INLINE cs_element cs_panel_load(const cs_product_args *args, cs_dtype dtype, int64_t item, int64_t k,
+                                   int64_t column) {
+    const cs_vector own = {item, args->width, column};
+    return cs_vector_load(args->panel, dtype, own, k);
+}
+
+CS_INLINE void cs_add_product(cs_element *sum, cs_dtype dtype, cs_element a, cs_element b) {
+    sum->re += a.re * b.re;
+    if (cs_dtype_is_complex(dtype)) {
+        sum->re -= a.im * b.im;
+        sum->im += a.re * b.im + a.im * b.re;
+    }
+}
+
+/* What multiplies row k of the panel, in the conjugate of a projection. */
+CS_INLINE cs_element cs_project_factor(const cs_product_args *args, cs_dtype dtype, cs_vector vector,
+                                       int64_t k) {
+    const cs_element x = cs_vector_load(args->vectors, dtype, vector, k);
+    const double scale = cs_stack_factor(args->scale, vector.item, k);
+    return cs_make_element(x.re * scale, -x.im * scale);
+}
+
+CS_INLINE void cs_project_finish(const cs_product_args *args, cs_dtype dtype, cs_vector vector,
+                                 int64_t column, cs_element sum) {
+    cs_vector_store(args->small, dtype, vector, column, cs_make_element(sum.re, -sum.im));
+}
+
+CS_INLINE void cs_combine_finish(const cs_product_args *args, cs_dtype dtype, cs_vector vector, int64_t k,
+                                 cs_element sum) {
+    const cs_element old =
+        args->adds ? cs_vector_load(args->vectors, dtype, vector, k) : cs_make_element(0, 0);
+    const double scale = cs_stack_factor(args->scale, vector.item, k);
+    cs_vector_store(args->vectors, dtype, vector, k,
+                    cs_make_element((old.re + sum.re) * scale, (old.im + sum.im) * scale));
 }
 
 /* Norms. */

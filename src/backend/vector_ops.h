@@ -21,6 +21,7 @@ typedef struct {
     const int64_t *start;
     const int32_t *index;
     const int64_t *source; /* by entry: its place among the values. NULL where that is its own */
+    int64_t longest;       /* optional: the entries of the longest line, so that a GPU may share it out */
 } cs_lines;
 
 /* The two halves of the augmented system [I M; Mᴴ 0][y; x] = [f; g]. y and f go by row, x and g by column. */
@@ -115,7 +116,8 @@ typedef struct {
 } cs_stage_args;
 
 /* For k below `length`: to[to_index[k]] = from[from_index[k]] * scale[k] / norm, or -= that.
- * An absent index is k, and an absent scale or norm is 1. With no `from`, a fixed random number stands in. */
+ * An absent index is k, and counts from `to_first` or `from_first`. An absent scale or norm is 1. With no
+ * `from`, a fixed random number stands in. */
 typedef struct {
     cs_dtype dtype;
     int64_t items, each, length;
@@ -124,7 +126,21 @@ typedef struct {
     cs_stack to, from;
     cs_stack scale;     /* doubles, by item */
     const double *norm; /* by item */
+    int64_t to_first, from_first;
 } cs_move_args;
+
+/* Products with a dense panel of `length` rows, which lies as `width` vectors do. Sums are in double
+ * precision.
+ *
+ *     project: small = panelᴴ diag(scale) vectors
+ *     combine: vectors = diag(scale) panel small, or with `adds` diag(scale) (vectors + panel small) */
+typedef struct {
+    cs_dtype dtype;
+    int64_t items, each, length, width;
+    bool adds;
+    cs_stack panel, vectors, small;
+    cs_stack scale; /* optional doubles, by item */
+} cs_product_args;
 
 /* 2-norms, which are NaN where an element is not finite. */
 typedef struct {
@@ -143,6 +159,8 @@ typedef struct cs_vector_ops {
     cs_status (*stage)(cs_queue *queue, const cs_stage_args *args, cs_error *err);
     cs_status (*move)(cs_queue *queue, const cs_move_args *args, cs_error *err);
     cs_status (*norms)(cs_queue *queue, const cs_norms_args *args, cs_error *err);
+    cs_status (*project)(cs_queue *queue, const cs_product_args *args, cs_error *err);
+    cs_status (*combine)(cs_queue *queue, const cs_product_args *args, cs_error *err);
 } cs_vector_ops;
 
 #endif

@@ -82,5 +82,7 @@ INLINE void keep_readings(group_readings *group, int v, cs_readings readings) {
 /* Of backend/vector_ops.h. */
 cs_status cs_cpu_residual(cs_queue *queue, const cs_residual_args *args, cs_error *err);
 cs_status cs_cpu_stage(cs_queue *queue, const cs_stage_args *args, cs_error *err);
+cs_status cs_cpu_project(cs_queue *queue, const cs_product_args *args, cs_error *err);
+cs_status cs_cpu_combine(cs_queue *queue, const cs_product_args *args, cs_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The operations of backend/vector_ops.h on the CPU, but for the residual and the stages. */
+/* The operations of backend/vector_ops.h on the CPU, but for the residual, the stages and the panels. */
 #include "cpu/groups.h"
 
 INLINE void scale_as(cs_dtype dtype, cs_scale_task task, const cs_scale_args *args, int64_t item,
@@ -84,4 +84,5 @@ static cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err
                         args->length * args->each, err);
 }
 
-const cs_vector_ops cs_cpu_vector_ops = {scale, cs_cpu_residual, cs_cpu_stage, move, norms};
+const cs_vector_ops cs_cpu_vector_ops = {scale, cs_cpu_residual, cs_cpu_stage,  move,
+                                         norms, cs_cpu_project,  cs_cpu_combine};

@@ -1,88 +1,10 @@
 /* The operations of backend/vector_ops.h in CUDA. Sums have a fixed order and maxima have none, so results
  * repeat bit for bit. */
-#include "backend/vector_math.h"
-#include "cuda/arithmetic.cuh"
+#include "cuda/vector_grid.cuh"
 
 using namespace kernels;
 
 namespace {
-
-constexpr int WARPS = CS_BLOCK / CS_WARP;
-constexpr int LONG_LINE = 128; /* from here on the whole block takes a line */
-
-/* A block takes `turns` rows for each of its teams, and a team has a thread for each of some vectors. */
-struct Grid {
-    int64_t each, rows;
-    int team, turns;
-    unsigned groups, parts; /* of an item's vectors, and of its rows */
-    int64_t blocks;
-
-    Grid(int64_t items, int64_t each, int64_t rows, int turns, int64_t most_parts = INT32_MAX)
-        : each(each), rows(rows), team(1) {
-        while (team < cs_min(each, CS_WARP))
-            team *= 2;
-        const int64_t teams = CS_BLOCK / team;
-        /* Few long blocks raise the gauges seldom, but a small problem needs them all at once. */
-        constexpr int64_t FULL_DEVICE = 1024;
-        groups = (unsigned)cs_ceil_div(each, team);
-        this->turns = (int)cs_max(cs_clamp(items * groups * rows / (teams * FULL_DEVICE), 1, turns),
-                                  cs_ceil_div(rows, teams * most_parts));
-        parts = (unsigned)cs_max(cs_ceil_div(rows, teams * this->turns), 1);
-        blocks = items * parts * groups;
-    }
-
-    __device__ int teams() const {
-        return CS_BLOCK / team;
-    }
-    __device__ int own_team() const {
-        return threadIdx.x >> (__ffs(team) - 1);
-    }
-    __device__ unsigned part() const {
-        return blockIdx.x / groups % parts;
-    }
-    /* It may be past the item's last. */
-    __device__ cs_vector vector() const {
-        return {blockIdx.x / groups / parts, each, blockIdx.x % groups * team + (threadIdx.x & (team - 1))};
-    }
-    __device__ int64_t first() const {
-        return (int64_t)part() * teams() * turns;
-    }
-    __device__ int64_t end() const {
-        return cs_min(first() + (int64_t)teams() * turns, rows);
-    }
-
-    template <typename Visit> __device__ void for_rows(Visit visit) const {
-        for (int64_t row = first() + own_team(), stop = vector().column < each ? end() : 0; row < stop;
-             row += teams())
-            visit(row);
-    }
-
-    /* Over the block's threads for each vector, for a record of doubles. The first team gets the results. */
-    template <typename Record, typename Join> __device__ Record join_teams(Record record, Join join) const {
-        __shared__ Record partial[CS_BLOCK];
-        for (int gap = CS_WARP / 2; gap >= team; gap /= 2) {
-            double fields[sizeof record / sizeof(double)];
-            memcpy(fields, &record, sizeof fields);
-#pragma unroll
-            for (double &field : fields)
-                field = __shfl_xor_sync(CS_WHOLE_WARP, field, gap);
-            Record other;
-            memcpy(&other, fields, sizeof fields);
-            join(&record, other);
-        }
-        __syncthreads();
-        if (threadIdx.x % CS_WARP < team)
-            partial[threadIdx.x] = record;
-        __syncthreads();
-        for (int warp = 1; threadIdx.x < team && warp < WARPS; warp++)
-            join(&record, partial[warp * CS_WARP + threadIdx.x]);
-        return record;
-    }
-
-    __device__ bool leads() const {
-        return threadIdx.x < team && vector().column < each;
-    }
-};
 
 /* Raises the first COUNT gauges by the block's readings. Magnitudes order as their bits do, with NaN last. */
 template <int COUNT, typename Gauge>
@@ -104,78 +26,47 @@ __device__ void raise_gauges(const Grid &grid, const cs_readings &readings, Gaug
             atomicMax(reinterpret_cast<long long *>(gauge(which)), bits.of[which]);
 }
 
-/* `visit` adds an entry to a Sum, and one thread for each vector gets each line's total. */
-template <typename Sum, typename Visit, typename Join, typename Finish>
-__device__ void walk_lines(const Grid &grid, const int64_t *start, Visit visit, Join join, Finish finish) {
-    const auto add_up = [&](int64_t line, int offset, int stride) {
-        Sum sum = {};
-#pragma unroll 4
-        for (int64_t entry = start[line] + offset, end = start[line + 1]; entry < end; entry += stride)
-            visit(line, entry, &sum);
-        return sum;
-    };
-    const auto is_long = [&](int64_t line) { return start[line + 1] - start[line] >= LONG_LINE; };
-    grid.for_rows([&](int64_t line) {
-        if (!is_long(line))
-            finish(line, add_up(line, 0, 1));
-    });
-    /* Long lines tend to come together, so they are dealt out to the blocks like cards. */
-    __shared__ unsigned found[WARPS];
-    for (int64_t first = grid.part(); first < grid.rows; first += (int64_t)CS_BLOCK * grid.parts) {
-        const auto dealt = [&](int k) { return first + (int64_t)k * grid.parts; };
-        const bool has_one = dealt(threadIdx.x) < grid.rows && is_long(dealt(threadIdx.x));
-        if (!__syncthreads_or(has_one))
-            continue;
-        if (const unsigned lanes = __ballot_sync(CS_WHOLE_WARP, has_one); threadIdx.x % CS_WARP == 0)
-            found[threadIdx.x / CS_WARP] = lanes;
-        __syncthreads();
-        for (int warp = 0; warp < WARPS; warp++)
-            for (unsigned left = found[warp]; left; left &= left - 1) {
-                const int64_t line = dealt(warp * CS_WARP + __ffs(left) - 1);
-                const Sum sum = grid.join_teams(
-                    grid.vector().column < grid.each ? add_up(line, grid.own_team(), grid.teams()) : Sum{},
-                    join);
-                if (grid.leads())
-                    finish(line, sum);
-            }
-    }
-}
-
 __device__ void join_squares(cs_squares *sum, cs_squares other) {
     cs_squares_join(sum, other);
 }
 
-template <cs_dtype DTYPE>
+template <cs_dtype DTYPE, bool BY_CHUNKS>
 __global__ __launch_bounds__(CS_BLOCK) void scale_kernel(const __grid_constant__ cs_scale_args args,
-                                                         Grid grid) {
+                                                         Grid grid, Chunks chunks) {
     const int64_t item = grid.vector().item;
-    walk_lines<cs_squares>(
-        grid, args.lines.start,
-        [&](int64_t line, int64_t entry, cs_squares *sum) {
-            cs_scale_entry(&args, DTYPE, args.task, item, line, entry, sum);
-        },
-        join_squares,
-        [&](int64_t line, cs_squares sum) { cs_scale_finish(&args, args.task, item, line, sum); });
+    const auto visit = [&](int64_t line, int64_t entry, cs_squares *sum) {
+        cs_scale_entry(&args, DTYPE, args.task, item, line, entry, sum);
+    };
+    if constexpr (BY_CHUNKS)
+        walk_chunk<cs_squares>(grid, args.lines, chunks, visit, join_squares);
+    else
+        walk_lines<cs_squares>(
+            grid, args.lines.start, chunks, visit, join_squares,
+            [&](int64_t line, cs_squares sum) { cs_scale_finish(&args, args.task, item, line, sum); });
 }
 
-template <cs_dtype STORED>
+template <cs_dtype STORED, bool BY_CHUNKS>
 __global__ __launch_bounds__(CS_BLOCK) void residual_kernel(const __grid_constant__ cs_residual_args args,
-                                                            Grid grid) {
+                                                            Grid grid, Chunks chunks) {
     const cs_vector vector = grid.vector();
-    const cs_residual_rule rule =
-        vector.column < vector.each ? cs_residual_rule_of(&args, vector) : cs_residual_rule{};
-    cs_readings readings = {};
-    walk_lines<cs_equation>(
-        grid, args.lines.start,
-        [&](int64_t, int64_t entry, cs_equation *sum) {
-            cs_residual_entry(&args, STORED, vector, entry, sum);
-        },
-        [](cs_equation *sum, cs_equation other) { cs_equation_join(sum, STORED, other); },
-        [&](int64_t line, cs_equation sum) {
-            cs_residual_finish(&args, STORED, vector, line, sum, rule, &readings);
-        });
-    if (args.gauges)
-        raise_gauges<2>(grid, readings, [&](int which) { return cs_residual_gauge(&args, vector, which); });
+    const auto visit = [&](int64_t, int64_t entry, cs_equation *sum) {
+        cs_residual_entry(&args, STORED, vector, entry, sum);
+    };
+    const auto join = [](cs_equation *sum, cs_equation other) { cs_equation_join(sum, STORED, other); };
+    if constexpr (BY_CHUNKS) {
+        walk_chunk<cs_equation>(grid, args.lines, chunks, visit, join);
+    } else {
+        const cs_residual_rule rule =
+            vector.column < vector.each ? cs_residual_rule_of(&args, vector) : cs_residual_rule{};
+        cs_readings readings = {};
+        walk_lines<cs_equation>(grid, args.lines.start, chunks, visit, join,
+                                [&](int64_t line, cs_equation sum) {
+                                    cs_residual_finish(&args, STORED, vector, line, sum, rule, &readings);
+                                });
+        if (args.gauges)
+            raise_gauges<2>(grid, readings,
+                            [&](int which) { return cs_residual_gauge(&args, vector, which); });
+    }
 }
 
 template <cs_dtype DTYPE>
@@ -223,6 +114,66 @@ __global__ __launch_bounds__(CS_BLOCK) void end_norms_kernel(const __grid_consta
         cs_norm_finish(&args, vector, sum);
 }
 
+/* A thread's sums, for some adjacent columns of a panel. */
+struct Strip {
+    static constexpr int WIDTH = 4;
+    cs_element of[WIDTH];
+};
+
+/* The grid's vectors are pairs of a strip and a true vector. `sums` is as for the norms, and with ENDS the
+ * grid's rows are the parts that an earlier launch left there. */
+template <cs_dtype DTYPE, bool ENDS>
+__global__ __launch_bounds__(CS_BLOCK) void project_kernel(const __grid_constant__ cs_product_args args,
+                                                           Grid grid, Strip *sums) {
+    const cs_vector pair = grid.vector(), vector = {pair.item, args.each, pair.column % args.each};
+    const int64_t left = pair.column / args.each * Strip::WIDTH;
+    const auto join = [](Strip *sum, Strip other) {
+#pragma unroll
+        for (int j = 0; j < Strip::WIDTH; j++)
+            sum->of[j] = cs_make_element(sum->of[j].re + other.of[j].re, sum->of[j].im + other.of[j].im);
+    };
+    Strip sum = {};
+    const int64_t stop = pair.column < grid.each ? grid.end() : 0;
+#pragma unroll 4
+    for (int64_t k = grid.first() + grid.own_team(); k < stop; k += grid.teams()) {
+        if constexpr (ENDS) {
+            join(&sum, sums[cs_vector_number(pair) * grid.rows + k]);
+        } else {
+            const cs_element factor = cs_project_factor(&args, DTYPE, vector, k);
+#pragma unroll
+            for (int j = 0; j < Strip::WIDTH; j++)
+                cs_add_product(&sum.of[j], DTYPE,
+                               cs_panel_load(&args, DTYPE, pair.item, k, cs_min(left + j, args.width - 1)),
+                               factor);
+        }
+    }
+    sum = grid.join_teams(sum, join);
+    if (!grid.leads())
+        return;
+    if (!ENDS && sums) {
+        sums[cs_vector_number(pair) * grid.parts + grid.part()] = sum;
+        return;
+    }
+#pragma unroll
+    for (int j = 0; j < Strip::WIDTH; j++)
+        if (left + j < args.width)
+            cs_project_finish(&args, DTYPE, vector, left + j, sum.of[j]);
+}
+
+template <cs_dtype DTYPE>
+__global__ __launch_bounds__(CS_BLOCK) void combine_kernel(const __grid_constant__ cs_product_args args,
+                                                           Grid grid) {
+    const cs_vector vector = grid.vector();
+    grid.for_rows([&](int64_t k) {
+        cs_element sum = {};
+#pragma unroll 4
+        for (int64_t j = 0; j < args.width; j++)
+            cs_add_product(&sum, DTYPE, cs_panel_load(&args, DTYPE, vector.item, k, j),
+                           cs_vector_load(args.small, DTYPE, vector, j));
+        cs_combine_finish(&args, DTYPE, vector, k, sum);
+    });
+}
+
 /* Launches the instance of a kernel for a dtype, with the arguments that follow the grid. */
 #define LAUNCH(kernel, dtype, grid, ...)                                                                 \
     with_type(dtype, [&](auto zero) {                                                                    \
@@ -230,15 +181,29 @@ __global__ __launch_bounds__(CS_BLOCK) void end_norms_kernel(const __grid_consta
                          __VA_ARGS__);                                                                   \
     })
 
+/* The same, for one of a kernel's two stages. */
+#define LAUNCH_STAGE(kernel, stage, dtype, grid, ...)                                                      \
+    with_type(dtype, [&](auto zero) {                                                                      \
+        return cs_launch(queue, #kernel, kernel<DTYPE<decltype(zero)>, stage>, (grid).blocks, CS_BLOCK, 0, \
+                         err, __VA_ARGS__);                                                                \
+    })
+
 cs_status scale(cs_queue *queue, const cs_scale_args *args, cs_error *err) {
-    const Grid grid(args->items, 1, args->lines.count, 1);
-    return LAUNCH(scale_kernel, args->dtype, grid, *args, grid);
+    Chunks chunks;
+    CS_CHECK(chunks.choose<cs_squares>(queue, args->lines, args->items, err));
+    const Grid grid(args->items, 1, args->lines.count, 1), early = grid.with_parts(chunks.count);
+    CS_CHECK(LAUNCH_STAGE(scale_kernel, true, args->dtype, early, *args, early, chunks));
+    return LAUNCH_STAGE(scale_kernel, false, args->dtype, grid, *args, grid, chunks);
 }
 
 cs_status residual(cs_queue *queue, const cs_residual_args *args, cs_error *err) {
-    const Grid grid(args->items, args->each, args->lines.count, args->each > 1 ? 32 : 2);
-    return LAUNCH(residual_kernel, args->narrow ? args->dtype : cs_dtype_widened(args->dtype), grid, *args,
-                  grid);
+    const cs_dtype stored = args->narrow ? args->dtype : cs_dtype_widened(args->dtype);
+    Chunks chunks;
+    CS_CHECK(chunks.choose<cs_equation>(queue, args->lines, args->items * args->each, err));
+    const Grid grid(args->items, args->each, args->lines.count, args->each > 1 ? 32 : 2),
+        early = grid.with_parts(chunks.count);
+    CS_CHECK(LAUNCH_STAGE(residual_kernel, true, stored, early, *args, early, chunks));
+    return LAUNCH_STAGE(residual_kernel, false, stored, grid, *args, grid, chunks);
 }
 
 cs_status stage(cs_queue *queue, const cs_stage_args *args, cs_error *err) {
@@ -251,11 +216,15 @@ cs_status move(cs_queue *queue, const cs_move_args *args, cs_error *err) {
     return LAUNCH(move_kernel, args->dtype, grid, *args, grid);
 }
 
-cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
+/* For sums down whole vectors, in no more parts than the queue's scratch memory holds Sums for. */
+template <typename Sum> Grid summing_grid(int64_t items, int64_t each, int64_t length) {
     constexpr int64_t SHORT_LENGTH = 2048, MOST_PARTS = 1024;
-    const int64_t room = CS_QUEUE_SCRATCH_BYTES / (int64_t)sizeof(cs_squares) / (args->items * args->each);
-    const Grid grid(args->items, args->each, args->length, 1,
-                    args->length <= SHORT_LENGTH ? 1 : cs_clamp(room, 1, MOST_PARTS));
+    const int64_t room = CS_QUEUE_SCRATCH_BYTES / (int64_t)sizeof(Sum) / (items * each);
+    return Grid(items, each, length, 1, length <= SHORT_LENGTH ? 1 : cs_clamp(room, 1, MOST_PARTS));
+}
+
+cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
+    const Grid grid = summing_grid<cs_squares>(args->items, args->each, args->length);
     void *sums = nullptr;
     if (grid.parts > 1)
         CS_CHECK(cs_queue_scratch(queue, &sums, err));
@@ -265,6 +234,22 @@ cs_status norms(cs_queue *queue, const cs_norms_args *args, cs_error *err) {
                      *args, ending, (cs_squares *)sums);
 }
 
+cs_status project(cs_queue *queue, const cs_product_args *args, cs_error *err) {
+    const int64_t pairs = cs_ceil_div(args->width, Strip::WIDTH) * args->each;
+    const Grid grid = summing_grid<Strip>(args->items, pairs, args->length);
+    void *sums = nullptr;
+    if (grid.parts > 1)
+        CS_CHECK(cs_queue_scratch(queue, &sums, err));
+    CS_CHECK(LAUNCH_STAGE(project_kernel, false, args->dtype, grid, *args, grid, (Strip *)sums));
+    const Grid ending = Grid(args->items, pairs, grid.parts, 1, 1).with_parts(sums != nullptr);
+    return LAUNCH_STAGE(project_kernel, true, args->dtype, ending, *args, ending, (Strip *)sums);
+}
+
+cs_status combine(cs_queue *queue, const cs_product_args *args, cs_error *err) {
+    const Grid grid(args->items, args->each, args->length, args->each > 1 ? 8 : 1);
+    return LAUNCH(combine_kernel, args->dtype, grid, *args, grid);
+}
+
 } // namespace
 
-const cs_vector_ops cs_cuda_vector_ops = {scale, residual, stage, move, norms};
+const cs_vector_ops cs_cuda_vector_ops = {scale, residual, stage, move, norms, project, combine};

@@ -5,9 +5,19 @@
 #include "base/alloc.h"
 #include "base/ranges.h"
 
+static int32_t longest_line(const cs_pattern *pattern) {
+    int64_t longest = 0;
+    for (int32_t line = 0; line < pattern->rows; line++)
+        longest = cs_max(longest, cs_pattern_length(pattern, line));
+    return (int32_t)longest;
+}
+
 cs_status cs_two_way_finish(cs_two_way *pattern, cs_workers *workers, cs_error *err) {
     CS_CHECK(CS_NEW(pattern->source, cs_pattern_entries(&pattern->by_row), err));
-    return cs_pattern_transpose(&pattern->by_row, &pattern->by_column, pattern->source, workers, err);
+    CS_CHECK(cs_pattern_transpose(&pattern->by_row, &pattern->by_column, pattern->source, workers, err));
+    pattern->longest_row = longest_line(&pattern->by_row);
+    pattern->longest_column = longest_line(&pattern->by_column);
+    return CS_OK;
 }
 
 typedef struct {

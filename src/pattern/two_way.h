@@ -7,6 +7,7 @@
 typedef struct {
     cs_pattern by_row, by_column;
     int64_t *source; /* by entry of `by_column`: its entry of `by_row` */
+    int32_t longest_row, longest_column;
 } cs_two_way;
 
 /* Makes the rest from `by_row`. */

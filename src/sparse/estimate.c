@@ -18,12 +18,12 @@ enum { MARGIN = 1000, MOST_ROUNDS = 6 };
 #define PROBE_SCALE 1.7320508075688772
 
 typedef struct {
-    cs_stack z;
+    cs_stack z[2];    /* by half, as is `before`. A method that can stretch has one for both */
     cs_stack weights; /* where the rows are not scaled: the exponents that would scale them */
     cs_gauges *spans; /* by half and then by item. The norms follow at once, so that one download gets both */
     double *norms;
-    double *residuals; /* by item, for the first solve and then for the last. They follow too */
-    cs_stack before;   /* z, and then the residual */
+    double *residuals;  /* by item, for the first solve and then for the last. They follow too */
+    cs_stack before[2]; /* z, and then the residual */
     char *workspace;
 } estimator;
 
@@ -31,16 +31,24 @@ static int64_t result_bytes(int64_t items) {
     return cs_size_mul(items, 2 * sizeof(cs_gauges) + 3 * sizeof(double));
 }
 
+static void lay_out_halves(const cs_factors *factors, cs_stack *halves, cs_arena *arena) {
+    for (int half = CS_BY_COLUMN; half >= CS_BY_ROW; half--)
+        halves[half] =
+            half == CS_BY_ROW && factors->method->stretch
+                ? halves[CS_BY_COLUMN]
+                : cs_arena_stack(arena, factors->dtype, factors->items, factors->lines[half].count);
+}
+
 static estimator lay_out(const cs_factors *factors, cs_arena *arena) {
-    estimator self = {
-        .z = cs_arena_stack(arena, factors->dtype, factors->items, factors->lines[CS_BY_COLUMN].count)};
+    estimator self = {0};
+    lay_out_halves(factors, self.z, arena);
     if (!cs_factors_are_square(factors))
         self.weights = cs_arena_stack(arena, CS_INT32, factors->items, factors->lines[CS_BY_ROW].count);
     self.spans = cs_arena_take(arena, result_bytes(factors->items));
     self.norms = self.spans ? (double *)(self.spans + 2 * factors->items) : NULL;
     self.residuals = self.spans ? self.norms + factors->items : NULL;
     if (factors->method->may_be_unstable)
-        self.before = cs_arena_stack(arena, factors->dtype, factors->items, self.z.stride);
+        lay_out_halves(factors, self.before, arena);
     self.workspace = cs_arena_take(arena, 0);
     factors->method->reserve(factors, factors->items, arena);
     return self;
@@ -99,29 +107,37 @@ static cs_status measure(cs_pass *pass, cs_stack vectors, double *out) {
     return pass->context->backend->vectors->norms(pass->queue, &norms, pass->err);
 }
 
+/* From z by column to z by row for the adjoint, and otherwise back. */
+static cs_status stretch(const cs_factors *factors, cs_pass *pass, const estimator *self, bool adjoint) {
+    if (factors->method->stretch)
+        return factors->method->stretch(factors, pass, self->z[adjoint], adjoint, self->workspace);
+    const cs_application what = {
+        {self->z[0], self->z[1]}, {!adjoint, adjoint}, {adjoint, !adjoint}, self->workspace};
+    return factors->method->apply(factors, pass, &what);
+}
+
 /* Stretches z, and measures what M or its adjoint then leaves of the old one. */
 static cs_status stretch_and_test(const cs_factors *factors, cs_pass *pass, const estimator *self,
                                   bool adjoint) {
+    const cs_stack z = self->z[adjoint], before = self->before[adjoint];
     cs_application both = {.given = {true, true}};
-    both.half[adjoint] = self->before;
-    both.half[!adjoint] = self->z;
-    CS_CHECK(
-        cs_pass_move(pass, (cs_move_args){.length = self->z.stride, .to = self->before, .from = self->z}));
-    CS_CHECK(factors->method->stretch(factors, pass, self->z, adjoint, self->workspace));
+    both.half[adjoint] = before;
+    both.half[!adjoint] = self->z[!adjoint];
+    CS_CHECK(cs_pass_move(pass, (cs_move_args){.length = z.stride, .to = before, .from = z}));
+    CS_CHECK(stretch(factors, pass, self, adjoint));
     CS_CHECK(cs_factors_subtract_product(factors, pass, &both, adjoint ? CS_BY_COLUMN : CS_BY_ROW));
-    return measure(pass, self->before, self->residuals + (adjoint ? 0 : pass->items));
+    return measure(pass, before, self->residuals + (adjoint ? 0 : pass->items));
 }
 
 static cs_status run_round(const cs_factors *factors, cs_pass *pass, const estimator *self, bool first) {
-    const cs_stack z = self->z;
     for (int adjoint = 1; adjoint >= 0; adjoint--) {
+        const cs_stack z = self->z[adjoint];
         const cs_move_args start = {.length = z.stride, .to = z};
         const cs_move_args normalize = {.length = z.stride, .to = z, .from = z, .norm = self->norms};
         CS_CHECK(cs_pass_move(pass, first && adjoint ? start : normalize));
-        CS_CHECK(factors->method->may_be_unstable && (first || !adjoint)
-                     ? stretch_and_test(factors, pass, self, adjoint)
-                     : factors->method->stretch(factors, pass, z, adjoint, self->workspace));
-        CS_CHECK(measure(pass, z, self->norms));
+        const bool tests = factors->method->may_be_unstable && (first || !adjoint);
+        CS_CHECK((tests ? stretch_and_test : stretch)(factors, pass, self, adjoint));
+        CS_CHECK(measure(pass, self->z[!adjoint], self->norms));
     }
     return CS_OK;
 }
@@ -134,7 +150,8 @@ cs_status cs_factors_estimate(cs_factors *factors, cs_pass *pass, double critica
     if (!spans)
         goto done;
     const double *grown = (const double *)(spans + 2 * items);
-    CS_TRY(CS_NEW_ZEROED(factors->known, items, pass->err));
+    if (!factors->known)
+        CS_TRY(CS_NEW_ZEROED(factors->known, items, pass->err));
     CS_TRY(measure_spans(factors, pass, &self));
     bool unsettled = true;
     for (int round = 0; unsettled && round < MOST_ROUNDS; round++) {

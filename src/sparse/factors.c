@@ -89,7 +89,8 @@ cs_status cs_factors_subtract_product(const cs_factors *factors, cs_pass *pass, 
                                    .values = factors->values,
                                    .b = what->given[half] ? what->half[half] : (cs_stack){0},
                                    .across = what->half[!half],
-                                   .out = what->half[half]};
+                                   .out = what->half[half],
+                                   .live = half == CS_BY_COLUMN ? factors->live : (cs_stack){0}};
     CS_CHECK(pass->context->backend->vectors->residual(pass->queue, &args, pass->err));
     return cs_pass_pace_entries(pass, args.lines.entries);
 }

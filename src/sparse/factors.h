@@ -26,12 +26,12 @@ typedef struct {
     void (*reserve)(const cs_factors *factors, int64_t vectors, cs_arena *arena);
     cs_status (*apply)(const cs_factors *factors, cs_pass *pass, const cs_application *what);
     /* Multiplies `z`, in place, by a square matrix with the singular values of M's inverse, or by its
-     * adjoint. */
+     * adjoint. Without it, the estimate uses `apply`. */
     cs_status (*stretch)(const cs_factors *factors, cs_pass *pass, cs_stack z, bool adjoint, char *workspace);
     /* Optional: frees what the method holds beyond the record below. */
     void (*release)(cs_factors *factors);
     bool one_at_a_time;   /* a vector costs as much alone as in a group */
-    bool may_be_unstable; /* then `stretch` applies the inverse itself, and the estimate tests it */
+    bool may_be_unstable; /* then any `stretch` applies the inverse itself, and the estimate tests it */
 } cs_method;
 
 /* What the host knows of one item. */

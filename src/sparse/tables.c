@@ -37,6 +37,7 @@ void cs_factors_send_lines(cs_factors *factors, const cs_two_way *pattern, cs_se
         lines->start = CS_SEND(sender, own->start, lines->count + 1);
         lines->index = CS_SEND(sender, own->index, lines->entries);
         lines->source = half == CS_BY_ROW ? NULL : CS_SEND(sender, pattern->source, lines->entries);
+        lines->longest = half == CS_BY_ROW ? pattern->longest_row : pattern->longest_column;
     }
 }
 

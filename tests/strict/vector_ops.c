@@ -53,10 +53,19 @@ static void reach_norms(cs_norms_args *args) {
     REACH_ARRAY(args->gauges, args->items * args->each);
 }
 
+static void reach_panel(cs_product_args *args) {
+    reach_stack(&args->panel, args->dtype, args->items * args->width);
+    reach_stack(&args->vectors, args->dtype, args->items * args->each);
+    reach_stack(&args->small, args->dtype, args->items * args->each);
+    reach_stack(&args->scale, CS_FLOAT64, args->items);
+}
+
 STRICT_DEFERRED(vectors, scale, reach_scale, cs_scale_args)
 STRICT_DEFERRED(vectors, residual, reach_residual, cs_residual_args)
 STRICT_DEFERRED(vectors, stage, reach_stage, cs_stage_args)
 STRICT_DEFERRED(vectors, move, reach_move, cs_move_args)
 STRICT_DEFERRED(vectors, norms, reach_norms, cs_norms_args)
+STRICT_DEFERRED(vectors, project, reach_panel, cs_product_args)
+STRICT_DEFERRED(vectors, combine, reach_panel, cs_product_args)
 
-const cs_vector_ops strict_vector_ops = {scale, residual, stage, move, norms};
+const cs_vector_ops strict_vector_ops = {scale, residual, stage, move, norms, project, combine};

@@ -16,10 +16,11 @@ import numpy as np
 
 from cusolvepy._arrays import Array, widened
 from cusolvepy._scaling import scaled
+from cusolvepy.sparse._border import factor_qr
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift, Recipe
 from cusolvepy.sparse._elimination.strategy import Square, symmetrized
 from cusolvepy.sparse._elimination.symmetry import Survey
-from cusolvepy.sparse._engine import QRFactors, Site
+from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode
 from cusolvepy.sparse._ladder import Ladder
@@ -188,7 +189,7 @@ class Search:
         tree = self.square.qr_tree
         if tree.plan(False).deficient:
             return None
-        factors = QRFactors(
+        factors = factor_qr(
             tree, self._site, values[None], exponents=exponents, scales_rows=True, critical=self._critical
         )
         factors.is_last_word = exponents is not None

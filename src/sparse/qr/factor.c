@@ -3,15 +3,15 @@
 #include "base/alloc.h"
 #include "device/staging.h"
 #include "sparse/judge.h"
-#include "sparse/qr/qr.h"
+#include "sparse/qr/border.h"
 #include "sparse/refine.h"
 
 typedef struct {
     cs_pass pass;
     cs_qr *qr;
-    cs_stack scaled, fronts;
+    cs_stack scaled, rest, fronts; /* `rest` is `scaled` without any dense rows */
     int32_t *flags;
-    char *estimator;
+    char *estimator, *sweeper;
 } workspace;
 
 static void send_plan(cs_sender *sender, cs_factors *factors) {
@@ -20,7 +20,9 @@ static void send_plan(cs_sender *sender, cs_factors *factors) {
     const int64_t cols = plan->pattern->by_row.cols, entries = cs_pattern_entries(&plan->pattern->by_row);
     if (plan->state != CS_PLAN_READY)
         return;
-    cs_factors_send_lines(factors, plan->pattern, sender);
+    cs_factors_send_lines(factors, cs_plan_matrix(plan), sender);
+    if (plan->border)
+        out->dense_rows = CS_SEND(sender, plan->border->rows, plan->border->count);
     out->order = CS_SEND(sender, plan->analysis->order, cols);
     out->pivot_slot = CS_SEND(sender, plan->pivot_slot, cols);
     out->sweeps = cs_sweeps_send(&plan->sweeps, sender);
@@ -39,7 +41,8 @@ static void send_plan(cs_sender *sender, cs_factors *factors) {
 }
 
 static cs_qr describe(const cs_plan *plan, cs_dtype dtype, int64_t items) {
-    return (cs_qr){.base = cs_factors_describe(&cs_qr_method, plan, &plan->pattern->by_row, dtype, items)};
+    const cs_method *method = plan->border ? &cs_bordered_method : &cs_qr_method;
+    return (cs_qr){.base = cs_factors_describe(method, plan, &cs_plan_matrix(plan)->by_row, dtype, items)};
 }
 
 static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
@@ -52,6 +55,8 @@ static void lay_out_factors(cs_qr *qr, bool scales_rows, cs_arena *arena) {
         qr->left = cs_arena_stack(arena, CS_FLOAT64, items, cols);
         qr->base.live = cs_arena_stack(arena, CS_FLOAT64, items, cols);
     }
+    if (plan->border)
+        cs_border_lay_out(qr, arena);
 }
 
 static void lay_out_q(cs_qr *qr, cs_arena *arena) {
@@ -61,17 +66,25 @@ static void lay_out_q(cs_qr *qr, cs_arena *arena) {
 
 static void lay_out_workspace(workspace *space, cs_arena *arena) {
     const cs_factors *base = &space->qr->base;
-    space->scaled = cs_factors_working_values(base, arena);
-    const cs_plan *plan = space->qr->base.plan;
+    const cs_plan *plan = base->plan;
+    space->rest = space->scaled = cs_factors_working_values(base, arena);
+    if (plan->border)
+        space->rest =
+            cs_arena_stack(arena, base->dtype, base->items, cs_pattern_entries(&plan->pattern->by_row));
+    cs_arena after_fronts = *arena;
     space->fronts = cs_arena_stack(arena, base->dtype, base->items, plan->work);
     space->flags = cs_arena_stack(arena, CS_INT32, base->items, plan->factoring.longest_wave).data;
-    space->estimator = cs_arena_take(arena, cs_factors_estimate_bytes(base));
+    if (plan->border)
+        space->sweeper = cs_arena_take(&after_fronts, cs_border_sweep_bytes(space->qr));
+    else
+        space->estimator = cs_arena_take(arena, cs_factors_estimate_bytes(base));
+    arena->used = cs_max(arena->used, after_fronts.used);
 }
 
 int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items) {
     cs_qr qr = describe(plan, dtype, items);
     cs_arena kept = {.used = cs_factors_table_bytes(&qr.base, send_plan)}, passing = {0};
-    lay_out_factors(&qr, !plan->damped, &kept);
+    lay_out_factors(&qr, plan->border || !plan->damped, &kept);
     lay_out_q(&qr, &kept);
     lay_out_workspace(&(workspace){.qr = &qr}, &passing);
     return cs_size_add(kept.used, cs_max(passing.used, cs_solve_bytes(&qr.base)));
@@ -98,7 +111,7 @@ static cs_status run_tasks(workspace *space, double tol) {
                       .flags = space->flags,
                       .tables = qr->resident.tables,
                       .tol = tol,
-                      .values = space->scaled,
+                      .values = space->rest,
                       .work = space->fronts,
                       .q = qr->q,
                       .r = qr->r,
@@ -108,17 +121,21 @@ static cs_status run_tasks(workspace *space, double tol) {
     return cs_tasks_run(&plan->factoring, &space->pass, qr->base.items, &job.args.wave, launch, &job);
 }
 
-/* The estimate has waited for the factorization, so nothing uses Q any more. */
-static void keep_q_if_needed(cs_qr *qr) {
-    qr->base.semi_normal = true;
-    for (int64_t item = 0; item < qr->base.items; item++)
-        qr->base.semi_normal &= cs_judge_allows_semi_normal(qr->base.dtype, qr->base.known[item].smallest);
+void cs_qr_settle_q(cs_qr *qr) {
     if (qr->base.semi_normal) {
         cs_buffer_release(qr->q_buffer);
         qr->q_buffer = NULL;
         qr->q = (cs_stack){0};
     }
     qr->base.other_bytes = qr->q_buffer ? qr->q_buffer->bytes : 0;
+}
+
+/* The estimate has waited for the factorization, so nothing uses Q any more. */
+static void keep_q_if_needed(cs_qr *qr) {
+    qr->base.semi_normal = true;
+    for (int64_t item = 0; item < qr->base.items; item++)
+        qr->base.semi_normal &= cs_judge_allows_semi_normal(qr->base.dtype, qr->base.known[item].smallest);
+    cs_qr_settle_q(qr);
 }
 
 /* Tells the judge which columns are live, and the caller what was left of each. */
@@ -142,6 +159,7 @@ cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     CS_CHECK(CS_NEW(job->qr, 1, err));
     cs_qr *qr = job->qr;
     *qr = describe(job->plan, given->values.dtype, given->values.count);
+    qr->border.lifts = job->lifted.rows;
     workspace space = {{context, NULL, qr->base.dtype, qr->base.items, 1, .err = err}, .qr = qr};
     CS_CHECK(cs_context_queue(context, 0, &space.pass.queue, err));
     CS_CHECK(cs_factors_find_tables(&qr->base, &space.pass, send_plan, job->tables));
@@ -159,8 +177,14 @@ cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
     lay_out_workspace(&space, &(cs_arena){scratch, 0});
 
     CS_CHECK(cs_factors_load(&qr->base, &space.pass, given, CS_SCALE_ONCE, space.scaled));
-    CS_CHECK(run_tasks(&space, job->tol));
-    CS_CHECK(cs_factors_estimate(&qr->base, &space.pass, given->critical, space.estimator));
-    keep_q_if_needed(qr);
+    if (job->plan->border) {
+        CS_CHECK(cs_border_gather_rest(job, &space.pass, space.scaled, space.rest, space.sweeper));
+        CS_CHECK(run_tasks(&space, job->tol));
+        CS_CHECK(cs_border_sweep(qr, &space.pass, space.scaled, space.rest, space.sweeper));
+    } else {
+        CS_CHECK(run_tasks(&space, job->tol));
+        CS_CHECK(cs_factors_estimate(&qr->base, &space.pass, given->critical, space.estimator));
+        keep_q_if_needed(qr);
+    }
     return job->plan->damped ? report_columns(&space, job) : CS_OK;
 }

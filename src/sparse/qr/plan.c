@@ -53,10 +53,10 @@ static void shape_fronts(cs_plan *plan) {
         plan->state = CS_PLAN_OVERSIZED;
 }
 
-static cs_status add_damping_rows(cs_plan *plan, cs_workers *workers, cs_error *err) {
-    const cs_pattern *plain = &plan->analysis->pattern.by_row;
+static cs_status add_damping_rows(const cs_pattern *plain, cs_two_way *out, cs_workers *workers,
+                                  cs_error *err) {
     const int64_t entries = cs_pattern_entries(plain);
-    cs_pattern *both = &plan->damped_pattern.by_row;
+    cs_pattern *both = &out->by_row;
     CS_CHECK(cs_pattern_create(both, plain->rows + plain->cols, plain->cols, entries + plain->cols, err));
     memcpy(both->start, plain->start, ((size_t)plain->rows + 1) * sizeof *plain->start);
     memcpy(both->index, plain->index, (size_t)entries * sizeof *plain->index);
@@ -64,8 +64,7 @@ static cs_status add_damping_rows(cs_plan *plan, cs_workers *workers, cs_error *
         both->index[entries + col] = col;
         both->start[plain->rows + col + 1] = entries + col + 1;
     }
-    plan->pattern = &plan->damped_pattern;
-    return cs_two_way_finish(&plan->damped_pattern, workers, err);
+    return cs_two_way_finish(out, workers, err);
 }
 
 static cs_status make_tables(cs_plan *plan, cs_workers *workers, cs_error *err) {
@@ -73,8 +72,10 @@ static cs_status make_tables(cs_plan *plan, cs_workers *workers, cs_error *err) 
     cs_staircases stairs = {0};
     int32_t *first_tile = NULL;
     cs_status status;
-    if (plan->damped)
-        CS_TRY(add_damping_rows(plan, workers, err));
+    if (plan->damped) {
+        plan->pattern = &plan->damped_pattern;
+        CS_TRY(add_damping_rows(&analysis->pattern.by_row, &plan->damped_pattern, workers, err));
+    }
     CS_TRY(cs_columns_create(analysis, workers, &plan->columns, err));
     CS_TRY(cs_sweep_plan_create(analysis, &plan->columns, &plan->sweeps, err));
     CS_TRY(CS_NEW(stairs.stair, cs_sweep_rows(&plan->sweeps, true), err));
@@ -116,9 +117,32 @@ done:
     return status;
 }
 
+cs_status cs_plan_add_border(cs_plan *plan, const cs_pattern *whole, bool damped, cs_workers *workers,
+                             cs_error *err) {
+    const cs_pattern *rest = &plan->analysis->pattern.by_row;
+    CS_CHECK(CS_NEW_ZEROED(plan->border, 1, err));
+    cs_border_plan *border = plan->border;
+    border->damped = damped;
+    for (int32_t row = 0; row < whole->rows; row++)
+        border->count += cs_pattern_length(whole, row) != cs_pattern_length(rest, row);
+    CS_CHECK(CS_NEW(border->rows, border->count, err));
+    for (int32_t row = 0, found = 0; found < border->count; row++)
+        if (cs_pattern_length(whole, row) != cs_pattern_length(rest, row))
+            border->rows[found++] = row;
+    plan->flops +=
+        2.0 * border->count * ((double)plan->analysis->r_entries + (double)border->count * whole->cols);
+    return damped ? add_damping_rows(whole, &border->pattern, workers, err)
+                  : cs_two_way_copy(whole, &border->pattern, workers, err);
+}
+
 void cs_plan_destroy(cs_plan *plan) {
     if (!plan)
         return;
+    if (plan->border) {
+        cs_two_way_free(&plan->border->pattern);
+        cs_free(plan->border->rows);
+    }
+    cs_free(plan->border);
     void *const arrays[] = {plan->jobs.at,    plan->tiles.at,     plan->fronts,       plan->slot,
                             plan->parent_row, plan->entry_source, plan->entry_target, plan->pivot_slot};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)

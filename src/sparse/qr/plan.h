@@ -16,12 +16,20 @@ typedef enum {
     CS_PLAN_OVERSIZED, /* no machine could hold it: the tables are absent and the sizes are lower bounds */
 } cs_plan_state;
 
+/* Dense rows, which are empty in the plan's analysis. The plan is then a damped one: see border.h. */
+typedef struct {
+    cs_two_way pattern; /* of the whole matrix */
+    bool damped;        /* whether that has damping rows */
+    int32_t count, *rows;
+} cs_border_plan;
+
 typedef struct {
     const cs_analysis *analysis; /* borrowed */
     bool damped;
     cs_plan_state state;
     const cs_two_way *pattern; /* with the damping rows, whose values follow the matrix's */
     cs_two_way damped_pattern;
+    cs_border_plan *border; /* optional */
     cs_columns columns;
     cs_sweep_plan sweeps;
 
@@ -43,6 +51,13 @@ typedef struct {
 
 cs_status cs_plan_create(const cs_analysis *analysis, bool damped, cs_workers *workers, cs_plan **out,
                          cs_error *err);
+/* Gives a damped plan the rows of `whole` that its analysis lacks. */
+cs_status cs_plan_add_border(cs_plan *plan, const cs_pattern *whole, bool damped, cs_workers *workers,
+                             cs_error *err);
+/* Of the matrix that the factors solve with. */
+static inline const cs_two_way *cs_plan_matrix(const cs_plan *plan) {
+    return plan->border ? &plan->border->pattern : plan->pattern;
+}
 /* Accepts NULL. */
 void cs_plan_destroy(cs_plan *plan);
 
