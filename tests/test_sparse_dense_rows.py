@@ -110,7 +110,9 @@ def test_the_weight_of_a_constraint_that_can_be_met_changes_nothing(short_rows, 
     b = random(rng, GRID.shape[0], dtype)
     found = sparse.lstsq(over(GRID, weight * ONES).astype(dtype), np.r_[b, dtype(0)], device=device)
     assert found.rank == N
-    assert relative_error(found.x, shortest(GRID, b)) <= (2 if dtype == np.float32 else 16) * np.finfo(dtype).eps ** (2 / 3)  # the judge's aim
+    assert relative_error(found.x, shortest(GRID, b)) <= (2 if dtype == np.float32 else 16) * np.finfo(
+        dtype
+    ).eps ** (2 / 3)  # the judge's aim
 
 
 def test_a_deficient_rank_is_an_error_in_solve(short_rows, device):
@@ -131,7 +133,10 @@ def test_tol_speaks_of_the_whole_matrix(short_rows, device, rng, weight, rank):
 def test_items_that_need_different_help(short_rows, device, dtype, rng):
     a = over(GRID, sp.eye_array(N), ONES, WAVES[:1]).astype(dtype)
     kinds = np.repeat([0, 1, 2, 3], [GRID.nnz, N, N, N])
-    values = np.array([[1, 1, 1, 1], [1, 0, 1, 1], [1, 0, 0, 0], [1, 0, 0, 1], [1, 1, 0, 0]], dtype)[:, kinds] * a.data
+    values = (
+        np.array([[1, 1, 1, 1], [1, 0, 1, 1], [1, 0, 0, 0], [1, 0, 0, 1], [1, 1, 0, 0]], dtype)[:, kinds]
+        * a.data
+    )
     values[3, :40] = 0
     items = [sp.csr_array((own, a.indices, a.indptr)) for own in values]
     b = random(rng, a.shape[0], dtype)
@@ -152,7 +157,9 @@ def test_a_stack_in_which_each_item_lacks_another_column(short_rows, device, rng
     assert relative_error(x, np.array(right)) <= 1e-13
 
 
-@pytest.mark.parametrize("ordering", ["auto", "natural", np.arange(N)[::-1]], ids=["auto", "natural", "given"])
+@pytest.mark.parametrize(
+    "ordering", ["auto", "natural", np.arange(N)[::-1]], ids=["auto", "natural", "given"]
+)
 def test_a_pickle_gives_the_same_bits(short_rows, rng, ordering):
     a = case("several mended")[0]
     qr, b = sparse.qr_factor(a, ordering=ordering, device="cpu"), random(rng, a.shape[0])
@@ -193,7 +200,9 @@ def test_faults(short_rows, strict, name):
 @pytest.mark.parametrize(("n", "count", "sides"), [(17_000, 2, 1), (2400, 3, 34), (700, 35, 3)])
 def test_long_rows_and_columns(device, dtype, rng, n, count, sides):
     dense = random(rng, (count, n), dtype) * (rng.random((count, n)) < 0.9) / np.sqrt(n).astype(dtype)
-    a = over(dense[:1], sp.hstack([np.ones((n, 1)), sp.eye_array(n, n - 1)]), dense[1:], sp.eye_array(n)).astype(dtype)
+    a = over(
+        dense[:1], sp.hstack([np.ones((n, 1)), sp.eye_array(n, n - 1)]), dense[1:], sp.eye_array(n)
+    ).astype(dtype)
     x = random(rng, (n, sides), dtype)
     with sparse.qr_factor(a, device=device) as qr:
         assert qr.nnz < 40 * n

@@ -17,7 +17,8 @@ def each_column_twice(n):
 
 
 def one_column_many_times(n):
-    return band(n)[:, np.r_[:n, np.full(n // 2, 3)]], n
+    """Its rows are dense at either size."""
+    return band(n)[:, np.r_[:n, np.full(400 + n // 2, 3)]], n
 
 
 def copies_in_other_units(n):

@@ -1,4 +1,4 @@
-"""QR of any tree: with dense rows, the steps of `src/sparse/qr/border.h`, and what follows if they serve badly.
+"""QR of any tree: with dense rows the steps of `src/sparse/qr/border.h`, and what follows if they fail.
 
 The factors need not be backward stable, so each is measured, and the judge is told.
 """
@@ -109,7 +109,7 @@ class BorderedFactors(QRFactors):
         return native
 
     def _revive(self, dead: Array, rows: Array, tol: float) -> tuple[dict[int, Revival], Array]:
-        """Brings `left` up to date. The second result marks the items with a dead column that may have none."""
+        """Brings `left` up to date. The second result marks the items that need every column, and lack one."""
         left, revivals, broken = self.left[..., 0], {}, np.zeros(len(rows), bool)
         is_dead = left[:, dead] <= self._limit
         for item in np.flatnonzero(is_dead.any(axis=1)).tolist():
@@ -195,8 +195,8 @@ def factor_qr(
 ) -> QRFactors:
     """As `QRFactors`. With neither `tol` nor `critical`, the caller vouches for the rank.
 
-    An item that is badly served has a `smallest` of 0, so that it comes again alone, in double precision. Then it
-    gets lifts, and last the full fill.
+    An item that is badly served has a `smallest` of 0, so that it comes again alone, in double precision.
+    Then it gets lifts, and last the full fill.
     """
     options: dict[str, Any] = {
         "exponents": exponents,

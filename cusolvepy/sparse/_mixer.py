@@ -1,8 +1,8 @@
 """The small dense algebra that brings dense rows back, for a stack. `src/sparse/qr/border.h` has the setting.
 
-The panel W has the rows L for live columns and K for dead ones. J is 1 for a dense row and -1 for a lift. Given
-the vector a between the sweeps and the dense rows' right-hand sides f, their residuals y and the revived part of
-z = R x solve
+The panel W has the rows L for live columns and K for dead ones. J is 1 for a dense row and -1 for a lift.
+Given the vector a between the sweeps and the dense rows' right-hand sides f, their residuals y and the
+revived part of z = R x solve
 
     [ J + W_Lᴴ W_L   W_Kᴴ ] [  y  ]   [ f - W_Lᴴ a_L ]
     [      W_K        0   ] [ z_K ] = [     -a_K     ],     and then z_L = a_L + W_L y.
@@ -115,7 +115,7 @@ class Mixer:
         self._width = width
 
     def variance_shift(self, spread: Array) -> Array:
-        """The diagonal of the inverse Gram matrix less that of R's. `spread` is R⁻¹ [P, -E], for unit vectors E."""
+        """The diagonal of the inverse Gram matrix less that of R's. `spread` is from cs_border_spread."""
         signs = np.where(np.arange(spread.shape[-1]) < self._width, 1, -1)
         turned = (spread * signs) @ self.columns
         taken = (turned @ self.inverse * turned.conj()).real + abs(spread) ** 2 * self._revived[:, None]

@@ -122,7 +122,7 @@ class Revealed:
         return split_columns(self._by_columns, self._tol.value)
 
     def _full_rank_under_heavy_rows(self) -> Split | None:
-        """A heavy dense row brings most singular values near the tolerance, where a split takes many rounds."""
+        """A heavy dense row brings most singular values near the tolerance, where a split is slow."""
         matrix, scaled, rows = self.matrix, self._by_columns.sparse, self.matrix.tree.dense_rows
         if self._tol.sees_weights or not rows.size:
             return None

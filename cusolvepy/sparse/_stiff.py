@@ -92,7 +92,9 @@ def augmented(matrix: Matrix) -> Entries:
     if (dense := np.isin(row, matrix.tree.dense_rows)).any():
         order = np.flatnonzero(dense)[np.lexsort((position[col[dense]], row[dense]))]
         *pieces, size = _stretched(row[order], col[order], value[order], size)
-        row, col, value = (np.r_[old[~dense], new] for old, new in zip((row, col, value), pieces, strict=True))
+        row, col, value = (
+            np.r_[old[~dense], new] for old, new in zip((row, col, value), pieces, strict=True)
+        )
     places = np.r_[row, :m, line], np.r_[col, n : n + m, index]
     return Entries.of_sparse(sp.coo_array((np.r_[value, np.ones(m), sums], places), shape=(size, size)))
 

@@ -207,8 +207,8 @@ static cs_status take_mixer(const cs_border_request *job, cs_pass *pass) {
                   job->live);
 }
 
-/* Of R alone. The mixing cancels what R⁻ᴴ has magnified, and R⁻¹ magnifies the rounding of that. A test can miss
- * it, since one large term often cancels exactly. */
+/* Of R alone. The mixing cancels what R⁻ᴴ has magnified, and R⁻¹ magnifies the rounding of that. A test can
+ * miss it, since one large term often cancels exactly. */
 static cs_status estimate_rest(cs_factors *factors, cs_pass *pass, char *memory, double *smallest) {
     factors->method = &cs_qr_method;
     const cs_status status = cs_factors_estimate(factors, pass, 0, memory);
@@ -218,8 +218,10 @@ static cs_status estimate_rest(cs_factors *factors, cs_pass *pass, char *memory,
     return status;
 }
 
-/* Sets the contractions as the judge takes them: it squares the magnification of the semi-normal equations. */
-static cs_status estimate_whole(const cs_border_request *job, cs_pass *pass, char *memory, const double *rest) {
+/* Sets the contractions as the judge takes them: it squares the magnification of the semi-normal equations.
+ */
+static cs_status estimate_whole(const cs_border_request *job, cs_pass *pass, char *memory,
+                                const double *rest) {
     cs_factors *factors = &job->qr->base;
     const double eps = cs_dtype_eps(factors->dtype);
     CS_CHECK(cs_factors_estimate(factors, pass, job->critical, memory));
