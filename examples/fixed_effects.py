@@ -7,6 +7,7 @@ workers by hand, which this design allows and most do not.
 
 import argparse
 import time
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,7 +29,7 @@ class Panel:
         self.years = sp.eye_array(YEARS, format="csr")[rng.integers(YEARS, size=worker.size)]
         effects = [part - part.mean() for part in (rng.standard_normal(workers), rng.random(YEARS))]
         self.covariates = rng.standard_normal((worker.size, SLOPES.size)) + effects[0][worker, None]
-        parts = [np.ones((worker.size, 1)), self.workers, self.years, self.covariates]
+        parts: list[Any] = [np.ones((worker.size, 1)), self.workers, self.years, self.covariates]
         self.design = sp.hstack([sp.csr_array(part) for part in parts], format="csr")
         self.truth = np.r_[2.5, *effects, SLOPES]
         self.wages = self.design @ self.truth + NOISE * rng.standard_normal(worker.size)
@@ -56,7 +57,7 @@ def variances_by_hand(panel: Panel) -> Array:
     """Each worker gets a level of their own, and the years' effects are combinations that sum to zero."""
     basis = block_diag(np.eye(YEARS, YEARS - 1) - np.eye(YEARS, YEARS - 1, -1), np.eye(SLOPES.size))
     others = np.c_[panel.years.toarray(), panel.covariates] @ basis
-    counts = panel.workers.sum(axis=0)
+    counts: Array = panel.workers.sum(axis=0)
     means = panel.workers.T @ others / counts[:, None]
     within = others - panel.workers @ means
     weights = np.vstack([means.mean(axis=0), means - means.mean(axis=0), basis])

@@ -68,6 +68,15 @@ def test_a_stack_with_a_damping_for_each_item(device, dtype, rng, shape):
         assert_is_root(r, qr.permutation, with_values(a, row), own)
 
 
+def test_an_item_whose_damping_alone_would_take_another_form(device, rng):
+    """Only the second needs double precision, and only the first has a damping that is spread."""
+    a = sp.csr_array(random(rng, (4, 12), np.float32))
+    damp = np.array([2.0 ** np.arange(12), np.full(12, 2.0**-11)])
+    qr = sparse.analyze(a).factor([a.data, a.data], damp=damp, device=device)
+    for variances, logarithm, own in zip(qr.covariance_diagonal(), qr.logdet_gram(), damp, strict=True):
+        assert_gram(variances, logarithm, a, own)
+
+
 @pytest.mark.parametrize("shape", [(50, 30), (30, 30), (10, 30)])
 def test_variances_of_gpu_values_stay_there(library, rng, shape):
     a, damp = scattered(rng, *shape, np.complex128), 0.5 if shape[0] < 30 else None

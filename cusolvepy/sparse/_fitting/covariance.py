@@ -104,7 +104,7 @@ class _GramInverse(Inverse):
                 yield _GramInverse(other).estimate(aim)
 
     def part(self, items: Array) -> Self:
-        return type(self)(wide_part(self._problem, items))
+        return type(self)(standing(wide_part(self._problem, items)))
 
     def solve_for(self, columns: Array, rows: Array, places: Array) -> Estimate:
         items, n, factors = self.smallest.size, self.wanted.n, self._solver.factors

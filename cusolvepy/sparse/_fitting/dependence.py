@@ -57,7 +57,8 @@ def _split(problem: QRProblem, item: int, rank: int) -> Split:
 def _dependent(problem: QRProblem, item: int, rank: int) -> Array:
     if rank == problem.structure.pattern.shape[1]:
         return np.empty(0, np.intp)
-    return np.flatnonzero(kept(problem.site, problem, item, lambda: [_split(problem, item, rank).dead])[0])
+    find = partial(_split, problem, item, rank)
+    return np.array(kept(problem.site, problem, item, lambda: np.flatnonzero(find().dead).tolist()), np.intp)
 
 
 def _ranks(problem: QRProblem) -> list[int]:

@@ -43,8 +43,17 @@ def _despite_weights(matrix: Matrix) -> float:
     return float(invariants.slogdet(solver)[1][0]) * (2 if is_square else 1)
 
 
-def _of_factored(problem: QRProblem, skipped: Array) -> Array:
-    """Of the Gram matrix of each M, whose rows are not scaled."""
+def _damping_shift(problem: QRProblem) -> Array | float:
+    """A wide A is factored as M with MᴴM = most² (I + A damp⁻² Aᴴ), whose second factor has the determinant
+    of G damp⁻²."""
+    if problem.form.weights is None or problem.damp is None:
+        return 0.0
+    logs = np.log(problem.damp)
+    return np.asarray(2 * (logs.sum(axis=-1) - problem.tree.shape[1] * logs.max(axis=-1)))
+
+
+def _logarithms(problem: QRProblem, skipped: Array) -> Array:
+    problem = standing(problem) if problem.form.weights is None else problem
     solver, logarithms = problem.solver(problem.dtype), np.full(skipped.size, np.nan)
     factors, done = solver.factors, skipped
     if isinstance(factors, QRFactors):
@@ -57,23 +66,19 @@ def _of_factored(problem: QRProblem, skipped: Array) -> Array:
         good = solver.trusted & (errors <= TOLERATED_ERROR) & ~skipped
         logarithms[good], done = found[good], skipped | good
     items = np.flatnonzero(~done)
-    if items.size and problem.dtype != widened(problem.dtype):
-        logarithms[items] = _of_factored(wide_part(problem, items), np.zeros(items.size, bool))
-    else:
+    if problem.dtype == widened(problem.dtype):
         logarithms[items] = [_despite_weights(bare(solver.matrix(item))) for item in items.tolist()]
+    logarithms += _damping_shift(problem)
+    if items.size and problem.dtype != widened(problem.dtype):
+        logarithms[items] = _logarithms(wide_part(problem, items), np.zeros(items.size, bool))
     return logarithms
 
 
 def logdet_gram(problem: QRProblem, skipped: Array) -> Array:
     """In double precision, for each item. Only the `skipped` ones are short of rank, and those are NaN."""
-    rows, cols = problem.structure.pattern.shape
-    if not cols or skipped.all():
+    if not problem.structure.pattern.shape[1] or skipped.all():
         return np.where(skipped, np.nan, 0.0)
-    if problem.form.weights is None or problem.damp is None:
-        logarithms = _of_factored(standing(problem), skipped)
-    else:  # M's is most² (I + A damp⁻² Aᴴ), and the second factor has the determinant of G damp⁻²
-        logs = np.log(problem.damp)
-        logarithms = _of_factored(problem, skipped) + 2 * (logs.sum(axis=-1) - rows * logs.max(axis=-1))
+    logarithms = _logarithms(problem, skipped)
     if (lost := ~np.isfinite(logarithms) & ~skipped).any():
         cause = "its Gram matrix is singular to working precision, however it is scaled"
         raise invariants.unavailable("determinant", lost, bool(problem.stack), cause)

@@ -45,7 +45,7 @@ def blocks(columns: Array, elements: int) -> Iterator[Array]:
 
 def unit_vectors(items: int, n: int, columns: Array, dtype: DType, site: Site | None = None) -> Array:
     """Those columns of the identity for each item, on the host or else at the site."""
-    units = np.zeros((n, columns.size), dtype, like=site and home_at(site))
+    units = np.zeros((n, columns.size), dtype, like=home_at(site) if site else None)
     units[columns, np.arange(columns.size)] = 1
     return np.broadcast_to(units, (items, *units.shape))
 

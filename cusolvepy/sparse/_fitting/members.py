@@ -61,14 +61,16 @@ def _plain_order(structure: Structure) -> Selection | None:
 
 
 class _SquareMembers(HeldFactors[P]):
-    _analysis: Analyzed
+    @property
+    @abstractmethod
+    def analysis(self) -> Analyzed: ...
 
     @abstractmethod
     def _eliminated(self, problem: P) -> EliminationProblem: ...
 
     def _current_with_structure(self) -> tuple[P, Structure]:
         with self._lock:
-            return self._current(), self._analysis._structure
+            return self._current(), self.analysis._structure
 
     def _inverse(self, problem: P, wanted: Wanted) -> Array:
         return _beside_values(problem, inverse_entries(self._eliminated(problem).square(), wanted))

@@ -60,7 +60,7 @@ class Recurrence:
     def run(self, factors: Factors, like: Array) -> Array:
         """By item, in the caller's units, beside `like`."""
         shape = factors.smallest.size, self._count
-        out = empty_result(shape, factors.dtype, like)
+        out: Array = empty_result(shape, factors.dtype, like)
         self.native.invert(factors.native, out[..., None], 1.0)
         return out
 

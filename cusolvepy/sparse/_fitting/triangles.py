@@ -75,9 +75,8 @@ def upper_factors(problem: QRProblem) -> list[Any]:
 def _serves(solver: SquareSolver, factors: Eliminated, dtype: DType) -> bool:
     close = factors.sound & (factors.outcomes["contraction"] <= TOLERATED_ERROR)
     close |= solver.is_singular() & (solver.on_singular == "nan")
-    return (
-        factors.method == "cholesky" and factors.dtype == dtype and (dtype == widened(dtype) or close.all())
-    )
+    is_enough = dtype == widened(dtype) or bool(close.all())
+    return factors.method == "cholesky" and factors.dtype == dtype and is_enough
 
 
 def _cholesky(problem: EliminationProblem, dtype: DType) -> tuple[Eliminated, Array]:
