@@ -15,6 +15,7 @@ from square_checks import with_values
 
 import cusolvepy as cs
 from cusolvepy import sparse
+from cusolvepy.sparse import _dense_rows
 
 
 def assert_serves(qr, a, damp=None):
@@ -156,6 +157,22 @@ def test_singleton_columns(device, rng):
     assert qr.nnz < 260**2 / 4
     assert_serves(qr, a)
     assert_is_root(qr.R, qr.permutation, a)
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("ridge", [0, 1e-9, 0.1])
+def test_dense_rows(device, dtype, rng, monkeypatch, weight, ridge):
+    """The other rows leave a constant undetermined, or nearly so, or not at all."""
+    monkeypatch.setattr(_dense_rows, "_LEAST_LENGTH", 32)
+    steps = sp.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(63, 64))
+    dense = sp.csr_array(weight * (1 + random(rng, (2, 64), dtype)))
+    a = sp.vstack([steps, ridge * sp.eye_array(64), dense], format="csr").astype(dtype)
+    values = np.array([a.data, 2 * a.data])
+    for damp in (None, 0.5):
+        qr = sparse.analyze(a).factor(values, damp=damp, device=device)
+        assert qr.nnz < 64**2 / 3
+        assert_gram(qr.covariance_diagonal()[1], qr.logdet_gram()[1], 2 * a, damp)
+    assert_is_root(qr.R[0], qr.permutation, a, damp)
 
 
 def test_the_determinant_of_a_square_matrix(device, dtype, rng):

@@ -100,7 +100,11 @@ class Analyzed:
         if structure is self._structure:
             return self
         return type(self)(
-            structure, self._strategy and Sample(structure, on_host(data), self._strategy.request).strategy()
+            structure,
+            self._strategy
+            and Sample(
+                structure, on_host(data[0] if data.ndim > 1 else data), self._strategy.request
+            ).strategy(),
         )
 
     def __getstate__(self) -> dict[str, Any]:

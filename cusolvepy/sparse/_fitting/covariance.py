@@ -38,6 +38,7 @@ from cusolvepy.sparse._stiff import LiveColumns
 
 # Once eps times the largest variance passes this, two runs can agree on what both have lost.
 _BLINDING = 1e-3
+_SHIFT_ERROR = 64  # in eps, of what dense rows take from a variance
 
 
 def _judged_work(problem: QRProblem) -> int:
@@ -53,7 +54,7 @@ class _GramInverse(Inverse):
         self._problem, self._solver, tree = problem, problem.solver(problem.dtype), problem.tree
         self.wanted, self.site, self.dtype = Wanted(tree.shape[1]), problem.site, problem.dtype
         self.smallest, self._eps = self._solver.smallest, float(np.finfo(problem.dtype).eps)
-        self._is_plain = bool((self._inherent() <= TOLERATED_ERROR).all())
+        self._is_plain = bool((self._inherent() <= TOLERATED_ERROR).all()) and not tree.dense_rows.size
         self.solve_work = 2 * tree.nnz_r + 10 * tree.shape[1] if self._is_plain else _judged_work(problem)
         self._judged: dict[int, LiveColumns] = {}
 
@@ -65,13 +66,17 @@ class _GramInverse(Inverse):
     def _looked_over(self, factors: QRFactors, recurrence: Recurrence, values: Array, aim: Array) -> Estimate:
         """With the part of any dense rows, and the errors of the recurrence and of that sum."""
         own, exponents = on_host(values).real, np.empty(values.shape, np.int32)
-        exponents[:, self._problem.tree.order] = diagonal_of(factors)[1]
+        exponents[:, factors.tree.order] = diagonal_of(factors)[1]
         sizes = abs(scaled(own, -2 * exponents))
-        lost = self._eps * np.maximum(sizes.max(axis=1, keepdims=True), 1)
         share: Array | float = 1.0  # by which the sum magnifies an error
+        least = self._eps * (_SHIFT_ERROR if factors.tree.dense_rows.size else 1)
+        lost = self._eps * sizes.max(axis=1, keepdims=True) + least
+        if factors.tree.dense_rows.size:
+            total = own + factors.variance_shift()
+            values, share = total.astype(self.dtype), np.where(total > 0, own / total, np.inf)
         errors = lost * share
         if (~(errors <= aim[:, None]) & self._solver.trusted[:, None]).any():
-            measured = recurrence.rounding(factors, own) / abs(own) + self._eps
+            measured = recurrence.rounding(factors, own) / abs(own) + least
             errors = np.minimum(lost, measured + np.where(lost > _BLINDING, lost / sizes, 0)) * share
             errors[~(own > 0)] = np.inf
         return Estimate(values, errors)
@@ -80,15 +85,15 @@ class _GramInverse(Inverse):
         factors, problem = self._solver.factors, self._problem
         if not isinstance(factors, QRFactors):
             return self.missing()
-        errors = self._inherent()
+        errors = np.maximum(self._inherent(), factors.error)
         if self.dtype != widened(self.dtype) and not (errors <= aim).any():
             return self.missing()
         recurrence = Recurrence.of(
-            factors, problem.tree.plan(problem.damp is not None), self.site, self.wanted
+            factors, factors.tree.plan(problem.damp is not None), self.site, self.wanted
         )
         found = Estimate(recurrence.run(factors, problem.data), errors[:, None])
         with np.errstate(all="ignore"):
-            if not (errors / self.smallest <= aim).all():
+            if factors.tree.dense_rows.size or not (errors / self.smallest <= aim).all():
                 values, more = self._looked_over(factors, recurrence, found.values, aim)
                 found = Estimate(values, np.maximum(found.errors, more))
         return found.without(recurrence.missed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import numpy as np
@@ -13,6 +14,7 @@ from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._elimination.strategy import Request, Sample, Strategy
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._factors import TOLERATED_ERROR
+from cusolvepy.sparse._fitting.inversion import fair_error
 from cusolvepy.sparse._fitting.kept import kept
 from cusolvepy.sparse._fitting.standing import bare, by_item, standing, wide_part
 from cusolvepy.sparse._fitting.triangles import diagonal_of
@@ -20,6 +22,8 @@ from cusolvepy.sparse._input import canonical
 from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._stiff import Matrix, augmented
 from cusolvepy.sparse._structure import Structure
+
+_MOST_FLOPS = 1e11  # that digits beyond the tolerated error are worth
 
 
 def eliminated(problem: QRProblem, on_singular: str) -> EliminationProblem:
@@ -43,6 +47,23 @@ def _despite_weights(matrix: Matrix) -> float:
     return float(invariants.slogdet(solver)[1][0]) * (2 if is_square else 1)
 
 
+def _from_diagonal(factors: QRFactors) -> Array:
+    values, exponents = diagonal_of(factors)
+    with np.errstate(all="ignore"):  # an item that is not trusted may hold anything
+        fractions, powers = np.frexp(abs(values.astype(widened(values.dtype))))
+        power = (powers - 1 - exponents).sum(axis=1, dtype=np.int64)
+        return np.asarray(
+            2 * (np.log(2 * fractions).sum(axis=1) + math.log(2) * power) + factors.logdet_shift
+        )
+
+
+def _is_worth_the_fill(factors: QRFactors, rough: Array) -> bool:
+    """Of the dense rows, where setting them aside has left some items `rough` that more digits cannot help."""
+    longest = float(np.diff(factors.tree.indptr).max(initial=0))
+    is_cheap = rough.size * longest**3 <= _MOST_FLOPS
+    return bool(rough.any()) and factors.dtype == widened(factors.dtype) and is_cheap
+
+
 def _damping_shift(problem: QRProblem) -> Array | float:
     """A wide A is factored as M with MᴴM = most² (I + A damp⁻² Aᴴ), whose second factor has the determinant
     of G damp⁻²."""
@@ -55,16 +76,14 @@ def _damping_shift(problem: QRProblem) -> Array | float:
 def _logarithms(problem: QRProblem, skipped: Array) -> Array:
     problem = standing(problem) if problem.form.weights is None else problem
     solver, logarithms = problem.solver(problem.dtype), np.full(skipped.size, np.nan)
-    factors, done = solver.factors, skipped
+    factors, done, eps = solver.factors, skipped, float(np.finfo(problem.dtype).eps)
     if isinstance(factors, QRFactors):
-        values, exponents = diagonal_of(factors)
-        with np.errstate(all="ignore"):  # an item that is not trusted may hold anything
-            errors = np.finfo(problem.dtype).eps / solver.smallest
-            fractions, powers = np.frexp(abs(values.astype(widened(values.dtype))))
-            power = (powers - 1 - exponents).sum(axis=1, dtype=np.int64)
-            found = 2 * (np.log(2 * fractions).sum(axis=1) + math.log(2) * power)
-        good = solver.trusted & (errors <= TOLERATED_ERROR) & ~skipped
-        logarithms[good], done = found[good], skipped | good
+        inherent, wanted = eps / solver.smallest.clip(eps * eps), solver.trusted & ~skipped
+        if _is_worth_the_fill(factors, (factors.error > fair_error(eps, solver.smallest)) & wanted):
+            with contextlib.suppress(MemoryError):
+                factors = QRFactors(factors.tree.whole(), problem.site, problem.values, problem.form.damp)
+        good = wanted & (np.maximum(inherent, factors.error) <= TOLERATED_ERROR)
+        logarithms[good], done = _from_diagonal(factors)[good], skipped | good
     items = np.flatnonzero(~done)
     if problem.dtype == widened(problem.dtype):
         logarithms[items] = [_despite_weights(bare(solver.matrix(item))) for item in items.tolist()]

@@ -33,6 +33,15 @@ _WORTH_FACTORING = 0.01  # likewise: more than this is first tried with other fa
 _BLOCK_ELEMENTS, _LEAST_BLOCK = 1 << 22, 16
 
 
+def _aim(eps: float, smallest: Array) -> Array:
+    return np.asarray(np.minimum(_LEAST_ERROR * eps / smallest.clip(eps, 1), TOLERATED_ERROR))
+
+
+def fair_error(eps: float, smallest: Array) -> Array:
+    """One that is not worth much work to better, for matrices with those least singular values."""
+    return np.asarray(np.maximum(_aim(eps, smallest), eps ** (2 / 3)))
+
+
 def most_work(site: Site) -> float:
     return _MOST_GPU_WORK if home_at(site) else _MOST_HOST_WORK
 
@@ -201,11 +210,9 @@ def warn_if_rough(what: str, errors: Array, finite: Array, stacked: bool) -> Non
 def invert(inverse: Inverse, skipped: Array, what: str, stacked: bool) -> Array:
     """By item and entry, on the host or a GPU. The `skipped` items are NaN."""
     eps = float(np.finfo(inverse.dtype).eps)
-    with np.errstate(divide="ignore", over="ignore"):
-        aim = np.minimum(_LEAST_ERROR * eps / np.minimum(inverse.smallest, 1), TOLERATED_ERROR)
-    aim[skipped] = np.inf
+    aim = np.where(skipped, np.inf, _aim(eps, inverse.smallest))
     try:
-        values, errors = _climb(inverse, aim, np.maximum(aim, eps ** (2 / 3)), np.arange(aim.size))
+        values, errors = _climb(inverse, aim, fair_error(eps, inverse.smallest), np.arange(aim.size))
     except _UnaffordableError as error:
         raise unavailable(what, np.arange(aim.size) == error.item, stacked, error.cause) from None
     if skipped.any():

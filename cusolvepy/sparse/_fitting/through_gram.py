@@ -25,7 +25,7 @@ def through_gram(
     n, lengths = matrix.cols, np.diff(matrix.indptr)[columns]
     if lengths.sum() > _MOST_TERMS:
         return None
-    tree = Tree(n, matrix.indptr, matrix.indices, "auto", long_row=0)
+    tree = Tree(n, matrix.indptr, matrix.indices, "auto", long_row=0, sets_aside=False)
     if tree.plan(False).deficient or tree.plan(False).flops > most_flops:
         return None
     starts, diagonal = np.cumsum(lengths) - lengths, np.arange(n, dtype=np.int32)

@@ -57,7 +57,7 @@ def _upper_triangles(factors: Factors, dtype: DType, skipped: Array, stacked: bo
 def tree_of_r(problem: QRProblem) -> tuple[Tree, Array | None]:
     """With the damping to factor with. Zeros stand in for the rows that a pattern is short of."""
     form = standing_structure(problem).form(problem.damp)
-    tree = form.tree
+    tree = form.tree.whole()
     if form.damp is None and tree.plan(False).deficient:
         return tree.for_damping(), np.zeros(tree.shape[1])
     return tree, form.damp
@@ -67,8 +67,9 @@ def upper_factors(problem: QRProblem) -> list[Any]:
     values, (tree, damp) = by_item(problem), tree_of_r(problem)
     if not len(values):
         return []
-    factors = problem.solver(problem.dtype).factors if stands(problem) and tree is problem.tree else None
-    factors = factors or QRFactors(tree, problem.site, values, damp)
+    factors = problem.solver(problem.dtype).factors if stands(problem) else None
+    if not isinstance(factors, QRFactors) or factors.tree is not tree:
+        factors = QRFactors(tree, problem.site, values, damp)
     return _upper_triangles(factors, problem.dtype, np.zeros(len(values), bool), bool(problem.stack))
 
 
