@@ -60,6 +60,10 @@ class BorderedFactors(QRFactors):
         self.is_final = stable | weak | self._proven | (self.contraction <= eps**0.2)
         self.is_usable = self.is_final | (self.contraction <= _MOST_CONTRACTION)
         self.smallest = np.where(weak & ~stable, surely, self.smallest * self.is_usable)
+        if self._critical:  # factors that do not contract cannot show that M is regular
+            np.minimum(
+                self.smallest, self._critical, out=self.smallest, where=self.contraction > _MOST_CONTRACTION
+            )
         self.error = self.contraction
 
     def _factor(self, site: Site, plan: Plan, given: tuple[Any, ...], tol: float) -> _core.Factors:
@@ -109,7 +113,7 @@ class BorderedFactors(QRFactors):
         return native
 
     def _revive(self, dead: Array, rows: Array, tol: float) -> tuple[dict[int, Revival], Array]:
-        """Brings `left` up to date. The second result marks the items that need every column, and lack one."""
+        """Brings `left` up to date. The second result marks the items that lack a column they need."""
         left, revivals, broken = self.left[..., 0], {}, np.zeros(len(rows), bool)
         is_dead = left[:, dead] <= self._limit
         for item in np.flatnonzero(is_dead.any(axis=1)).tolist():
@@ -171,7 +175,7 @@ def _with_lifts(
     if options["exponents"] is None:
         options["exponents"] = entries.exponents(Scaling.ROWS if options["scales_rows"] else Scaling.COLUMNS)
         entries = entries.scaled(options["exponents"])
-    dead = left[0, :, 0] <= tol
+    dead = (left[0, :, 0] <= tol) & (tol >= 0)
     kept = np.where(np.isin(entries.indices, tree.order[dead]), 0, entries.values)
     values, diagonal = np.split(kept, [tree.indices.size])
     lifts = _find_lifts(tree, site, values, np.zeros(n) if damp is None else diagonal.real, tol)

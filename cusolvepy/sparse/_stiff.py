@@ -16,9 +16,10 @@ import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
 from cusolvepy.sparse._border import factor_qr
-from cusolvepy.sparse._engine import Site, Tree
+from cusolvepy.sparse._engine import QRFactors, Site, Tree
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Factors, Mode, Solution
+from cusolvepy.sparse._formats import expand
 from cusolvepy.sparse._ladder import Ladder
 
 # A long column of M is a long row of the augmented system, which would fill R. It is summed in pieces,
@@ -75,6 +76,26 @@ def _stretched(line: Array, index: Array, value: Array, size: int) -> tuple[Any,
     return *(np.concatenate(arrays) for arrays in zip((line, index, value), *parts, strict=True)), size
 
 
+def _without_dense_rows(tree: Tree, row: Array, col: Array, value: Array, size: int) -> tuple[Any, ...]:
+    """As `_stretched`, for the tree's dense rows alone. Columns that meet early share a piece."""
+    dense = np.isin(row, tree.dense_rows)
+    order = np.flatnonzero(dense)[np.lexsort((np.argsort(tree.order)[col[dense]], row[dense]))]
+    *pieces, size = _stretched(row[order], col[order], value[order], size)
+    return *(np.r_[old[~dense], new] for old, new in zip((row, col, value), pieces, strict=True)), size
+
+
+def _as_square(matrix: Matrix) -> Entries:
+    """A square system whose first equations and unknowns are M's."""
+    entries = matrix.entries
+    if matrix.damp is not None or entries.rows != entries.cols:
+        return augmented(matrix)
+    if not matrix.tree.rest:
+        return entries
+    row, col = expand(entries.indptr), entries.indices.astype(np.int64)
+    row, col, value, size = _without_dense_rows(matrix.tree, row, col, entries.values, entries.cols)
+    return Entries.of_sparse(sp.coo_array((value, (row, col)), shape=(size, size)))
+
+
 def augmented(matrix: Matrix) -> Entries:
     """Its equations start with the rows of M, and its unknowns with x. So it serves either mode as M does."""
     whole = (matrix.entries if matrix.damp is None else matrix.stacked).sparse().tocoo()
@@ -85,16 +106,11 @@ def augmented(matrix: Matrix) -> Entries:
         whole.data[nonzero],
     )
     # Rows that meet early in the elimination share a piece.
-    leftmost, position = np.full(m, n), np.argsort(matrix.tree.order)
-    np.minimum.at(leftmost, row, position[col])
+    leftmost = np.full(m, n)
+    np.minimum.at(leftmost, row, np.argsort(matrix.tree.order)[col])
     order = np.lexsort((row, leftmost[row], col))
     line, index, sums, size = _stretched(m + col[order], n + row[order], value[order].conj(), m + n)
-    if (dense := np.isin(row, matrix.tree.dense_rows)).any():
-        order = np.flatnonzero(dense)[np.lexsort((position[col[dense]], row[dense]))]
-        *pieces, size = _stretched(row[order], col[order], value[order], size)
-        row, col, value = (
-            np.r_[old[~dense], new] for old, new in zip((row, col, value), pieces, strict=True)
-        )
+    row, col, value, size = _without_dense_rows(matrix.tree, row, col, value, size)
     places = np.r_[row, :m, line], np.r_[col, n : n + m, index]
     return Entries.of_sparse(sp.coo_array((np.r_[value, np.ones(m), sums], places), shape=(size, size)))
 
@@ -108,18 +124,17 @@ def _plain_rung(matrix: Matrix) -> Factors | None:
 
 
 def _square_rung(matrix: Matrix) -> Factors | None:
-    is_square = matrix.damp is None and matrix.entries.rows == matrix.entries.cols
-    system = matrix.entries if is_square else augmented(matrix)
-    tree = Tree(system.cols, system.indptr, system.indices, "auto")
+    system = _as_square(matrix)
+    tree = Tree(system.cols, system.indptr, system.indices, "auto", sets_aside=False)
     if tree.plan(False).deficient:
         return None
     exponents = system.exponents(Scaling.SQUARE)
     values, critical = system.scaled(exponents).values[None], ILL_CONDITIONED * DOUBLE_EPS
-    factors = factor_qr(tree, matrix.site, values, exponents=exponents, critical=critical)
+    factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
     if not factors.smallest[0]:  # a pivot has cancelled exactly, which few values within rounding repeat
         del factors
         values = values * (1 + DOUBLE_EPS * np.random.default_rng(0).integers(-2, 3, values.shape))
-        factors = factor_qr(tree, matrix.site, values, exponents=exponents, critical=critical)
+        factors = QRFactors(tree, matrix.site, values, exponents=exponents, critical=critical)
     factors.shape = matrix.tree.shape
     return factors
 
