@@ -179,23 +179,7 @@ def dense(
     determinants_out: Any = ...,
     loaded: bool = ...,
 ) -> bytes: ...
-def vendor_lu(
-    routine: int,
-    handle: Handle,
-    dtype: int,
-    m: int,
-    n: int,
-    a: _Operand,
-    lda: int,
-    *,
-    workspace: _Operand = ...,
-    pivots: _Operand = ...,
-    info: _Operand = ...,
-    trans: int = ...,
-    nrhs: int = ...,
-    b: _Operand = ...,
-    ldb: int = ...,
-) -> int: ...
+def vendor_dense(routine: int, handle: Handle, dtype: int, *, query: bool = ..., **arguments: Any) -> int: ...
 def vendor_csrlsvqr(
     handle: Handle,
     dtype: int,
