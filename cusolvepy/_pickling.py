@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FORMAT = 2
+FORMAT = 3  # which added the dense Cholesky, and changed no field
 # By class, the fields that format 2 added, as they are for what format 1 could hold.
 _ADDED_IN_2: dict[str, dict[str, Any]] = {"Analysis": {"elimination": None}, "QR": {"on_singular": "raise"}}
 
@@ -21,7 +21,7 @@ def opened(state: dict[str, Any], owner: object) -> dict[str, Any]:
     version = fields.pop("format", None)
     if version == 1:
         return _ADDED_IN_2.get(type(owner).__name__, {}) | fields
-    if version != FORMAT:
+    if version not in range(2, FORMAT + 1):
         import pickle  # which importing the package need not wait for
 
         raise pickle.UnpicklingError(

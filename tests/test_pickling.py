@@ -15,6 +15,7 @@ from backends import ROOT
 from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
 from faults import sweep
 from sparse_checks import convection, of_rank, relative_error, scattered, shortest
+from test_cholesky import definite
 from test_sparse_qr import with_singletons
 
 import cusolvepy as cs
@@ -70,10 +71,19 @@ def test_lu_stores_scipys_pair_and_the_norm(device, rng):
     state = cs.lu_factor(a, algorithm="cusolver", device=device).__getstate__()
     assert_close(scipy.linalg.lu_solve((state["lu"], state["piv"]), a), np.eye(6))
     assert (state["format"], state["algorithm"], state["norm"]) == (
-        2,
+        3,
         "cusolver",
         pytest.approx(np.linalg.norm(a, 1)),
     )
+
+
+@pytest.mark.parametrize(("shape", "lower"), [((5, 5), True), ((2, 3, 4, 4), False), ((0, 0), False)])
+def test_cholesky(device, dtype, rng, shape, lower):
+    factors = cs.cho_factor(definite(rng, shape, dtype), lower, device=device)
+    loaded, b = reloaded(factors), random(rng, (shape[-1], 2), dtype)
+    assert (type(loaded), loaded.device, loaded.shape) == (cs.Cholesky, factors.device, shape)
+    for read in (tuple, cs.Cholesky.rcond, cs.Cholesky.slogdet, lambda own: own.solve(b)):
+        np.testing.assert_equal(read(loaded), read(factors))
 
 
 @pytest.mark.parametrize("ordering", ["auto", "amd", "nd", "natural", "given"])
@@ -233,15 +243,19 @@ def restored(value, **changes):
 
 
 def test_a_later_format_asks_for_an_upgrade():
-    for value in (*both_kinds("cpu"), sparse.analyze(np.eye(2)), *ERRORS):
-        with pytest.raises(pickle.UnpicklingError, match=rf"{type(value).__name__} .* format 3.* upgrade"):
-            restored(value, format=3)
+    for value in (*both_kinds("cpu"), cs.cho_factor(np.eye(2)), sparse.analyze(np.eye(2)), *ERRORS):
+        with pytest.raises(pickle.UnpicklingError, match=rf"{type(value).__name__} .* format 4.* upgrade"):
+            restored(value, format=4)
 
 
 def test_damaged_fields_are_refused(device):
     dense, factors = both_kinds(device)
     analysis = sparse.analyze(sp.eye_array(3, format="csr"))
+    cholesky = cs.cho_factor(np.eye(3), device=device)
     for value, changes in [
+        (cholesky, {"c": np.ones((3, 2))}),
+        (cholesky, {"norm": np.ones(2)}),
+        (cholesky, {"rcond": np.ones(2)}),
         (dense, {"piv": np.array([0, 1, 3])}),
         (dense, {"norm": np.ones(2)}),
         (analysis, {"indices": np.array([0, 1, 3])}),
@@ -287,6 +301,9 @@ def sample():
         "chosen": sparse.factor(saddle, device="cpu"),
         "square analysis": sparse.analyze(general, method="lu"),
         "not definite": cs.NotPositiveDefiniteError("not definite", (np.array([2]),), 5),
+        "dense cholesky": [
+            cs.cho_factor(a @ a.conj().swapaxes(1, 2), lower, device="cpu") for lower in (0, 1)
+        ],
     }
 
 
@@ -323,3 +340,14 @@ def test_what_format_2_added(device, monkeypatch):
     assert_same_error(
         stored["not definite"], cs.NotPositiveDefiniteError("not definite", (np.array([2]),), 5)
     )
+
+
+def test_what_format_3_added(device, monkeypatch):
+    monkeypatch.setenv("CUSOLVEPY_DEVICE", device)
+    stored, b = pickle.loads((ROOT / "tests/stored/format3.pickle").read_bytes()), np.ones((4, 1))
+    half = stored["matrices"][0]
+    a = half @ half.conj().swapaxes(1, 2)
+    for lower, factors in enumerate(stored["dense cholesky"]):
+        assert_close(factors[0], scipy.linalg.cholesky(a, lower))
+        assert_solves(a, factors.solve(b), b)
+        np.testing.assert_allclose(factors.rcond(), 1 / np.linalg.cond(a, 1).real, rtol=0.5)

@@ -186,10 +186,11 @@ class Cholesky(ResidentFactors):
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = opened(state, self)
         factors, norms = as_matrices(fields["c"], "c"), np.asarray(fields["norm"], float).reshape(-1, 1, 1)
+        verdicts = np.asarray(fields["rcond"], float).reshape(math.prod(factors.shape[:-2]))
         place, dtype = choose(None, fields["on_gpu"]), working_dtype(factors.dtype)
         vars(self).update(vars(self._factor(place, factors, dtype, bool(fields["lower"]), norms)))
         records = self._findings.records  # the verdicts that needed the matrices come with the factors
-        records["rcond"], records["extreme"] = np.ravel(fields["rcond"])[records["item"]], 0
+        records["rcond"], records["extreme"] = verdicts[records["item"]], 0
         records["growth"] = 0
         self._findings = self._findings.revised()
 
