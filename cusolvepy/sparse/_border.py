@@ -166,7 +166,7 @@ def _find_lifts(tree: Tree, site: Site, values: Array, damp: Array, tol: float) 
 
 
 def _with_lifts(
-    tree: Tree, site: Site, values: Array, damp: Array | None, left: Array, **options: Any
+    tree: Tree, site: Site, values: Array, damp: Array | None, left: Array, weak: float = 0, **options: Any
 ) -> BorderedFactors:
     """For one matrix in double precision. The columns that have no more than `tol` `left` are kept out."""
     tol, n = options["tol"], tree.shape[1]
@@ -178,12 +178,19 @@ def _with_lifts(
     dead = (left[0, :, 0] <= tol) & (tol >= 0)
     kept = np.where(np.isin(entries.indices, tree.order[dead]), 0, entries.values)
     values, diagonal = np.split(kept, [tree.indices.size])
-    lifts = _find_lifts(tree, site, values, np.zeros(n) if damp is None else diagonal.real, tol)
+    lifts = _find_lifts(tree, site, values, np.zeros(n) if damp is None else diagonal.real, max(tol, weak))
     factors = BorderedFactors(
         tree, site, values[None], None if damp is None else diagonal.real, max(tol, 0), lifts, **options
     )
     factors.left[:, dead] = left[:, dead]
     return factors
+
+
+def lifted_qr(tree: Tree, site: Site, values: Array, damp: Array | None) -> BorderedFactors:
+    """For one matrix of full rank in double precision. Its weakest directions among the other rows are lifted
+    however strong they are, so that the dense rows have little to take back from the inverse of R."""
+    options: dict[str, Any] = {"exponents": None, "scales_rows": False, "tol": -1, "critical": 0}
+    return _with_lifts(tree, site, values, damp, np.ones((1, tree.shape[1], 1)), 1, **options)
 
 
 def factor_qr(
