@@ -47,6 +47,8 @@ def calls_on(a, b, factors, vector):
         lambda: cs.solve(a, b, transposed=True, vector=vector),
         lambda: cs.inv(a),
         lambda: cs.det(a),
+        lambda: cs.slogdet(a).sign,
+        lambda: cs.slogdet(a).logabsdet,
         *(lambda trans=trans: cs.lu_solve(factors, b, trans, vector=vector) for trans in "NTH"),
     ]
 
@@ -55,9 +57,9 @@ def calls_on(a, b, factors, vector):
 def test_ndarrays_get_the_bits_of_the_long_way(no_long_way, rng, dtype, a_shape, b_shape, vector):
     a, b = well_conditioned(rng, a_shape, dtype)[..., ::-1], random(rng, b_shape, dtype)[::-1]
     factors, others = cs.lu_factor(a), (memoryview(a), memoryview(b))
-    expected = [*(call() for call in calls_on(*others, factors, vector)), *cs.slogdet(others[0])]
+    expected = [call() for call in calls_on(*others, factors, vector)]
     no_long_way()
-    found = [*(call() for call in calls_on(a, b, factors, vector)), *cs.slogdet(a)]
+    found = [call() for call in calls_on(a, b, factors, vector)]
     for own, wanted in zip(found, expected, strict=True):
         assert type(own) is type(wanted)
         np.testing.assert_array_equal(own, wanted, strict=True)
@@ -133,6 +135,7 @@ def test_no_reference_is_kept(strict):
     def work():
         for good, bad, sides in ((a, singular, b), given):
             assert sys.getrefcount(cs.solve(good, sides)) == sys.getrefcount(object())
+            assert len(cs.slogdet(good)) == len(cs.slogdet(bad))
             with pytest.raises(cs.SingularMatrixError):
                 cs.solve(bad, sides)
 

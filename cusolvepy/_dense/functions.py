@@ -327,7 +327,7 @@ def det(
 @differentiable("slogdet")
 def slogdet(a: ArrayLike, *, device: str | None = None) -> SlogdetResult:
     """`(sign, logabsdet)` of each determinant, as from `numpy.linalg.slogdet`; NaN for non-finite input."""
-    if type(a) is np.ndarray and (out := _core.quick_determinant(device, None, a, True)) is not None:
-        return split_slogdet(out, a.dtype)
+    if pair := quick.attempt(_core.quick_determinant, device, (a,), True):
+        return SlogdetResult(*pair)
     matrices = as_matrices(a)
     return split_slogdet(_determinants(matrices, True, False, device), working_dtype(matrices.dtype))

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # it counts as a rescue only if it gains more than this, and rows and columns within this factor are even.
 LEAST_GAIN = 64
 _SAMPLES = 6  # of each row and column
+# So many entries leave a GPU whole in less time than three samples of them do.
+_MOST_FETCHED = 2**16
 # QR and its judged solves take about a second for so many entries times rows and right-hand sides.
 _MOST_QR_WORK = 2e9
 
@@ -51,6 +53,8 @@ def uneven(a: Array, records: Array, band: Band | None) -> Array:
     if not len(records):
         return records
     n, items = a.shape[-1], records["item"]
+    if len(items) * n * n <= _MOST_FETCHED:
+        a, items = on_host(a[items]), np.arange(len(items))
     diagonal = abs(on_host(a[items[:, None], np.arange(n), np.arange(n)]))
     # Neighbours, which share a cache line. Entries outside a band are not to be read.
     edges = [] if band else [on_host(own[..., :_SAMPLES][items]) for own in (a, a.swapaxes(1, 2))]

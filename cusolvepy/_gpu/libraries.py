@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cusolvepy import _core
 from cusolvepy._arrays import CODES, FLOATING
 from cusolvepy._gpu.layout import Layout, Shape
 from cusolvepy._gpu.operands import LEGACY_STREAM
@@ -80,19 +81,21 @@ def _torch(torch: Any) -> Library:
 
 
 def _jax(jax: Any) -> Library:
-    """JAX names no stream, so its arrays are waited for as they are described or made."""
+    def layout_of(array: Any, size: int) -> Layout:
+        """JAX names no stream of its own, but an export makes the one that we name wait for the array."""
+        address, _, shape, strides = _core.read_dlpack(array.__dlpack__(stream=LEGACY_STREAM))
+        if strides is None:
+            return Layout.packed(address, shape, size)
+        return Layout(address, shape, tuple([stride * size for stride in strides]))
 
     def describe(array: Any) -> Plain | None:
         code = CODES.get(array.dtype)
         if code is None or array.is_deleted():
             return None
         device, *others = array.devices()
-        # It has no interface unless it lies in C order.
-        if others or device.platform != "gpu" or not hasattr(array, "__cuda_array_interface__"):
+        if others or device.platform != "gpu":
             return None
-        address = array.block_until_ready().unsafe_buffer_pointer()
-        layout = Layout.packed(address, array.shape, FLOATING[code].itemsize)
-        return Plain(layout, code, device.local_hardware_id, LEGACY_STREAM)
+        return Plain(layout_of(array, FLOATING[code].itemsize), code, device.local_hardware_id, LEGACY_STREAM)
 
     @functools.lru_cache(maxsize=256)
     def maker(shape: Shape, code: int, ordinal: int) -> Callable[[], Any]:
@@ -106,8 +109,8 @@ def _jax(jax: Any) -> Library:
     def empty(shape: Shape, code: int, ordinal: int) -> tuple[Any, int] | None:
         if jax.config.jax_disable_jit or jax.dtypes.canonicalize_dtype(FLOATING[code]) != FLOATING[code]:
             return None
-        array = maker(shape, code, ordinal)().block_until_ready()
-        return array, array.unsafe_buffer_pointer()
+        array = maker(shape, code, ordinal)()
+        return array, layout_of(array, FLOATING[code].itemsize).address
 
     return _by_namespace(jax.numpy)._replace(describe=describe, empty=empty)
 

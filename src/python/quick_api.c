@@ -10,6 +10,7 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "backend/convert.h"
 #include "base/alloc.h"
 #include "cpu/lapack.h"
 #include "device/operand.h"
@@ -40,6 +41,7 @@ typedef struct {
     bool may_prefer_gpu;
     unsigned long long stream; /* the library's */
     cs_dense_job job;
+    cs_view halves[2]; /* for slogdet: the signs and the logarithms */
 } call;
 
 /* The readers below give false for what they do not take, and only then may have set an exception. */
@@ -184,13 +186,37 @@ static PyObject *make_result(const call *self, array *room) {
     return result;
 }
 
-/* The library's stream may still be writing the inputs, or whatever lay where the result does. */
-static cs_status run_after_stream(cs_context *context, void *arg, cs_error *err) {
+/* The job writes each sign beside its logarithm, in the widened dtype. */
+static cs_status run_slogdet(cs_context *context, call *self, cs_error *err) {
+    cs_view *pairs = &self->job.determinants_out;
+    cs_queue *queue;
+    void *room;
+    *pairs = cs_view_packed(NULL, cs_dtype_widened(self->job.dtype), self->job.a.count, 2, 1);
+    CS_CHECK(cs_context_scratch(context, cs_view_bytes(pairs), &room, err));
+    pairs->data = room;
+    pairs->on_device = self->job.a.on_device;
+    CS_CHECK(cs_dense_run(context, &self->job, err));
+    CS_CHECK(cs_context_queue(context, 0, &queue, err));
+    for (int half = 0; half < 2; half++) {
+        const cs_convert_args args = {self->halves[half], cs_view_rows(*pairs, half, 1),
+                                      .format = pairs->dtype};
+        CS_CHECK(context->backend->convert(queue, &args, err));
+    }
+    return CS_OK;
+}
+
+static cs_status run(cs_context *context, void *arg, cs_error *err) {
     call *self = arg;
     CS_CHECK(cs_check_view(context, "a", &self->job.a, err));
     CS_CHECK(cs_check_view(context, "b", &self->job.b, err));
+    /* The library's stream may still be writing the inputs, or whatever lay where the result does. */
     cs_context_follow_stream(context, self->stream);
-    return cs_dense_run(context, &self->job, err);
+    return self->halves[0].data ? run_slogdet(context, self, err) : cs_dense_run(context, &self->job, err);
+}
+
+/* Takes over the reference, and gives a scalar for an ndarray with no axes. */
+static PyObject *as_result(const call *self, PyObject *made) {
+    return self->empty == Py_None ? PyArray_Return((PyArrayObject *)made) : made;
 }
 
 /* Runs the job with `out` in a new array, of the shape and dtype of `room`. */
@@ -199,11 +225,10 @@ static PyObject *finish(call *self, const cs_view *matrices, bool stacked, array
     if (!result)
         return decline();
     *out = view_of(self, room, stacked, 1);
-    const int outcome = self->empty == Py_None ? cs_py_run(self->state, self->place, cs_dense_run, &self->job)
-                                               : cs_py_run(self->state, self->place, run_after_stream, self);
+    const int outcome = cs_py_run(self->state, self->place, run, self);
     cs_free(self->job.findings.list);
     if (outcome == 0 && self->job.findings.count == 0)
-        return self->empty == Py_None ? PyArray_Return((PyArrayObject *)result) : result;
+        return as_result(self, result);
     Py_DECREF(result);
     return decline();
 }
@@ -236,7 +261,22 @@ static PyObject *quick_inverse(PyObject *module, PyObject *args) {
     return finish(&self, &self.job.a, a.axes == 3, &a, &self.job.x);
 }
 
-/* With `logarithm`, each matrix has a column of two, as in cs_determinant_args. */
+static PyObject *finish_slogdet(call *self, bool stacked, array *room) {
+    const cs_dtype dtype = self->job.dtype;
+    room->dtype = cs_dtype_is_single(dtype) ? CS_FLOAT32 : CS_FLOAT64;
+    PyObject *logarithms = is_short(self, &self->job.a, room) ? make_result(self, room) : NULL;
+    if (!logarithms)
+        return decline();
+    self->halves[1] = view_of(self, room, stacked, 1);
+    room->dtype = dtype;
+    PyObject *signs = finish(self, &self->job.a, stacked, room, &self->halves[0]);
+    if (signs && signs != Py_None)
+        return Py_BuildValue("NN", signs, as_result(self, logarithms));
+    Py_DECREF(logarithms);
+    return signs;
+}
+
+/* With `logarithm`, it gives the pair of slogdet. */
 static PyObject *quick_determinant(PyObject *module, PyObject *args) {
     call self = {0};
     PyObject *where, *matrices;
@@ -247,10 +287,9 @@ static PyObject *quick_determinant(PyObject *module, PyObject *args) {
         !read_matrices(&self, matrices, &a))
         return decline();
     const bool stacked = a.axes == 3;
-    array room = {.dtype = cs_dtype_widened(a.dtype), .axes = stacked + 2 * logarithm, .shape = {a.shape[0]}};
-    room.shape[stacked] = 2;
-    room.shape[stacked + 1] = 1;
-    return finish(&self, &self.job.a, stacked, &room, &self.job.determinants_out);
+    array room = {.dtype = cs_dtype_widened(a.dtype), .axes = stacked, .shape = {a.shape[0]}};
+    return logarithm ? finish_slogdet(&self, stacked, &room)
+                     : finish(&self, &self.job.a, stacked, &room, &self.job.determinants_out);
 }
 
 /* `where` is the place of the factors, which are square, and `stacked` if their shape has an axis of items.
