@@ -151,6 +151,11 @@ cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err)
     const cublasOperation_t operation = args->adjoint ? CUBLAS_OP_C : CUBLAS_OP_N;
     cublasHandle_t blas;
     CS_CHECK(cs_queue_blas(queue, &blas, err));
+    if (c->count == 1 && CS_TUNE("ONE_GEMM", 1))
+        return CS_CUBLAS(cublasGemmEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols, (int)b->rows,
+                         &sign, a->data, type, (int)cs_view_leading(a), b->data, type,
+                         (int)cs_view_leading(b), &kept, c->data, type, (int)cs_view_leading(c),
+                         CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT);
     return CS_CUBLAS(cublasGemmStridedBatchedEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols,
                      (int)b->rows, &sign, a->data, type, (int)cs_view_leading(a), a->item_stride / size,
                      b->data, type, (int)cs_view_leading(b), b->item_stride / size, &kept, c->data, type,

@@ -1,8 +1,7 @@
 """Least squares where rows or columns differ so much in size that QR loses the light ones. On the host.
 
 M is W E D, with powers of two on the diagonals of W and D, and with even rows and columns in E. The rank is
-that of E. With E = U Σ Vᴴ, M⁺ = (Σ Vᴴ D)⁺ Σ (W E V)⁺, and each of those is solved by classes of rows of like
-weight, after Hough and Vavasis (SIMAX 18(2), 1997).
+that of E. With E = L U, M⁺ is (U D)⁺ (W L)⁺, and the pivots make both of those well conditioned.
 """
 
 from __future__ import annotations
@@ -12,91 +11,94 @@ from typing import NamedTuple
 import numpy as np
 
 from cusolvepy._arrays import Array
-from cusolvepy._dense.qr.problem import adjoint
-from cusolvepy._dense.qr.rank import DOUBT, svd
+from cusolvepy._dense.qr.elimination import eliminate
+from cusolvepy._dense.qr.problem import EPS, Problem, adjoint
+from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
 
-_CLASS_BITS = 4  # weights within this power of two count as alike
+_GROUNDING = 1e-6  # settles how much of a common factor the rows take, and how much the columns
+_LEAST_GAIN = 64  # in the condition, for scaling the rows to count as a cure
 
 
-def _staircase(even: Array, classes: Array, tol: float) -> tuple[Array, Array]:
-    """An orthonormal basis, and for each of its vectors the heaviest class that has more than noise of it."""
-    n, numbers = even.shape[1], np.unique(classes)
-    triangles = [even[:0]]
-    for number in numbers[:-1]:
-        triangles.append(np.linalg.qr(np.vstack([triangles[-1], even[classes == number]]), "r"))
-    basis, first, width = np.eye(n, dtype=even.dtype), np.full(n, numbers[-1]), n
-    for number, triangle in zip(numbers[-2::-1], triangles[:0:-1], strict=True):
-        values, turn = svd(triangle @ basis[:, :width])
-        basis[:, :width] = basis[:, :width] @ adjoint(turn)
-        width = int((values > tol * values.max(initial=1)).sum())
-        first[:width] = number
-    return basis, first
+def _mean_row_exponents(m: Array) -> Array:
+    """Those that, with the columns', fit the nonzero entries' best (Curtis and Reid, JIMA 10(1), 1972).
 
-
-def _left_inverse(even: Array, weights: Array, tol: float) -> Array:
-    """(W E)⁺ W, for an E of full column rank and a column of W's exponents.
-
-    Each normal equation is divided by the squared weight of the class that rules it, which leaves none large.
+    Unlike peaks, they undo any units exactly, wherever the zeros lie.
     """
-    from scipy.linalg import solve_triangular
-
-    depths = weights.max() - weights
-    classes = depths // _CLASS_BITS
-    basis, first = _staircase(even, classes[:, 0], tol)
-    stairs = np.where(classes < first, 0, even @ basis)
-    tests = scaled(stairs, 2 * (first * _CLASS_BITS - depths))
-    # Unlike the Q of the QR, this keeps the digits of light rows.
-    tests = solve_triangular(np.linalg.qr(tests, "r"), adjoint(tests), trans="C")
-    return np.asarray(basis @ np.linalg.solve(tests @ stairs, tests))
+    present = (m != 0).astype(float)
+    logs, counts = peak_exponents(m[..., None], 2)[..., 0], np.maximum(present.sum(axis=1, keepdims=True), 1)
+    means, shares = logs.sum(axis=1, keepdims=True) / counts, present / counts
+    laplacian = np.diag(present.sum(axis=0) + _GROUNDING) - present.T @ shares
+    columns = np.linalg.solve(laplacian, logs.sum(axis=0)[:, None] - present.T @ means)
+    return np.rint(means - shares @ columns).astype(int)
 
 
-class _Balanced(NamedTuple):
+def _inverse(a: Array) -> Array:
+    """Of a positive definite matrix whose rows and columns were scaled, which would mislead any pivoting."""
+    if len(a) < 2:
+        return 1 / a
+    half = len(a) // 2
+    first = _inverse(a[:half, :half])
+    right, below = first @ a[:half, half:], a[half:, :half] @ first
+    last = _inverse(a[half:, half:] - a[half:, :half] @ right)
+    return np.block([[first + right @ last @ below, -right @ last], [-last @ below, last]])
+
+
+def _left_inverse(factor: Array, exponents: Array, pivots: Array) -> Array:
+    """(W L)⁺ W. Each normal equation is divided by the squared weight of its pivot, which keeps it in range."""
+    tests = adjoint(scaled(factor, 2 * (exponents - exponents[pivots].T)))
+    return np.asarray(_inverse(tests @ factor) @ tests)
+
+
+class Graded(NamedTuple):
+    """One item's M, with the exponents of W and of D as columns."""
+
     even: Array
     rows: Array
     columns: Array
-    values: Array  # singular
-    vectors: Array  # Vᴴ
+    rank: int
+    least: float  # of the singular values of E that count, over the largest
 
     @classmethod
-    def of(cls, m: Array, rows: Array) -> _Balanced:
+    def of(cls, m: Array, tol: float, rows: Array | None = None) -> Graded:
+        rows = np.zeros((len(m), 1), int) if rows is None else rows
         columns = peak_exponents(m, 0, -rows)
         even = scaled(m, -rows - columns)
-        return cls(even, rows, columns, *svd(np.linalg.qr(even, "r")))
+        values = np.linalg.svd(even, compute_uv=False)
+        kept = values[values > tol * values[0]]
+        return cls(even, rows, columns.T, len(kept), kept[-1] / kept[0] if len(kept) else 1)
 
-    def merit(self, tol: float) -> tuple[int, float]:
-        """The rank, and the least singular value that it counts, over the largest."""
-        kept = self.values[self.values > tol * self.values[0]]
-        return len(kept), kept[-1] / kept[0] if len(kept) else 1
+    @classmethod
+    def best(cls, m: Array, tol: float) -> tuple[Graded, bool]:
+        """Under the weights that give the highest rank, and whether it can do better than the SVD of R.
 
+        It cannot where the singular values trail off to the cutoff, however the rows are scaled.
+        """
+        best = plain = cls.of(m, tol)
+        for rows in (peak_exponents(m, 1), _mean_row_exponents(m)):
+            best = max(best, cls.of(m, tol, rows), key=lambda own: (own.rank, own.least))
+        cured = best.least > DOUBT * tol and (
+            best.rank > plain.rank or best.least > _LEAST_GAIN * plain.least
+        )
+        return best, bool(cured or best.least > np.sqrt(tol))
 
-def solve_graded(
-    m: Array, b: Array, shortest: bool, tol: float, weighted: bool = True
-) -> tuple[Array, int, bool]:
-    """For one item: x, the rank, and whether that is in doubt. Unless `weighted`, W is the identity."""
-    choices = [np.zeros((len(m), 1), int)]
-    if weighted:  # rows before columns, and after them
-        choices += [peak_exponents(m, 1), peak_exponents(m, 1, -peak_exponents(m, 0))]
-    best = max((_Balanced.of(m, rows) for rows in choices), key=lambda own: own.merit(tol))
-    (even, rows, columns, values, vectors), (rank, least) = best, best.merit(tol)
-    doubtful = least <= DOUBT * tol
-    if rank == m.shape[1]:
-        inverse = _left_inverse(even, rows, tol)
-    elif rank:
-        values, vectors = values[:rank], adjoint(vectors[:rank])
-        spread = adjoint(_left_inverse(vectors * values, columns.T, tol)) * values
-        # The shortest solution must fit as well as any other.
-        if abs(values[:, None] * (adjoint(vectors) @ spread - np.eye(rank))).max() > np.sqrt(tol) * values[0]:
-            spread, doubtful = vectors, True
-        inverse = spread @ _left_inverse(even @ vectors, rows, tol)
-    else:
-        inverse = np.zeros_like(even.T)
+    def solve(self, problem: Problem, b: Array) -> tuple[Array, bool]:
+        """x, and whether it is in doubt."""
+        even, before, after, tol = self.even, self.rows, self.columns, problem.tol
+        # Only a deficient matrix has entries that the rounding of the data explains away.
+        eps = EPS if self.rank == even.shape[1] else max(problem.eps, tol / 4)
+        lower, upper, rows, columns = eliminate(even, before[:, 0], after[:, 0], self.rank, eps)
+        missed = abs(even - lower @ upper).sum(axis=1) / (1 + abs(lower) @ abs(upper).sum(axis=1))
+        sound = len(rows) == self.rank and missed.max() <= np.sqrt(tol)
+        diagonal = upper[np.arange(len(rows)), columns, None]
+        first = _left_inverse(lower, before, rows) / diagonal
+        second = adjoint(_left_inverse(adjoint(upper / diagonal), after, columns))
+        if problem.shortest:
+            even, first, second, before, after = adjoint(even), adjoint(second), adjoint(first), after, before
 
-    before, after = rows, columns.T
-    if shortest:
-        even, inverse, before, after = adjoint(even), adjoint(inverse), after, before
-    b = np.where(even.any(axis=1, keepdims=True), b, 0)
-    shifts = peak_exponents(b, 0, -before)
-    b = scaled(b, -before - shifts)
-    y = inverse @ b
-    return scaled(y + inverse @ (b - even @ y), shifts - after), rank, doubtful
+        b = np.where(even.any(axis=1, keepdims=True), b, 0)
+        shifts = peak_exponents(b, 0, -before)
+        b = scaled(b, -before - shifts)
+        y = second @ (first @ b)
+        y += second @ (first @ (b - even @ y))
+        return scaled(y, shifts - after), not sound or self.least <= DOUBT * tol

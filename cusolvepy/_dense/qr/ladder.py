@@ -15,7 +15,7 @@ import numpy as np
 from cusolvepy import _core
 from cusolvepy._arrays import Array
 from cusolvepy._dense.qr import rank
-from cusolvepy._dense.qr.graded import solve_graded
+from cusolvepy._dense.qr.graded import Graded
 from cusolvepy._dense.qr.problem import EPS, Problem, Solution, adjoint, part
 from cusolvepy._dense.qr.refine import Gram, refined
 from cusolvepy._gpu.array import home_of, on_host
@@ -26,6 +26,8 @@ _MARGIN = 100  # by which an estimate of the condition may be too low
 _FEW_COLUMNS = 8
 # The null space loses as many digits as the columns' norms differ by. Beyond this, graded.py takes over.
 _MOST_SPREAD = 2**16
+# It takes about 10 ms for so many entries. Beyond them, R stands in for M unless the rows are at fault.
+_MANY_ENTRIES = 10_000
 
 
 def allowed_error(problem: Problem) -> float:
@@ -34,37 +36,80 @@ def allowed_error(problem: Problem) -> float:
     return float(max(EPS**digits, problem.eps) / EPS)
 
 
-def _solve_by_grades(problem: Problem, found: Solution, items: Array) -> None:
-    own = problem.part(items).on_host()
-    for item, m, b in zip(items.tolist(), own.m, own.b, strict=True):
-        x, found.rank[item], found.doubtful[item] = solve_graded(m, b, problem.shortest, problem.tol)
-        found.x[item], found.plain[item] = x, False
+def _fits_as_well(problem: Problem, m: Array, b: Array, x: Array, rival: Array) -> bool:
+    m, unit = adjoint(m) if problem.shortest else m, np.maximum(abs(b).max(axis=0), np.finfo(float).tiny)
+    misfit, rivals = (np.linalg.norm((b - m @ own) / unit, axis=0) for own in (x, rival))
+    allowed = np.sqrt(problem.tol) * np.linalg.norm((abs(b) + abs(m) @ abs(rival)) / unit, axis=0)
+    return not (misfit > rivals + allowed).any()
+
+
+def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Array) -> None:
+    """Replaces the solutions where it can do better. Those of the `long` items fit, but are not the shortest."""
+    items = np.union1d(items, long)
+    own, rivals = problem.part(items).on_host(), on_host(found.x[items])
+    for item, needed, m, b, rival in zip(
+        items.tolist(), np.isin(items, long), own.m, own.b, rivals, strict=True
+    ):
+        graded, better = Graded.best(m, problem.tol)
+        if not better and not needed:
+            continue
+        x, doubtful = graded.solve(problem, b)
+        full = graded.rank == m.shape[1]
+        if not full and (
+            doubtful or (graded.rank <= found.rank[item] and not _fits_as_well(problem, m, b, x, rival))
+        ):
+            found.doubtful[item] = True
+            continue
+        found.x[item], found.rank[item], found.doubtful[item], found.plain[item] = (
+            x,
+            graded.rank,
+            doubtful,
+            False,
+        )
         if not problem.shortest:
             found.residues[item] = (abs(b - m @ x) ** 2).sum(axis=0)
 
 
-def _correct(problem: Problem, found: Solution, items: Array, gram: Gram, start: Array) -> Array:
-    """Gives the items that did not converge."""
+def _shorten_from_triangle(problem: Problem, found: Solution, item: int, reduced: Array) -> bool:
+    """The same with R in place of M, for a fit whose rows are not at fault. Says whether that worked."""
+    r, c = np.hsplit(reduced, [len(reduced)])
+    graded = Graded.of(r, problem.tol)
+    x, doubtful = graded.solve(problem, c)
+    if (
+        doubtful
+        or graded.rank != found.rank[item]
+        or not _fits_as_well(problem, r, c, x, on_host(found.x[item]))
+    ):
+        return False
+    found.x[item] = x
+    return True
+
+
+def _correct(problem: Problem, found: Solution, items: Array, gram: Gram, start: Array | None) -> None:
     found.x[items], converged = refined(problem.part(items), gram, True, start)
-    return np.asarray(items[~converged])
+    found.doubtful[items] |= ~converged
+
+
+def _uneven(units: Array) -> Array:
+    return np.asarray(units.max(axis=(1, 2)) > _MOST_SPREAD * units.min(axis=(1, 2)))
 
 
 def _drop_null_space(
     problem: Problem, found: Solution, items: Array, reduced: Array, null: Array, units: Array
-) -> Array:
-    """`null` is for columns divided by `units`. Gives the items that did not converge."""
+) -> None:
+    """`null` is for columns divided by `units`. Where those are uneven, x is left as it is shortest in them."""
     n = reduced.shape[1]
     regular = rank.stacked(problem, reduced[..., :n], adjoint(null) * units, reduced[..., n:])
     basis = np.linalg.qr(null / units.swapaxes(1, 2))[0] * null.any(axis=1, keepdims=True)
-    gram = Gram(regular.triangle, regular.scaled_condition, basis)
+    gram = Gram(regular.triangle, regular.scaled_condition, basis * ~_uneven(units)[:, None, None])
     if problem.shortest:
-        return _correct(problem, found, items, gram, regular.x)
-    found.x[items] = gram.project(regular.x)
-    return items[:0]
+        _correct(problem, found, items, gram, None)
+    else:
+        found.x[items] = gram.project(regular.x)
 
 
-def _find_rank(problem: Problem, found: Solution, items: Array) -> Array:
-    """Solves the deficient items. Gives those that need graded.py, and leaves the others marked as plain."""
+def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, Array]:
+    """Solves the deficient items. Gives those whose light rows may count, and those that it left too long."""
     reduced, n, tol = on_host(part(found.reduced, items)), problem.m.shape[2], problem.tol
     units = np.linalg.norm(reduced[..., :n], axis=1, keepdims=True)
     largest = units.max(axis=2, keepdims=True)
@@ -72,28 +117,21 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> Array:
     values, vectors = rank.weakest(problem, reduced[..., :n] / units)
     dropped = values <= tol
     nullity, least = dropped.sum(axis=1), np.where(dropped, 1, values).min(axis=1)
-    found.rank[items] = n - nullity
-    null = (vectors * dropped[:, None])[..., : nullity.max()]
-    graded, uneven = np.zeros((2, len(items)), bool)
+    found.rank[items], found.plain[items] = n - nullity, nullity == 0
+    null, weighted = (vectors * dropped[:, None])[..., : nullity.max()], np.zeros(len(items), bool)
     if problem.cond is None:
-        graded = least <= rank.DOUBT * tol
-        if len(own := np.flatnonzero(~graded & (nullity > 0))):
-            holds = rank.holds_for_every_row(
-                problem.part(items[own]), null[own], units[own], tol / least[own]
-            )
-            graded[own] = ~holds
-        uneven = (nullity > 0) & (units.max(axis=(1, 2)) > _MOST_SPREAD * units.min(axis=(1, 2)))
-        graded |= uneven & problem.shortest
-    for at in np.flatnonzero(uneven & ~graded).tolist():  # R stands for M, since the rows are not at fault
-        item = int(items[at])
-        found.x[item], found.rank[item], found.doubtful[item] = solve_graded(
-            reduced[at, :, :n], reduced[at, :, n:], False, tol, weighted=False
-        )
-    found.plain[items] = ~graded & (nullity == 0)
-    failed = items[:0]
-    if len(own := np.flatnonzero(~graded & ~uneven & (nullity > 0))):
-        failed = _drop_null_space(problem, found, items[own], part(reduced, own), null[own], units[own])
-    return np.union1d(items[graded], failed)
+        found.doubtful[items] = least <= rank.DOUBT * tol
+        if len(own := np.flatnonzero(nullity)):
+            noise = tol / least[own]
+            weighted[own] = ~rank.holds_for_every_row(problem.part(items[own]), null[own], units[own], noise)
+
+    if len(own := np.flatnonzero(nullity)):
+        _drop_null_space(problem, found, items[own], part(reduced, own), null[own], units[own])
+    long = (nullity > 0) & _uneven(units)
+    if not problem.shortest and problem.m.shape[1] * n > _MANY_ENTRIES:
+        for at in np.flatnonzero(long & ~weighted).tolist():
+            long[at] = not _shorten_from_triangle(problem, found, int(items[at]), reduced[at])
+    return items[weighted], items[long]
 
 
 def _underflowed(problem: Problem, found: Solution, items: Array) -> Array:
@@ -120,15 +158,18 @@ def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     own = own._replace(b=np.where(finite_b, own.b, 0))
 
     m, columns = own.m, peak_exponents(own.m, 1)
-    if problem.cond is not None:  # whose meaning only one factor for all columns keeps
-        common = peak_exponents(m.reshape(len(m), -1, 1), 1)
-        m, columns = np.where(columns - common > 1 - _core.fit_range, m, 0), common
+    common = peak_exponents(m.reshape(len(m), -1, 1), 1)
+    # One factor for all entries changes neither the rank nor which solution is shortest, if it loses none.
+    uniform = ((abs(scaled(m, -common)) > 2.0 ** (1 - _core.fit_range)) | (m == 0)).all(axis=(1, 2))
+    if problem.cond is not None:  # for which such light columns are zero
+        m, uniform[:] = np.where(columns - common > 1 - _core.fit_range, m, 0), True
+    columns = np.where(uniform[:, None, None], common, columns)
     before, after = (columns.swapaxes(1, 2), 0) if problem.shortest else (0, columns.swapaxes(1, 2))
     shifts = peak_exponents(own.b, 1, -before)
     again = solve(own._replace(m=scaled(m, -columns), b=scaled(own.b, -before - shifts)))
     again.x, again.residues = scaled(again.x, shifts - after), scaled(again.residues, 2 * shifts[:, 0])
-    if problem.cond is None:  # the shortest x depends on the units, and light rows may have underflowed
-        _solve_by_grades(own, again, np.flatnonzero(~again.plain))
+    if len(long := np.flatnonzero(~again.plain & ~uniform)):
+        _solve_by_grades(own, again, long, long)
     found.x[items] = np.where(finite_b, again.x, np.nan)
     found.residues[items] = np.where(finite_b[:, 0], again.residues, np.nan)
     found.triangle[items] = scaled(again.triangle, columns)
@@ -141,15 +182,15 @@ def _mend(problem: Problem, found: Solution, full_rank: Array, accurate: Array) 
         outside[_underflowed(problem, found, items)] = True
     if len(items := np.flatnonzero(outside)):
         _solve_in_range(problem, found, items)
-    failed = items[:0]
+    weighted = long = items[:0]
     if len(items := np.flatnonzero(~full_rank & ~outside)):
-        failed = _find_rank(problem, found, items)
+        weighted, long = _find_rank(problem, found, items)
     if len(items := np.flatnonzero(found.plain & ~accurate)):
         gram = Gram(part(found.triangle, items), found.scaled_condition[items])
-        start = None if problem.shortest else on_host(part(found.x, items))
-        failed = np.union1d(failed, _correct(problem, found, items, gram, start))
-    if len(failed):
-        _solve_by_grades(problem, found, failed)
+        _correct(problem, found, items, gram, None if problem.shortest else on_host(part(found.x, items)))
+    items = np.union1d(weighted, np.flatnonzero(found.doubtful & ~outside))
+    if problem.cond is None and len(items) + len(long):
+        _solve_by_grades(problem, found, items, long)
 
 
 def solve(problem: Problem) -> Solution:

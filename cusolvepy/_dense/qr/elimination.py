@@ -1,0 +1,78 @@
+"""Gaussian elimination of W E D, where the diagonal W and D may span any range, and are kept as exponents.
+
+Rook pivots leave L and U well conditioned, whatever the weights (Peters and Wilkinson, Comput. J. 13(3), 1970).
+That fails if the rounding error of a heavy row passes for a pivot. So each entry has shadows, its first-order
+changes under some random rounding, and one that they account for is made zero.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cusolvepy._arrays import Array
+from cusolvepy._dense.qr.problem import EPS
+
+# With two shadows, an error is so many times larger than they are by a chance of about 1e-4.
+_SHADOWS, _NOISE = 2, 16
+
+
+class _Factor:
+    """L, or the transpose of U. A line is a column of L or a row of U, with its shadows."""
+
+    def __init__(self, entries: Array, exponents: Array, rank: int, seed: int) -> None:
+        self.entries, self.exponents, length = entries, exponents, len(exponents)
+        self.lines = np.zeros((1 + _SHADOWS, rank, length), entries.dtype)
+        self.sizes = np.zeros((rank, length))
+        self.pivots: list[int] = []
+        self.spent = np.zeros(length, bool)
+        self.phases = np.random.default_rng(seed).uniform(100, 200, (_SHADOWS, length))
+
+    def reduced(self, other: _Factor, index: int, eps: float) -> Array:
+        """A line of the Schur complement, whose entries had a relative error of `eps` at first."""
+        done, entries = len(self.pivots), self.entries[index]
+        weights, lines = other.lines[:, :done, index], self.lines[:, :done]
+        line = -weights @ lines[0]
+        line[0] += entries
+        noise = eps * abs(entries) + EPS * (other.sizes[:done, index] @ self.sizes[:done])
+        # The cosine gives an entry the same random number in its row as in its column.
+        line[1:] += noise * np.cos(self.phases * other.phases[:, index, None]) - weights[0] @ lines[1:]
+        line[:, self.spent | (abs(line[0]) <= _NOISE * (noise + abs(line[1:]).sum(axis=0)))] = 0
+        return np.asarray(line)
+
+    def heaviest(self, line: Array) -> tuple[int, float]:
+        scores = np.log2(abs(line[0])) + self.exponents
+        return int(scores.argmax()), float(scores.max())
+
+    def append(self, line: Array, pivot: int) -> None:
+        self.lines[:, len(self.pivots)], self.sizes[len(self.pivots)] = line, abs(line[0])
+        self.pivots.append(pivot)
+        self.spent[pivot] = True
+
+
+def eliminate(
+    even: Array, rows: Array, columns: Array, rank: int, eps: float
+) -> tuple[Array, Array, Array, Array]:
+    """L and U, whose product is E, and the rows and columns of the pivots: `rank` of them, if that many stand."""
+    lower, upper = _Factor(even.T, rows, rank, 0), _Factor(even, columns, rank, 1)
+    while len(lower.pivots) < rank and not upper.spent.all():
+        col, best = int(np.where(upper.spent, -np.inf, columns).argmax()), -np.inf
+        while (column := lower.reduced(upper, col, eps))[0].any():
+            at, score = lower.heaviest(column)
+            row, best = upper.reduced(lower, at, eps), max(best, score + columns[col])
+            rival, score = upper.heaviest(row)
+            if score + rows[at] <= best + 1:
+                row[:, col] = pivot = column[:, at].copy()
+                column /= pivot[0]
+                column[1:] -= column[0] * (pivot[1:, None] / pivot[0])
+                lower.append(column, at)
+                upper.append(row, col)
+                break
+            col, best = rival, score + rows[at]
+        upper.spent[col] = True
+    done = len(lower.pivots)
+    return (
+        lower.lines[0, :done].T,
+        upper.lines[0, :done],
+        np.array(lower.pivots, int),
+        np.array(upper.pivots, int),
+    )
