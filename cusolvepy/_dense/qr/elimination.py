@@ -1,8 +1,8 @@
 """Gaussian elimination of W E D, where the diagonal W and D may span any range, and are kept as exponents.
 
-Rook pivots leave L and U well conditioned, whatever the weights (Peters and Wilkinson, Comput. J. 13(3), 1970).
-That fails if the rounding error of a heavy row passes for a pivot. So each entry has shadows, its first-order
-changes under some random rounding, and one that they account for is made zero.
+Rook pivots leave L and U well conditioned, whatever the weights (Peters and Wilkinson, Comput. J. 13(3),
+1970). That fails if the rounding error of a heavy row passes for a pivot. So each entry has shadows, its
+first-order changes under some random rounding, and one that they account for is made zero.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ class _Factor:
 def eliminate(
     even: Array, rows: Array, columns: Array, rank: int, eps: float
 ) -> tuple[Array, Array, Array, Array]:
-    """L and U, whose product is E, and the rows and columns of the pivots: `rank` of them, if that many stand."""
+    """L and U, whose product is E, and the rows and columns of the pivots, of which `rank` are sought."""
     lower, upper = _Factor(even.T, rows, rank, 0), _Factor(even, columns, rank, 1)
     while len(lower.pivots) < rank and not upper.spent.all():
         col, best = int(np.where(upper.spent, -np.inf, columns).argmax()), -np.inf

@@ -45,7 +45,7 @@ def _inverse(a: Array) -> Array:
 
 
 def _left_inverse(factor: Array, exponents: Array, pivots: Array) -> Array:
-    """(W L)⁺ W. Each normal equation is divided by the squared weight of its pivot, which keeps it in range."""
+    """(W L)⁺ W. Each normal equation is divided by its pivot's squared weight, to keep it in range."""
     tests = adjoint(scaled(factor, 2 * (exponents - exponents[pivots].T)))
     return np.asarray(_inverse(tests @ factor) @ tests)
 

@@ -44,7 +44,7 @@ def _fits_as_well(problem: Problem, m: Array, b: Array, x: Array, rival: Array) 
 
 
 def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Array) -> None:
-    """Replaces the solutions where it can do better. Those of the `long` items fit, but are not the shortest."""
+    """Replaces the solutions where it can do better. Those of `long` items fit, but are not the shortest."""
     items = np.union1d(items, long)
     own, rivals = problem.part(items).on_host(), on_host(found.x[items])
     for item, needed, m, b, rival in zip(
@@ -97,7 +97,7 @@ def _uneven(units: Array) -> Array:
 def _drop_null_space(
     problem: Problem, found: Solution, items: Array, reduced: Array, null: Array, units: Array
 ) -> None:
-    """`null` is for columns divided by `units`. Where those are uneven, x is left as it is shortest in them."""
+    """`null` is for columns divided by `units`. Where those are uneven, x is the shortest in them instead."""
     n = reduced.shape[1]
     regular = rank.stacked(problem, reduced[..., :n], adjoint(null) * units, reduced[..., n:])
     basis = np.linalg.qr(null / units.swapaxes(1, 2))[0] * null.any(axis=1, keepdims=True)
@@ -207,7 +207,7 @@ def solve_again(problem: Problem, known: Solution) -> Array:
     """The x of another problem with the same M, and as accurate. Where it can, it makes no new QR."""
     peaks = abs(on_host(problem.b)).max(axis=1)
     if known.plain.all() and np.isfinite(peaks).all() and abs(np.frexp(peaks)[1]).max() < _core.fit_range:
-        doubled = bool(known.scaled_condition.max() > allowed_error(problem))
+        doubled = bool(known.condition.max() > allowed_error(problem))
         x, converged = refined(problem, Gram(known.triangle, known.scaled_condition), doubled)
         if converged.all():
             return np.asarray(x, like=home_of(problem.b)) if isinstance(x, np.ndarray) else x
