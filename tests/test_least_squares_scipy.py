@@ -1,18 +1,12 @@
 """SciPy's own tests of lstsq, as installed, run against ours."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
+from scipy_suite import their_tests
 
 import cusolvepy as cs
 
-# Before 1.18, SciPy reports residues and errors in other ways.
-pytest.importorskip("scipy", "1.18")
-with pytest.MonkeyPatch.context() as patch:  # their conftest would change the settings of this suite
-    patch.setitem(sys.modules, "scipy.conftest", SimpleNamespace(skip_xp_invalid_arg=lambda test: test))
-    theirs = pytest.importorskip("scipy.linalg.tests.test_basic")
+theirs = their_tests("test_basic")
 
 
 def without_long_double(array):

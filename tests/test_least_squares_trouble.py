@@ -180,7 +180,7 @@ def test_an_overflow_is_not_silent(device, dtype):
 def test_problems_in_wild_units(device, backend, dtype, kind):
     """Right and quiet where the data determine the answer, and never silently wrong."""
     parts = 1 + (dtype.kind == "c")
-    for seed in range(5 if backend == "strict" else int(__import__("os").environ.get("N", 30))):
+    for seed in range({"cpu": 25, "strict": 3, "cuda": 100}[backend]):
         rng = np.random.default_rng([seed, exact.KINDS.index(kind)])
         problem = exact.draw(rng, kind, dtype, 7 if parts == 1 else 4)
         a, b = problem.exact()

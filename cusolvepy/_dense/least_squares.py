@@ -15,9 +15,9 @@ from cusolvepy._dense.findings import locate
 from cusolvepy._dense.qr import ladder
 from cusolvepy._dense.qr.problem import Problem, Solution
 from cusolvepy._dense.qr.sides import Sides
-from cusolvepy._dense.qr.singular_values import singular_values
+from cusolvepy._dense.qr.singular_values import deliver_at, singular_values
 from cusolvepy._dense.system import distinct_matrices
-from cusolvepy._gpu.array import Home, home_of, is_finite, on_host
+from cusolvepy._gpu.array import home_of, is_finite, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._trouble import warn_ill_conditioned
 
@@ -46,10 +46,6 @@ def _cutoff(cond: float | None, eps: float) -> float | None:
     if math.isnan(cond):
         raise ValueError("cond must be a number or None, not NaN")
     return float(cond) if cond > 0 else eps  # as in LAPACK
-
-
-def _beside(home: Home | None, values: Array) -> Any:
-    return values if home is None else deliver(home.asarray(values))
 
 
 class Pseudoinverse:
@@ -129,9 +125,9 @@ class Pseudoinverse:
         if rows <= cols:
             return np.empty((*sides.stack, 0), sides.dtype)
         if self._found is None:
-            return sides.residues((abs(on_host(sides.b)) ** 2).sum(axis=1))
+            return sides.residues(np.linalg.norm(on_host(sides.b), axis=1))
         return sides.residues(
-            np.where(rank[:, None] < cols, np.nan, self._found.residues[:, : sides.b.shape[2]])
+            np.where(rank[:, None] < cols, np.nan, self._found.residuals[:, : sides.b.shape[2]])
         )
 
     def result(self, check_finite: bool, driver: str | None) -> Result:
@@ -143,18 +139,18 @@ class Pseudoinverse:
         x = deliver(self._solutions(sides, None if found is None else found.x, shape[-1]))
         ranks = np.zeros(len(self._matrices), int) if found is None else found.rank
         rank = (
-            _beside(home, np.broadcast_to(ranks.reshape(self._distinct), sides.stack).copy())
+            deliver_at(home, np.broadcast_to(ranks.reshape(self._distinct), sides.stack).copy())
             if sides.stack
             else ranks[0]
         )
         if driver == "gelsy":
-            return x, _beside(home, np.empty((*sides.stack, 0), sides.dtype)), rank, None
+            return x, deliver_at(home, np.empty((*sides.stack, 0), sides.dtype)), rank, None
         dtype = real_dtype(sides.dtype)
         if found is None:
-            values = _beside(home, np.empty((*sides.stack, min(shape[-2:])), dtype))
+            values = deliver_at(home, np.empty((*sides.stack, min(shape[-2:])), dtype))
         else:
-            values = singular_values(found.triangle, self._distinct, sides.stack, dtype)
-        return x, _beside(home, self._residues(ranks)), rank, values
+            values = singular_values(found.triangle, self._distinct, sides.stack, dtype, home)
+        return x, deliver_at(home, self._residues(ranks)), rank, values
 
 
 def factored(

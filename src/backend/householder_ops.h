@@ -7,7 +7,6 @@
 #define CS_BACKEND_HOUSEHOLDER_OPS_H
 
 #include "backend/dense_ops.h"
-#include "backend/sums.h"
 
 enum { CS_MOST_FOLDED = 32, CS_MOST_SUBSTITUTED = 128 };
 
@@ -45,6 +44,31 @@ typedef struct {
     cs_view x, weights, norms;
 } cs_column_norms_args;
 
+/* Solutions for so many Gaussian vectors estimate ‖R⁻¹‖: a hundred times too low by a chance of 2e-8 at most.
+ */
+enum { CS_PROBES = 4 };
+/* Norms between 2^-CS_FIT_RANGE and 2^CS_FIT_RANGE lose nothing to overflow or underflow. */
+enum { CS_FIT_RANGE = 200 };
+
+/* What is known of the fit of M x to b. All are NaN if a column of M or b is not finite, or is out of range
+ * but not 0. Otherwise they may be infinite. */
+typedef struct {
+    double condition,
+        scaled_condition; /* about ‖M‖‖M⁺‖ in the Frobenius norm: as M is, and with unit columns */
+    double
+        error; /* an estimated bound on that of x, relative and over eps, in the worse of those two units */
+} cs_fit_gauges;
+
+/* Works out the gauges from columns of doubles, which hold the norms of: */
+typedef struct {
+    cs_view columns;           /* those of M */
+    cs_view fitted, residuals; /* the two parts of each column of Qᴴb */
+    cs_view solutions,
+        scaled;    /* x and then the probes' solutions; the same, times the norms of M's columns */
+    bool shortest; /* the error is that of a shortest solution with Mᴴ */
+    cs_fit_gauges *gauges;
+} cs_gauge_args;
+
 typedef struct cs_householder_ops {
     /* Answers at once: the most rows in the body of a `fold`, for a stack of so many items. */
     int64_t (*fold_rows)(cs_queue *queue, cs_dtype dtype, int64_t count);
@@ -55,72 +79,7 @@ typedef struct cs_householder_ops {
     /* The same in twice the precision, with a sign of 1 or -1. */
     cs_status (*multiply_doubled)(cs_queue *queue, const cs_multiply_args *args, cs_error *err);
     cs_status (*column_norms)(cs_queue *queue, const cs_column_norms_args *args, cs_error *err);
+    cs_status (*gauge)(cs_queue *queue, const cs_gauge_args *args, cs_error *err);
 } cs_householder_ops;
-
-/* The arithmetic that the backends share. */
-
-typedef struct {
-    cs_doubled re, im;
-} cs_doubled_entry;
-
-/* Adds term number `k` of an entry of the product. */
-CS_INLINE void cs_doubled_term(cs_dtype dtype, const cs_multiply_args *args, int64_t item, int64_t row,
-                               int64_t col, int64_t k, cs_doubled_entry *total) {
-    const cs_element a = cs_load(dtype, args->adjoint ? cs_view_at(&args->a, item, k, row)
-                                                      : cs_view_at(&args->a, item, row, k));
-    const cs_element b = cs_load(dtype, cs_view_at(&args->b, item, k, col));
-    cs_doubled_add_product(&total->re, a.re, b.re);
-    if (cs_dtype_is_complex(dtype)) {
-        const double imaginary = args->adjoint ? -a.im : a.im;
-        cs_doubled_add_product(&total->re, -imaginary, b.im);
-        cs_doubled_add_product(&total->im, a.re, b.im);
-        cs_doubled_add_product(&total->im, imaginary, b.re);
-    }
-}
-
-/* The sum as one number, and what that leaves out. */
-CS_INLINE cs_doubled cs_doubled_total(cs_doubled old, int sign, cs_doubled product) {
-    cs_doubled_add(&old, sign * product.sum, sign * product.shed);
-    cs_doubled rounded = {old.sum, 0};
-    cs_doubled_add(&rounded, old.shed, 0);
-    return rounded;
-}
-
-/* Brings a finished entry of the product into c. */
-CS_INLINE void cs_doubled_store(cs_dtype dtype, const cs_multiply_args *args, int64_t item, int64_t row,
-                                int64_t col, cs_doubled_entry product) {
-    char *place = cs_view_at(&args->c, item, row, col);
-    char *low = args->shed.data ? cs_view_at(&args->shed, item, row, col) : NULL;
-    const cs_element c = cs_load(dtype, place), shed = low ? cs_load(dtype, low) : cs_make_element(0, 0);
-    const cs_doubled_entry old = {{c.re, shed.re}, {c.im, shed.im}};
-    const cs_doubled re = cs_doubled_total(old.re, args->sign, product.re);
-    const cs_doubled im = cs_doubled_total(old.im, args->sign, product.im);
-    cs_store(dtype, place, cs_make_element(re.sum, im.sum));
-    if (low)
-        cs_store(dtype, low, cs_make_element(re.shed, im.shed));
-}
-
-/* The squares of every `step`th entry of a column, from `first` on. */
-CS_INLINE cs_squares cs_column_squares(const cs_column_norms_args *args, int64_t item, int64_t col,
-                                       int64_t first, int64_t step) {
-    const bool is_complex = cs_dtype_is_complex(args->x.dtype);
-    cs_squares sum = {0, 0, 0};
-    for (int64_t row = first; row < args->x.rows; row += step) {
-        const double *entry = (const double *)cs_view_at(&args->x, item, row, col);
-        const double weight =
-            args->weights.data ? *(const double *)cs_view_at(&args->weights, item, row, 0) : 1;
-        cs_squares_add(&sum, fabs(entry[0]) * weight);
-        if (is_complex)
-            cs_squares_add(&sum, fabs(entry[1]) * weight);
-    }
-    return sum;
-}
-
-CS_INLINE void cs_raise_column_norm(const cs_column_norms_args *args, int64_t item, int64_t col,
-                                    cs_squares sum) {
-    double *norm = (double *)cs_view_at(&args->norms, item, col, 0);
-    cs_squares_add(&sum, *norm);
-    *norm = cs_squares_root(sum);
-}
 
 #endif

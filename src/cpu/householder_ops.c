@@ -1,8 +1,7 @@
 /* The operations of backend/householder_ops.h on the CPU. */
-#include "backend/householder_ops.h"
-
 #include <complex.h>
 
+#include "backend/householder_math.h"
 #include "base/tune.h"
 #include "cpu/lapack.h"
 #include "cpu/share.h"
@@ -145,6 +144,12 @@ static cs_status column_norms(cs_queue *queue, const cs_column_norms_args *args,
     return cs_share_out(queue, run_norms, args, x->count, x->cols, x->rows * x->cols, err);
 }
 
+static cs_status gauge(cs_queue *queue, const cs_gauge_args *args, cs_error *err) {
+    for (int64_t item = 0; item < args->columns.count; item++)
+        cs_store_gauges(args, item, cs_sum_gauges(args, item, 0, 1));
+    return CS_OK;
+}
+
 const cs_householder_ops cs_cpu_householder_ops = {
     .fold_rows = fold_rows,
     .fold = fold,
@@ -153,4 +158,5 @@ const cs_householder_ops cs_cpu_householder_ops = {
     .multiply = multiply,
     .multiply_doubled = multiply_doubled,
     .column_norms = column_norms,
+    .gauge = gauge,
 };

@@ -1,5 +1,5 @@
 /* The operations of backend/householder_ops.h in CUDA. No sum depends on the order in which blocks run. */
-#include "base/tune.h"
+#include "backend/householder_math.h"
 #include "cuda/householder_fold.cuh"
 
 using namespace kernels;
@@ -19,16 +19,12 @@ int64_t most_members(const cs_queue *queue) {
 
 int64_t fold_rows(cs_queue *queue, cs_dtype dtype, int64_t count) {
     const int threads = with_double(dtype, [](auto zero) { return Fold<decltype(zero)>::MOST_THREADS; });
-    return threads * cs_max(cs_min(most_members(queue), CS_TUNE("MOST_TEAM", 128)) / count, 1);
+    return threads * cs_max(most_members(queue) / count, 1);
 }
 
 template <typename T> cs_status launch_fold(cs_queue *queue, cs_fold_args args, cs_error *err) {
     const int64_t rows = args.body.rows, count = args.body.count, width = args.head.rows;
     int team = (int)cs_ceil_div(rows, Fold<T>::MOST_THREADS);
-    /* Smaller blocks take their own step sooner, but a larger team has more to exchange. */
-    if (team > 1)
-        team = (int)cs_max(team, cs_min(cs_ceil_div(rows, CS_TUNE("TEAM_THREADS", 256)),
-                                        cs_min(CS_TUNE("EASY_TEAM", 32), most_members(queue) / count)));
     const int threads = (int)cs_round_up(cs_ceil_div(rows, team), CS_WARP);
     const int shared = Fold<T>::shared_bytes(threads, width);
     typename Fold<T>::Row *posts = nullptr;
@@ -38,9 +34,6 @@ template <typename T> cs_status launch_fold(cs_queue *queue, cs_fold_args args, 
     CS_CHECK(cs_queue_scratch(queue, (void **)&posts, err));
     CS_CHECK(CS_CUDA(cudaMemsetAsync, posts, 0xff, count * width * team * sizeof *posts, queue->stream));
     void *parameters[] = {&args, &team, &posts};
-    if (CS_TUNE("PLAIN", 0))
-        return cs_launch(queue, "fold_kernel", fold_kernel<T>, count * team, threads, shared, err, args, team,
-                         posts);
     return CS_CUDA(cudaLaunchCooperativeKernel, (const void *)fold_kernel<T>, dim3((unsigned)(count * team)),
                    dim3(threads), parameters, shared, queue->stream);
 }
@@ -57,56 +50,60 @@ struct Substitution {
     bool conjugated;
 };
 
-/* A warp solves for one column, of which each lane has every 32nd row. */
-template <typename T> __global__ void substitute_kernel(const __grid_constant__ Substitution args) {
-    constexpr int EACH = CS_MOST_SUBSTITUTED / CS_WARP, AHEAD = 64 / sizeof(T);
+/* A warp solves for one column, of which each lane has every 32nd row, and at most EACH of them. */
+template <typename T, int EACH> __global__ void substitute_kernel(const __grid_constant__ Substitution args) {
+    constexpr int AHEAD = (EACH == 1 ? 128 : 64) / sizeof(T);
     const int lane = threadIdx.x % CS_WARP, order = (int)args.x.rows;
     int64_t item = cs_thread_index() / CS_WARP;
     const int64_t col = cs_peel(item, args.x.cols);
     if (item >= args.x.count)
         return;
-    const auto at = [&](const cs_view &view, int row, int64_t j) -> T & {
-        return *(T *)cs_view_at(&view, item, row, j);
+    const auto at = [&](const cs_view &view, int row, int64_t j) {
+        return (T *)cs_view_at(&view, item, row, j);
     };
-    const auto entry = [&](int row, int j) {
-        const T value = row < order && j <= row ? at(args.lower, row, j) : T{};
-        return args.conjugated ? conjugate(value) : value;
-    };
+    const auto entry = [&](const T *place) { return args.conjugated ? conjugate(*place) : *place; };
     const bool weighs = args.tau.data;
-    T x[EACH] = {}, inverse[EACH] = {};
+    const int64_t across = args.lower.col_stride / (int64_t)sizeof(T);
+    const T *next[EACH]; /* in each of the lane's rows */
+    T x[EACH] = {}, head[EACH] = {}, inverse[EACH] = {};
 #pragma unroll
     for (int part = 0; part < EACH; part++) {
-        if (const int row = part * CS_WARP + lane; row < order) {
-            x[part] = at(args.x, row, col) + (weighs ? at(args.head, row, col) : T{});
-            inverse[part] = weighs ? conjugate(at(args.tau, row, 0)) : reciprocal(entry(row, row));
+        const int row = part * CS_WARP + lane;
+        next[part] = at(args.lower, row, 0);
+        if (row < order) {
+            head[part] = weighs ? *at(args.head, row, col) : T{};
+            x[part] = *at(args.x, row, col) + head[part];
+            inverse[part] =
+                weighs ? conjugate(*at(args.tau, row, 0)) : reciprocal(entry(at(args.lower, row, row)));
         }
     }
 #pragma unroll
     for (int part = 0; part < EACH; part++) {
 #pragma unroll 1
-        for (int first = part * CS_WARP; first < min(order, (part + 1) * CS_WARP); first += AHEAD) {
+        for (int first = 0; first < min(order - part * CS_WARP, CS_WARP); first += AHEAD) {
             T entries[AHEAD][EACH];
 #pragma unroll
             for (int k = 0; k < AHEAD; k++)
 #pragma unroll
-                for (int later = part; later < EACH; later++)
-                    entries[k][later] = entry(later * CS_WARP + lane, first + k);
+                for (int later = part; later < EACH; next[later++] += across) {
+                    const bool below = later * CS_WARP + lane < order && (later > part || lane > first + k);
+                    entries[k][later] = below ? entry(next[later]) : T{};
+                }
 #pragma unroll
             for (int k = 0; k < AHEAD; k++) {
-                const T known = from_lane(x[part] * inverse[part], (first + k) % CS_WARP);
+                const T known = from_lane(x[part] * inverse[part], first + k);
 #pragma unroll
                 for (int later = part; later < EACH; later++)
-                    if (later * CS_WARP + lane > first + k)
-                        x[later] = minus_product(x[later], entries[k][later], known);
+                    x[later] = minus_product(x[later], entries[k][later], known);
             }
         }
     }
 #pragma unroll
     for (int part = 0; part < EACH; part++) {
         if (const int row = part * CS_WARP + lane; row < order) {
-            const T solution = at(args.x, row, col) = x[part] * inverse[part];
+            const T solution = *at(args.x, row, col) = x[part] * inverse[part];
             if (weighs)
-                at(args.head, row, col) = at(args.head, row, col) + -solution;
+                *at(args.head, row, col) = head[part] + -solution;
         }
     }
 }
@@ -114,8 +111,11 @@ template <typename T> __global__ void substitute_kernel(const __grid_constant__ 
 cs_status launch_substitution(cs_queue *queue, Substitution args, cs_error *err) {
     constexpr int WARPS = 4;
     return with_double(args.x.dtype, [&](auto zero) {
-        return cs_launch(queue, "substitute_kernel", substitute_kernel<decltype(zero)>,
-                         cs_ceil_div(args.x.count * args.x.cols, WARPS), WARPS * CS_WARP, 0, err, args);
+        using T = decltype(zero);
+        const auto kernel = args.x.rows <= CS_WARP ? substitute_kernel<T, 1>
+                                                   : substitute_kernel<T, CS_MOST_SUBSTITUTED / CS_WARP>;
+        return cs_launch(queue, "substitute_kernel", kernel, cs_ceil_div(args.x.count * args.x.cols, WARPS),
+                         WARPS * CS_WARP, 0, err, args);
     });
 }
 
@@ -151,11 +151,6 @@ cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err)
     const cublasOperation_t operation = args->adjoint ? CUBLAS_OP_C : CUBLAS_OP_N;
     cublasHandle_t blas;
     CS_CHECK(cs_queue_blas(queue, &blas, err));
-    if (c->count == 1 && CS_TUNE("ONE_GEMM", 1))
-        return CS_CUBLAS(cublasGemmEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols, (int)b->rows,
-                         &sign, a->data, type, (int)cs_view_leading(a), b->data, type,
-                         (int)cs_view_leading(b), &kept, c->data, type, (int)cs_view_leading(c),
-                         CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT);
     return CS_CUBLAS(cublasGemmStridedBatchedEx, blas, operation, CUBLAS_OP_N, (int)c->rows, (int)c->cols,
                      (int)b->rows, &sign, a->data, type, (int)cs_view_leading(a), a->item_stride / size,
                      b->data, type, (int)cs_view_leading(b), b->item_stride / size, &kept, c->data, type,
@@ -220,25 +215,63 @@ cs_status multiply_doubled(cs_queue *queue, const cs_multiply_args *args, cs_err
     });
 }
 
-__global__ void column_norms_kernel(const __grid_constant__ cs_column_norms_args args, int sharers) {
+/* With several `pieces`, each takes a share of a column's rows, and has its own row of the norms. */
+__global__ void column_norms_kernel(const __grid_constant__ cs_column_norms_args args, int sharers,
+                                    int pieces) {
     int64_t item = cs_thread_index();
-    const int64_t first = cs_peel(item, sharers), col = cs_peel(item, args.x.cols);
+    const int64_t first = cs_peel(item, sharers), piece = cs_peel(item, pieces),
+                  col = cs_peel(item, args.x.cols);
     if (item >= args.x.count)
         return;
-    cs_squares total = cs_column_squares(&args, item, col, first, sharers);
+    cs_squares total = cs_column_squares(&args, item, col, piece * sharers + first, pieces * sharers);
     if (sharers > 1)
         join_block(total, [](cs_squares &sum, const cs_squares &other) { cs_squares_join(&sum, other); });
     if (first == 0)
-        cs_raise_column_norm(&args, item, col, total);
+        cs_raise_column_norm(&args, item, col * pieces + piece, total);
 }
 
-cs_status column_norms(cs_queue *queue, const cs_column_norms_args *args, cs_error *err) {
-    const Summing shape(args->x.count * args->x.cols, args->x.rows);
+cs_status launch_norms(cs_queue *queue, cs_column_norms_args args, int pieces, cs_error *err) {
+    const Summing shape(args.x.count * args.x.cols * pieces, args.x.rows);
     return cs_launch(queue, "column_norms_kernel", column_norms_kernel, shape.blocks, shape.threads, 0, err,
-                     *args, shape.sharers);
+                     args, shape.sharers, pieces);
+}
+
+/* A few long columns would leave the device idle, so theirs are the norms of the norms of their pieces. */
+cs_status column_norms(cs_queue *queue, const cs_column_norms_args *args, cs_error *err) {
+    constexpr int64_t LEAST_PIECE = 16384;
+    const cs_view &x = args->x;
+    const int pieces = (int)cs_min(x.rows / LEAST_PIECE, queue->multiprocessors / (x.count * x.cols));
+    if (pieces <= 1)
+        return launch_norms(queue, *args, 1, err);
+    void *scratch;
+    CS_CHECK(cs_queue_scratch(queue, &scratch, err));
+    const cs_view parts = cs_view_packed(scratch, CS_FLOAT64, x.count, pieces, x.cols);
+    CS_CHECK(CS_CUDA(cudaMemsetAsync, scratch, 0, cs_view_bytes(&parts), queue->stream));
+    CS_CHECK(launch_norms(queue, {x, args->weights, parts}, pieces, err));
+    return launch_norms(queue, {parts, {}, args->norms}, 1, err);
+}
+
+__global__ void gauge_kernel(const __grid_constant__ cs_gauge_args args, int sharers) {
+    int64_t item = cs_thread_index();
+    const int64_t first = cs_peel(item, sharers);
+    if (item >= args.columns.count)
+        return;
+    cs_gauge_sums total = cs_sum_gauges(&args, item, first, sharers);
+    if (sharers > 1)
+        join_block(total, [](cs_gauge_sums &sum, const cs_gauge_sums &other) {
+            sum = {sum.squares + other.squares, cs_worse(sum.error, other.error)};
+        });
+    if (first == 0)
+        cs_store_gauges(&args, item, total);
+}
+
+cs_status gauge(cs_queue *queue, const cs_gauge_args *args, cs_error *err) {
+    const Summing shape(args->columns.count, args->columns.rows + args->fitted.rows);
+    return cs_launch(queue, "gauge_kernel", gauge_kernel, shape.blocks, shape.threads, 0, err, *args,
+                     shape.sharers);
 }
 
 } // namespace
 
 const cs_householder_ops cs_cuda_householder_ops = {
-    fold_rows, fold, weigh, substitute, multiply, multiply_doubled, column_norms};
+    fold_rows, fold, weigh, substitute, multiply, multiply_doubled, column_norms, gauge};

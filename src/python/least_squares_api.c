@@ -37,20 +37,17 @@ static PyObject *fit(PyObject *module, PyObject *args) {
                           &given[2], &given[3], &given[4], &given[5]))
         return NULL;
     cs_fit_job job = {.shortest = shortest};
-    cs_view gauges, residues;
+    cs_view *const views[] = {&job.m, &job.b, &job.x, &job.reduced, &job.gauges, &job.residuals};
     cs_py_arrays arrays = {0};
-    if (borrow_all(&arrays, given, (cs_view *[]){&job.m, &job.b, &job.x, &job.reduced}, 4, 2) == 0 &&
-        cs_py_borrow_vector(&arrays, given[4], "gauges", true, CS_FLOAT64, &gauges) == 0 &&
-        cs_py_borrow_vector(&arrays, given[5], "residues", true, CS_FLOAT64, &residues) == 0) {
-        const cs_view *m = &job.m;
+    if (borrow_all(&arrays, given, views, 6, 2) == 0) {
+        const cs_view *m = &job.m, reals = {.dtype = CS_FLOAT64, .count = m->count};
         const int64_t n = m->cols, k = job.b.cols;
-        job.gauges = (cs_fit_gauges *)gauges.data;
-        job.residues = (double *)residues.data;
-        const bool consistent =
-            job.x.data && job.reduced.data && fits(&job.b, m, true, shortest ? n : m->rows, k) &&
-            fits(&job.x, m, false, shortest ? m->rows : n, k) && fits(&job.reduced, m, false, n, n + k) &&
-            cs_view_bytes(&gauges) == cs_size_mul(m->count, sizeof *job.gauges) &&
-            residues.rows == cs_size_mul(m->count, k);
+        const bool consistent = job.x.data && job.reduced.data && job.gauges.data && job.residuals.data &&
+                                fits(&job.b, m, true, shortest ? n : m->rows, k) &&
+                                fits(&job.x, m, false, shortest ? m->rows : n, k) &&
+                                fits(&job.reduced, m, false, n, n + k) &&
+                                fits(&job.residuals, &reals, false, k, 1) &&
+                                fits(&job.gauges, &reals, false, sizeof(cs_fit_gauges) / sizeof(double), 1);
         result = run(module, place, m, k, consistent, cs_fit, &job);
     }
     cs_py_return_arrays(&arrays);

@@ -54,12 +54,22 @@ static void reach_column_norms(cs_column_norms_args *args) {
     reach(&args->norms);
 }
 
+static void reach_gauge(cs_gauge_args *args) {
+    reach(&args->columns);
+    reach(&args->fitted);
+    reach(&args->residuals);
+    reach(&args->solutions);
+    reach(&args->scaled);
+    REACH_ARRAY(args->gauges, args->columns.count);
+}
+
 STRICT_DEFERRED(householder, fold, reach_fold, cs_fold_args)
 STRICT_DEFERRED(householder, weigh, reach_weigh, cs_weigh_args)
 STRICT_DEFERRED(householder, substitute, reach_substitute, cs_substitute_args)
 STRICT_DEFERRED(householder, multiply, reach_multiply, cs_multiply_args)
 STRICT_DEFERRED(householder, multiply_doubled, reach_multiply, cs_multiply_args)
 STRICT_DEFERRED(householder, column_norms, reach_column_norms, cs_column_norms_args)
+STRICT_DEFERRED(householder, gauge, reach_gauge, cs_gauge_args)
 
 const cs_householder_ops strict_householder_ops = {
     .fold_rows = fold_rows,
@@ -69,4 +79,5 @@ const cs_householder_ops strict_householder_ops = {
     .multiply = multiply,
     .multiply_doubled = multiply_doubled,
     .column_norms = column_norms,
+    .gauge = gauge,
 };

@@ -67,7 +67,7 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
             False,
         )
         if not problem.shortest:
-            found.residues[item] = (abs(b - m @ x) ** 2).sum(axis=0)
+            found.residuals[item] = np.hypot.reduce(abs(b - m @ x))
 
 
 def _shorten_from_triangle(problem: Problem, found: Solution, item: int, reduced: Array) -> bool:
@@ -151,7 +151,7 @@ def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
         False,
     )
     lost = items[~finite_m]
-    found.x[lost], found.residues[lost], found.reduced[lost], found.rank[lost] = np.nan, np.nan, np.nan, 0
+    found.x[lost], found.residuals[lost], found.reduced[lost], found.rank[lost] = np.nan, np.nan, np.nan, 0
     if not len(at := np.flatnonzero(finite_m)):
         return
     own, items, finite_b = own.part(at), items[at], finite_b[at]
@@ -167,11 +167,11 @@ def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     before, after = (columns.swapaxes(1, 2), 0) if problem.shortest else (0, columns.swapaxes(1, 2))
     shifts = peak_exponents(own.b, 1, -before)
     again = solve(own._replace(m=scaled(m, -columns), b=scaled(own.b, -before - shifts)))
-    again.x, again.residues = scaled(again.x, shifts - after), scaled(again.residues, 2 * shifts[:, 0])
+    again.x, again.residuals = scaled(again.x, shifts - after), scaled(again.residuals, shifts[:, 0])
     if len(long := np.flatnonzero(~again.plain & ~uniform)):
         _solve_by_grades(own, again, long, long)
     found.x[items] = np.where(finite_b, again.x, np.nan)
-    found.residues[items] = np.where(finite_b[:, 0], again.residues, np.nan)
+    found.residuals[items] = np.where(finite_b[:, 0], again.residuals, np.nan)
     found.triangle[items] = scaled(again.triangle, columns)
     found.rank[items], found.doubtful[items] = again.rank, again.doubtful
 

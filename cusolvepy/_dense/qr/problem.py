@@ -10,9 +10,11 @@ import numpy as np
 from cusolvepy import _core
 from cusolvepy._arrays import Array, widened
 from cusolvepy._gpu.array import home_of, on_host
+from cusolvepy._gpu.exchange import empty_result
 from cusolvepy._runtime.devices import Place
 
 EPS = float(np.finfo(np.float64).eps)  # of the arithmetic, whatever the data's
+_FEW_ENTRIES = 2**15  # an R of no more comes to the host, even for arrays on a GPU
 
 
 def part(stack: Array, items: Array) -> Array:
@@ -53,7 +55,8 @@ class Problem(NamedTuple):
     def room_for_x(self) -> Array:
         count, rows, cols = self.m.shape
         shape = (count, rows if self.shortest else cols, self.b.shape[2])
-        return np.empty(shape, widened(self.m.dtype), like=home_of(self.b))
+        x: Array = empty_result(shape, widened(self.m.dtype), self.b)
+        return x
 
 
 class Solution:
@@ -63,20 +66,12 @@ class Solution:
         count, _, n = problem.m.shape
         k, home = problem.b.shape[2], home_of(problem.m)
         self.x = problem.room_for_x()
-        make = np.zeros if home is None else home.empty
+        make = np.zeros if home is None or count * n * (n + k) <= _FEW_ENTRIES else home.empty
         self.reduced: Array = make((count, n + k, n), self.x.dtype).swapaxes(1, 2)
-        gauges, self.residues = np.empty((count, 3)), np.empty((count, k))
-        _core.fit(
-            problem.place,
-            problem.shortest,
-            problem.m,
-            problem.b,
-            self.x,
-            self.reduced,
-            gauges.ravel(),
-            self.residues.ravel(),
-        )
-        self.condition, self.scaled_condition, self.error = gauges.T  # see cs_fit_gauges
+        gauges, norms = np.empty((count, 3, 1)), np.empty((count, k, 1))
+        _core.fit(problem.place, problem.shortest, problem.m, problem.b, self.x, self.reduced, gauges, norms)
+        self.residuals = norms[..., 0]  # the norm of each column of b - M x
+        self.condition, self.scaled_condition, self.error = gauges[..., 0].T  # see cs_fit_gauges
         self.rank = np.full(count, n)
         self.doubtful = np.zeros(count, bool)  # rounding the data could change the rank
         self.plain = np.ones(count, bool)  # R alone serves for other right-hand sides

@@ -66,9 +66,10 @@ class Sides:
         with np.errstate(over="ignore"):
             return contiguous(self._unfolded(x)).astype(self.dtype, copy=False)
 
-    def residues(self, squares: Array) -> Array:
-        """The same, from a host array with a row for each item."""
+    def residues(self, norms: Array) -> Array:
+        """The same for the squares of the residuals' norms, which are on the host with a row for each item."""
         with np.errstate(over="ignore"):
+            squares = norms * norms
             squares = squares[:, ::2] + squares[:, 1::2] if self._split else squares
             rows = self._unfolded(squares[:, None]).astype(self.dtype, order="C")
         return rows[..., 0] if self._vector else rows[..., 0, :]

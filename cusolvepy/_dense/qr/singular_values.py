@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cusolvepy._arrays import Array, DType
-from cusolvepy._gpu.array import home_of, on_host
+from cusolvepy._gpu.array import Home, on_host
 from cusolvepy._gpu.exchange import deliver
 from cusolvepy._gpu.layout import Shape
 
@@ -18,13 +18,20 @@ from cusolvepy._gpu.layout import Shape
 _OVERHEAD, _PROMPT_ORDER = 16, 128
 
 
+def deliver_at(home: Home | None, values: Array) -> Any:
+    """Host values as the caller's kind of array."""
+    return values if home is None else deliver(home.asarray(values))
+
+
 class SingularValues:
     """Stands in for the array of singular values, which it works out from R when they are first used."""
 
-    __slots__ = ("_state", "dtype", "shape")
+    __slots__ = ("_home", "_state", "dtype", "shape")
 
-    def __init__(self, triangles: Array, distinct: Shape, stack: Shape, dtype: DType) -> None:
-        self.shape, self.dtype = (*stack, triangles.shape[1]), dtype
+    def __init__(
+        self, triangles: Array, distinct: Shape, stack: Shape, dtype: DType, home: Home | None
+    ) -> None:
+        self.shape, self.dtype, self._home = (*stack, triangles.shape[1]), dtype, home
         self._state: tuple[Array, Shape | None] = triangles, distinct  # or the result, and None
 
     def compute(self) -> Array:
@@ -38,7 +45,7 @@ class SingularValues:
         with np.errstate(over="ignore"):
             values[finite] = np.linalg.svd(triangles if finite.all() else triangles[finite], compute_uv=False)
         values = np.broadcast_to(values.reshape(*distinct, -1), self.shape).copy()
-        self._state = deliver(np.asarray(values, like=home_of(held))), None
+        self._state = deliver_at(self._home, values), None
         return self._state[0]
 
     @property
@@ -90,8 +97,8 @@ for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS):
     setattr(SingularValues, f"__{_name}__", _delegate(f"__{_name}__"))
 
 
-def singular_values(triangles: Array, distinct: Shape, stack: Shape, dtype: DType) -> Any:
+def singular_values(triangles: Array, distinct: Shape, stack: Shape, dtype: DType, home: Home | None) -> Any:
     """Those of a stack of R, broadcast from `distinct` to `stack`: at once if that costs little."""
-    values = SingularValues(triangles, distinct, stack, dtype)
+    values = SingularValues(triangles, distinct, stack, dtype, home)
     work = math.prod(distinct) * (triangles.shape[1] + _OVERHEAD) ** 3
     return values.compute() if work <= (_PROMPT_ORDER + _OVERHEAD) ** 3 else values

@@ -6,8 +6,6 @@
 #include "base/alloc.h"
 #include "dense/qr/slabs.h"
 
-/* With four, the estimate is a hundred times too low by a chance of 2e-8 at most. */
-enum { PROBES = 4 };
 /* A larger R comes back in strips of so many columns, without the zeros below them. */
 enum { STRIP = 1024 };
 
@@ -20,22 +18,24 @@ typedef struct {
     cs_slab slabs[CS_COMPUTE_QUEUES];
     cs_view reduced, solutions; /* the second has x, or (RᴴR)⁻¹b, and then the probes' solutions */
     cs_view probes, defect, copy;
-    /* Of the columns of `reduced`, the residuals, the solutions, and those with their rows scaled as the
-     * columns of M are. */
-    cs_view norms;
-    double *host_norms;
+    cs_view norms; /* all that `measured` has */
+    cs_gauge_args measured;
 } fit;
 
-static int64_t first_residual(const fit *own) {
-    return own->n + own->k;
-}
-
-static int64_t first_solution(const fit *own, bool scaled) {
-    return own->n + 2 * own->k + (scaled ? own->k + PROBES : 0);
+/* The norms of the columns of `reduced` come first. */
+static cs_gauge_args place_norms(const fit *own) {
+    const int64_t n = own->n, k = own->k;
+    return (cs_gauge_args){.columns = cs_view_rows(own->norms, 0, n),
+                           .fitted = cs_view_rows(own->norms, n, k),
+                           .residuals = cs_view_rows(own->norms, n + k, k),
+                           .solutions = cs_view_rows(own->norms, n + 2 * k, k + CS_PROBES),
+                           .scaled = cs_view_rows(own->norms, n + 3 * k + CS_PROBES, k + CS_PROBES),
+                           .shortest = own->job->shortest,
+                           .gauges = own->measured.gauges};
 }
 
 static int64_t norms_each(const fit *own) {
-    return first_solution(own, true) + own->k + PROBES;
+    return own->n + 4 * own->k + (int64_t)2 * CS_PROBES;
 }
 
 static void lay_out(void *arg, cs_arena *arena) {
@@ -46,9 +46,10 @@ static void lay_out(void *arg, cs_arena *arena) {
     for (int i = 0; i < own->cut.depth; i++)
         own->slabs[i] = cs_take_slab(arena, &job->m, own->cut, n + k);
     own->reduced = cs_take_stack(arena, dtype, items, n, n + k);
-    own->solutions = cs_take_stack(arena, dtype, items, n, k + PROBES);
-    own->probes = cs_take_stack(arena, dtype, 1, n, PROBES);
+    own->solutions = cs_take_stack(arena, dtype, items, n, k + CS_PROBES);
+    own->probes = cs_take_stack(arena, dtype, 1, n, CS_PROBES);
     own->norms = cs_take_stack(arena, CS_FLOAT64, items, norms_each(own), 1);
+    own->measured.gauges = cs_arena_take(arena, items * (int64_t)sizeof(cs_fit_gauges));
     if (job->shortest)
         own->defect = cs_take_stack(arena, dtype, items, n, k);
     if (job->shortest && own->cut.roomy && !job->m.on_device)
@@ -56,9 +57,9 @@ static void lay_out(void *arg, cs_arena *arena) {
 }
 
 static cs_status upload_probes(const fit *own, cs_error *err) {
-    cs_view host = cs_view_packed(NULL, own->probes.dtype, 1, own->n, PROBES);
+    cs_view host = cs_view_packed(NULL, own->probes.dtype, 1, own->n, CS_PROBES);
     CS_CHECK(CS_NEW(host.data, cs_view_bytes(&host), err));
-    for (int64_t i = 0; i < own->n * PROBES; i++)
+    for (int64_t i = 0; i < own->n * CS_PROBES; i++)
         cs_store(host.dtype, host.data + i * host.row_stride, cs_make_element(cs_gaussian(i), 0));
     const cs_status status = cs_upload(own->context, own->queue, own->probes, host, err);
     cs_free(host.data);
@@ -70,7 +71,7 @@ static cs_status reduce(const fit *own, const cs_fit_job *batch, cs_error *err) 
                         .m = batch->m,
                         .b = batch->shortest ? (cs_view){0} : batch->b,
                         .reduced = own->reduced,
-                        .residuals = cs_view_rows(own->norms, first_residual(own), own->k),
+                        .residuals = own->measured.residuals,
                         .copy = own->copy,
                         .slabs = own->slabs,
                         .depth = own->cut.depth};
@@ -87,7 +88,7 @@ static cs_status solve(const fit *own, cs_error *err) {
     const cs_view triangle = cs_view_cols(own->reduced, 0, own->n),
                   sides = cs_view_cols(own->reduced, own->n, own->k);
     const cs_view x = cs_view_cols(own->solutions, 0, own->k),
-                  probed = cs_view_cols(own->solutions, own->k, PROBES);
+                  probed = cs_view_cols(own->solutions, own->k, CS_PROBES);
     cs_view probes = cs_view_items(own->probes, 0, x.count);
     probes.item_stride = 0;
     CS_CHECK(backend->copy(own->queue, &x, &sides, err));
@@ -96,15 +97,14 @@ static cs_status solve(const fit *own, cs_error *err) {
         CS_CHECK(cs_solve_triangle(own->context, own->queue, triangle, x, true, err));
     CS_CHECK(cs_solve_triangle(own->context, own->queue, triangle, own->solutions, false, err));
 
-    const cs_view units = cs_view_rows(own->norms, 0, own->n);
     const cs_column_norms_args measures[] = {
         {.x = own->reduced, .norms = own->norms},
-        {.x = own->solutions, .norms = cs_view_rows(own->norms, first_solution(own, false), own->k + PROBES)},
-        {own->solutions, units, cs_view_rows(own->norms, first_solution(own, true), own->k + PROBES)},
+        {.x = own->solutions, .norms = own->measured.solutions},
+        {own->solutions, own->measured.columns, own->measured.scaled},
     };
     for (size_t i = 0; i < sizeof measures / sizeof *measures; i++)
         CS_CHECK(backend->householder->column_norms(own->queue, &measures[i], err));
-    return CS_OK;
+    return backend->householder->gauge(own->queue, &own->measured, err);
 }
 
 static cs_status make_shortest(const fit *own, const cs_fit_job *batch, cs_error *err) {
@@ -134,50 +134,12 @@ static cs_status collect(const fit *own, const cs_fit_job *batch, cs_error *err)
     const int64_t rest = own->reduced.cols - left;
     cs_cargo cargo = {.queue = own->queue};
     cs_cargo_add(&cargo, cs_view_cols(batch->reduced, left, rest), cs_view_cols(own->reduced, left, rest));
-    cs_cargo_add(&cargo, cs_view_packed(own->host_norms, CS_FLOAT64, batch->m.count, norms_each(own), 1),
-                 own->norms);
+    cs_cargo_add(&cargo, batch->gauges,
+                 cs_view_packed(own->measured.gauges, CS_FLOAT64, batch->m.count, batch->gauges.rows, 1));
+    cs_cargo_add(&cargo, batch->residuals, own->measured.residuals);
     if (!batch->shortest)
         cs_cargo_add(&cargo, batch->x, cs_view_cols(own->solutions, 0, own->k));
     return cs_ship(own->context, NULL, &cargo, (cs_aside){0}, err);
-}
-
-static bool in_range(double norm) {
-    return norm == 0 || (cs_exponent_of(norm) >= -CS_FIT_RANGE && cs_exponent_of(norm) < CS_FIT_RANGE);
-}
-
-/* A singular R leaves NaN. */
-static double root_of_squares(const double *norms, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += norms[i] * norms[i];
-    return isnan(sum) ? INFINITY : sqrt(sum);
-}
-
-/* The error follows from perturbing each column of M and b by eps times its norm (Björck, Numerical Methods
- * for Least Squares Problems, 1996, section 1.4). */
-static cs_fit_gauges judge(const fit *own, const double *norms, double *residues) {
-    const int64_t n = own->n, k = own->k;
-    const double *x = norms + first_solution(own, false), *scaled_x = norms + first_solution(own, true);
-    const double inverse = root_of_squares(x + k, PROBES) / sqrt(PROBES);
-    const double scaled_inverse = root_of_squares(scaled_x + k, PROBES) / sqrt(PROBES);
-    cs_fit_gauges gauges = {cs_worse(root_of_squares(norms, n) * inverse, 1),
-                            sqrt((double)n) * scaled_inverse, scaled_inverse};
-    bool sound = true;
-    for (int64_t j = 0; j < n; j++)
-        sound &= in_range(norms[j]);
-    for (int64_t j = 0; j < k; j++) {
-        const double fitted = norms[n + j], residual = norms[first_residual(own) + j];
-        sound &= in_range(cs_worse(fitted, residual));
-        residues[j] = residual * residual;
-        const double moved = scaled_x[j] + fitted + residual * (1 + scaled_inverse);
-        if (!own->job->shortest && moved != 0)
-            gauges.error =
-                cs_worse(gauges.error, moved * cs_worse(inverse / x[j], scaled_inverse / scaled_x[j]));
-    }
-    if (!sound)
-        return (cs_fit_gauges){NAN, NAN, NAN};
-    return (cs_fit_gauges){isnan(gauges.condition) ? INFINITY : gauges.condition, gauges.scaled_condition,
-                           isnan(gauges.error) ? INFINITY : gauges.error};
 }
 
 static cs_status fit_batch(fit own, int64_t first, cs_error *err) {
@@ -187,32 +149,27 @@ static cs_status fit_batch(fit own, int64_t first, cs_error *err) {
                               .b = cs_view_items(job->b, first, count),
                               .x = cs_view_items(job->x, first, count),
                               .shortest = job->shortest,
-                              .reduced = cs_view_items(job->reduced, first, count)};
+                              .reduced = cs_view_items(job->reduced, first, count),
+                              .gauges = cs_view_items(job->gauges, first, count),
+                              .residuals = cs_view_items(job->residuals, first, count)};
     own.reduced.count = own.solutions.count = own.defect.count = own.copy.count = own.norms.count = count;
+    own.measured = place_norms(&own);
     CS_CHECK(reduce(&own, &batch, err));
     CS_CHECK(solve(&own, err));
     CS_CHECK(job->shortest ? make_shortest(&own, &batch, err) : CS_OK);
-    CS_CHECK(collect(&own, &batch, err));
-    for (int64_t i = 0; i < count; i++)
-        job->gauges[first + i] =
-            judge(&own, own.host_norms + i * norms_each(&own), job->residues + (first + i) * own.k);
-    return CS_OK;
+    return collect(&own, &batch, err);
 }
 
 cs_status cs_fit(cs_context *context, void *arg, cs_error *err) {
     const cs_fit_job *job = arg;
     const int64_t n = job->m.cols, k = job->b.cols;
     fit own = {.context = context, .job = job, .n = n, .k = k};
-    cs_status status;
     own.cut = cs_cut_job(context, &job->m, n + k,
-                         cs_size_add(cs_size_mul(2 * n, n + 2 * k + PROBES), norms_each(&own)));
+                         cs_size_add(cs_size_mul(2 * n, n + 2 * k + CS_PROBES), norms_each(&own)));
     CS_CHECK(cs_context_queue(context, 0, &own.queue, err));
     CS_CHECK(cs_furnish(context, lay_out, &own, err));
     CS_CHECK(upload_probes(&own, err));
-    CS_TRY(CS_NEW(own.host_norms, own.cut.items * norms_each(&own), err));
     for (int64_t first = 0; first < job->m.count; first += own.cut.items)
-        CS_TRY(fit_batch(own, first, err));
-done:
-    cs_free(own.host_norms);
-    return status;
+        CS_CHECK(fit_batch(own, first, err));
+    return CS_OK;
 }

@@ -6,19 +6,8 @@
 #ifndef CS_DENSE_QR_LEAST_SQUARES_H
 #define CS_DENSE_QR_LEAST_SQUARES_H
 
+#include "backend/householder_ops.h"
 #include "device/context.h"
-
-/* Norms between 2^-CS_FIT_RANGE and 2^CS_FIT_RANGE lose nothing to overflow or underflow. */
-enum { CS_FIT_RANGE = 200 };
-
-/* What is known of an item. All are NaN if a column of M or b is not finite, or is out of range but not 0. */
-typedef struct {
-    /* Estimates of ‖M‖‖M⁺‖ in the Frobenius norm: as M is, and with columns of norm 1. They may be infinite.
-     */
-    double condition, scaled_condition;
-    double
-        error; /* an estimated bound on that of x, relative and over eps, in the worse of those two units */
-} cs_fit_gauges;
 
 /* Finds the x that minimizes ‖b - M x‖ or, with `shortest`, the shortest x for which Mᴴx = b. */
 typedef struct {
@@ -27,9 +16,8 @@ typedef struct {
     /* Gets R and, on its right, the first rows of Qᴴb, or with `shortest` b. On the host it must hold zeros.
      */
     cs_view reduced;
-    /* On the host: one for each item, and ‖b - M x‖² for each of its columns. */
-    cs_fit_gauges *gauges;
-    double *residues;
+    cs_view gauges;    /* a cs_fit_gauges for each item, as a column of doubles */
+    cs_view residuals; /* a column of doubles for each item: the norms of the columns of b - M x */
 } cs_fit_job;
 
 cs_status cs_fit(cs_context *context, void *job, cs_error *err);

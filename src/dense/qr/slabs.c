@@ -8,7 +8,7 @@
 #define HOST_SLAB_BYTES (2 * CS_MIB)
 /* Every slab pays a latency for each column, and reads all of R. So it gets this many rows, over all its
  * items, where there is room. */
-#define LEAST_ROWS CS_TUNE("LEAST_SLAB_ROWS", 4096)
+#define LEAST_ROWS CS_TUNE("LEAST_SLAB_ROWS", 8192)
 enum { HOST_LEAST_ROWS = 2048 };
 /* The slabs together take at most this share of the device. */
 enum { DEVICE_SHARE = 4 };
