@@ -67,7 +67,7 @@ class Sides:
             return contiguous(self._unfolded(x)).astype(self.dtype, copy=False)
 
     def residues(self, norms: Array) -> Array:
-        """The same for the squares of the residuals' norms, which are on the host with a row for each item."""
+        """The same for the squares of the residuals' norms, given on the host with a row for each item."""
         with np.errstate(over="ignore"):
             squares = norms * norms
             squares = squares[:, ::2] + squares[:, 1::2] if self._split else squares
