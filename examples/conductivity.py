@@ -2,7 +2,7 @@
 
 A square plate is grounded along its rim. Current enters at each electrode in turn, and the potential is read,
 with noise, at all the others. The unknown is the logarithm of each cell's conductivity. A step costs one
-refactor, and one solve each way for all electrodes together. It needs PyTorch, and Matplotlib for the picture.
+refactor, and one solve each way for all electrodes together. It needs PyTorch, and Matplotlib to draw.
 """
 
 import argparse
@@ -118,9 +118,7 @@ def main() -> None:
         schedule.step()
         if step % 50 == 0 or step == options.steps - 1:
             print(f"Step {step}: loss {value.item():.2e}")
-    print(
-        f"On {plate.factors.device}, the field has a relative error of {(field - truth).norm() / truth.norm():.2f}"
-    )
+    print(f"On {plate.factors.device}, the field is off by {(field - truth).norm() / truth.norm():.2f}")
     if options.picture:
         draw(options.picture, plate, {"True field, and electrodes": truth, "Recovered": field}, options.side)
 

@@ -224,8 +224,21 @@ def test_the_pattern_crosses_once_and_the_values_never(stand_in, rng, method, sy
             x = f.solve(b)
         f.analysis.factor(given).close()
     assert StrictIndices.downloads == 2
-    assert stand_in.downloaded < b.values.nbytes / 2
+    assert stand_in.downloaded < A.data.nbytes / 20
     assert_close(3 * A @ DLPackArray.down(x), np.ones(300))
+
+
+@pytest.mark.parametrize("kind", ["strict-csr-gpu", REAL[5]], indirect=True)
+def test_the_gpu_finds_the_symmetry_that_the_host_does(kind, rng, dtype):
+    half = sp.random_array((700, 700), density=0.01, rng=rng, dtype=dtype)
+    eye, corner = sp.eye_array(700, dtype=dtype), sp.coo_array(([1], ([650], [3])), (700, 700), dtype)
+    definite = half + half.conj().T + 30 * eye
+    for A in definite, -definite, half + half.T + 30 * eye, definite + corner, half + 30 * eye:
+        assert sparse.analyze(kind.matrix(A), method="auto").method == sparse.analyze(A, method="auto").method
+    negative = definite - sp.coo_array(([99], ([612], [612])), (700, 700), dtype)
+    for A, cause in (definite + corner, r"entry \(650, 3\)"), (negative, "column 612"):
+        with pytest.raises(ValueError, match=cause):
+            sparse.cho_factor(kind.matrix(A))
 
 
 def test_indices_that_change_in_place_are_noticed(stand_in):

@@ -18,12 +18,13 @@
 #include "base/view.h"
 
 /* Raised whenever a table or a record in this folder changes, so that a stale extension is refused. */
-enum { CS_PLUGIN_VERSION = 6 };
+enum { CS_PLUGIN_VERSION = 7 };
 #define CS_PLUGIN_CAPSULE "cusolvepy.plugin"
 
 typedef struct cs_event cs_event;
 struct cs_workers;
 struct cs_convert_args;
+struct cs_survey_args;
 
 typedef struct {
     char name[256];
@@ -82,6 +83,8 @@ typedef struct cs_backend {
     cs_status (*copy)(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err);
     /* See convert.h. */
     cs_status (*convert)(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
+    /* See survey.h. */
+    cs_status (*survey)(cs_queue *queue, const struct cs_survey_args *args, cs_error *err);
 
     const cs_dense_ops *dense;
     const cs_blocked_ops *blocked;

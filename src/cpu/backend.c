@@ -149,6 +149,7 @@ static const cs_backend backend = {
     .zero = zero,
     .copy = copy,
     .convert = convert,
+    .survey = cs_cpu_survey,
     .dense = &cs_cpu_dense_ops,
     .blocked = &cs_cpu_blocked_ops,
     .vectors = &cs_cpu_vector_ops,

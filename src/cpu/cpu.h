@@ -21,4 +21,6 @@ extern const struct cs_cholesky_ops cs_cpu_cholesky_ops;
 extern const struct cs_householder_ops cs_cpu_householder_ops;
 extern const struct cs_inverse_ops cs_cpu_inverse_ops;
 
+cs_status cs_cpu_survey(cs_queue *queue, const struct cs_survey_args *args, cs_error *err);
+
 #endif

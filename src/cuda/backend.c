@@ -224,6 +224,7 @@ static const cs_backend backend = {
     .zero = zero,
     .copy = cs_cuda_copy,
     .convert = cs_cuda_convert,
+    .survey = cs_cuda_survey,
     .dense = &cs_cuda_dense_ops,
     .blocked = &cs_cuda_blocked_ops,
     .vectors = &cs_cuda_vector_ops,

@@ -97,6 +97,9 @@ cs_status cs_cuda_copy(cs_queue *queue, const cs_view *to, const cs_view *from, 
 /* convert.cu */
 cs_status cs_cuda_convert(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
 
+/* survey.cu */
+cs_status cs_cuda_survey(cs_queue *queue, const struct cs_survey_args *args, cs_error *err);
+
 /* cusolver_dn.c: the typed routines by dtype. They do not wait. */
 cs_status cs_cusolver_buffer_size(cusolverDnHandle_t handle, const cs_vendor_dense *args, int *elements,
                                   cs_error *err);

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
+#include "backend/survey.h"
 #include "base/alloc.h"
+#include "device/staging.h"
 #include "frontal/elimination.h"
-#include "pattern/symmetry.h"
 #include "pattern/values.h"
 
 static int borrow_indices(cs_py_arrays *arrays, PyObject *object, const char *name, cs_index_array *out) {
@@ -159,32 +160,66 @@ typedef struct {
     cs_survey found;
 } survey_call;
 
-static cs_status run_survey(cs_context *context, void *arg, cs_error *err) {
-    survey_call *call = arg;
-    return cs_survey_symmetry(&call->pattern, call->values.data, call->values.dtype, call->tolerance,
-                              context->workers, &call->found, err);
+/* Where the backend can read a vector of the host's. */
+static cs_status reachable(cs_context *context, cs_queue *queue, cs_view vector, void **out, cs_error *err) {
+    *out = vector.data;
+    if (context->backend->on_host)
+        return CS_OK;
+    CS_CHECK(cs_context_scratch(context, cs_view_bytes(&vector), out, err));
+    return cs_upload(context, queue, cs_view_vector(*out, vector.dtype, vector.rows), vector, err);
 }
 
+static cs_status run_survey(cs_context *context, void *arg, cs_error *err) {
+    survey_call *call = arg;
+    const cs_pattern *pattern = &call->pattern;
+    const cs_view found = cs_view_vector(&call->found, CS_INT64, sizeof call->found / sizeof(int64_t));
+    const cs_dtype dtype = call->values.dtype;
+    cs_queue *queue;
+    void *start, *index, *roots, *own;
+    CS_CHECK(cs_context_queue(context, 0, &queue, err));
+    CS_CHECK(
+        reachable(context, queue, cs_view_vector(pattern->start, CS_INT64, pattern->rows + 1), &start, err));
+    CS_CHECK(
+        reachable(context, queue, cs_view_vector(pattern->index, CS_INT32, call->values.rows), &index, err));
+    CS_CHECK(reachable(context, queue, found, &own, err));
+    CS_CHECK(cs_context_scratch(context, pattern->rows * (int64_t)sizeof(double), &roots, err));
+    const cs_survey_args job = {pattern->rows,   start, index, call->values.data, dtype, cs_dtype_size(dtype),
+                                call->tolerance, roots, own};
+    CS_CHECK(context->backend->survey(queue, &job, err));
+    return own == found.data
+               ? CS_OK
+               : cs_download(context, queue, found, cs_view_vector(own, CS_INT64, found.rows), err);
+}
+
+static long long reported(int64_t first) {
+    return first == CS_SURVEY_NONE ? -1 : first;
+}
+
+/* The values lie at `place`. */
 static PyObject *survey(PyObject *module, PyObject *args) {
     PyObject *indptr, *indices, *values;
     cs_py_arrays arrays = {0};
-    survey_call call = {0};
+    survey_call call = {.found = CS_EMPTY_SURVEY};
+    cs_place place;
     int order;
-    if (PyArg_ParseTuple(args, "iOOOd", &order, &indptr, &indices, &values, &call.tolerance) &&
-        cs_py_borrow(&arrays, values, "values", false, &call.values) == 0 &&
-        cs_py_borrow_vector(&arrays, values, "values", false, call.values.dtype, &call.values) == 0 &&
+    if (PyArg_ParseTuple(args, "O&iOOOd", cs_py_to_place, &place, &order, &indptr, &indices, &values,
+                         &call.tolerance) &&
+        cs_py_borrow_anywhere(&arrays, values, "values", false, &call.values) == 0 &&
         cs_py_borrow_pattern(&arrays, indptr, indices, order, &call.pattern) == 0 &&
         cs_py_expect(call.pattern.rows == order, "indptr") == 0 &&
-        cs_py_expect(cs_dtype_is_floating(call.values.dtype) &&
-                         call.values.rows == cs_pattern_entries(&call.pattern),
-                     "values") == 0)
-        cs_py_run(cs_py_state_of(module), cs_py_host_place(), run_survey, &call);
+        cs_py_expect(cs_dtype_is_floating(call.values.dtype) && call.values.count * call.values.cols == 1 &&
+                         call.values.rows == cs_pattern_entries(&call.pattern) &&
+                         (call.values.rows == 0 || cs_view_is_packed(&call.values)) &&
+                         call.values.on_device != place.plugin->backend->on_host,
+                     "values") == 0 &&
+        order > 0)
+        cs_py_run(cs_py_state_of(module), place, run_survey, &call);
     cs_py_return_arrays(&arrays);
     const cs_survey found = call.found;
-    return PyErr_Occurred() ? NULL
-                            : Py_BuildValue("LLLLL", (long long)found.unsymmetric,
-                                            (long long)found.unhermitian, (long long)found.unpaired,
-                                            (long long)found.zero, (long long)found.not_positive);
+    return PyErr_Occurred()
+               ? NULL
+               : Py_BuildValue("LLLLL", reported(found.unsymmetric), reported(found.unhermitian),
+                               (long long)found.unpaired, reported(found.zero), reported(found.not_positive));
 }
 
 enum { ORDER, PARENT, COUNT, LEFTMOST, ELIMINATION_ARRAYS };

@@ -251,6 +251,7 @@ const cs_backend strict_backend = {
     .zero = zero,
     .copy = copy,
     .convert = strict_convert,
+    .survey = strict_survey,
     .dense = &strict_dense_ops,
     .blocked = &strict_blocked_ops,
     .vectors = &strict_vector_ops,

@@ -89,6 +89,9 @@ static inline bool strict_sound(void) {
 /* convert.c */
 cs_status strict_convert(cs_queue *queue, const struct cs_convert_args *args, cs_error *err);
 
+/* survey.c */
+cs_status strict_survey(cs_queue *queue, const struct cs_survey_args *args, cs_error *err);
+
 /* queues.c. `run` gets its own copy of the record and a queue of the CPU backend. It turns the record's
  * addresses into host ones and, if strict_sound(), does the work. */
 typedef cs_status (*strict_work)(cs_queue *cpu, void *record, cs_error *err);

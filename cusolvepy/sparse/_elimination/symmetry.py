@@ -8,8 +8,9 @@ import numpy as np
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array, DType
-from cusolvepy._gpu.array import on_host
+from cusolvepy._gpu.array import contiguous, home_of, on_host
 from cusolvepy._gpu.selection import KeptTables, Selection
+from cusolvepy._runtime.devices import HOST
 from cusolvepy.sparse._formats import COO, Stored, check_indices, expand
 from cusolvepy.sparse._input import Canonical
 from cusolvepy.sparse._structure import padded
@@ -21,7 +22,7 @@ def rounding_of(dtype: DType) -> float:
 
 
 class Survey(NamedTuple):
-    """cs_survey, in src/pattern/symmetry.h."""
+    """cs_survey, in src/backend/survey.h, with -1 for none."""
 
     unsymmetric: int
     unhermitian: int
@@ -31,8 +32,9 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, indptr: Array, indices: Array, values: Array, tolerance: float) -> Survey:
-        own = np.ascontiguousarray(on_host(values))
-        return cls(*_core.survey(indptr.size - 1, indptr, indices, own, tolerance))
+        home = home_of(values) if values.size else None
+        place, own = (home.place, contiguous(values)) if home else (HOST, contiguous(on_host(values)))
+        return cls(*_core.survey(place, indptr.size - 1, indptr, indices, own, tolerance))
 
     @property
     def is_hermitian(self) -> bool:
