@@ -94,7 +94,7 @@ def train(name: str, steps: int, compiled: bool = True) -> None:
     def step(shifts: Any) -> Any:
         return shifts - 0.1 * jax.grad(loss)(shifts)
 
-    run, shifts, before = jax.jit(step) if compiled else step, jnp.ones(a.nnz), {}
+    run, shifts, before = jax.jit(step) if compiled else step, jnp.ones(a.nnz), dict[str, int]()
     for number in range(-20, steps):
         before = before if number else _bytes_in_use()
         shifts = run(shifts).block_until_ready()

@@ -1,6 +1,7 @@
 """The examples, the manual's code and the benchmark run, and say what they should."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -84,25 +85,45 @@ def test_interior_point(default_device):
     assert figures("differ by", text)[0] < 1e-8
 
 
+def test_fixed_effects(default_device):
+    text = output_of("examples/fixed_effects.py", "--workers=2000")
+    assert figures("differ by", text)[0] < 1e-9
+    assert 0.93 < figures("hold the truth is", text)[0] < 0.97
+
+
+def test_conductivity_by_torch(default_device, tmp_path):
+    for name in ("torch", "matplotlib"):
+        pytest.importorskip(name)
+    options = "--side=24", "--electrodes=6", "--steps=60", f"--device={os.environ['CUSOLVEPY_DEVICE']}"
+    text = output_of("examples/conductivity.py", *options, f"--picture={tmp_path / 'field.png'}")
+    assert figures("differ by", text)[0] < 1e-5
+    assert figures("is off by", text)[0] < 0.6
+    assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_dask_cluster():
     if not importlib.util.find_spec("distributed"):
         pytest.skip("Dask is not installed")
     text = output_of("examples/dask_cluster.py")
     assert "singular matrix at [3]" in text
     assert [residual < 1e-13 for residual in figures("residual", text)] == [True] * 2
+    assert figures("differ by", text)[0] < 1e-13
+    assert "the likeliest decay is 0.5," in text
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Jupyter's own
-def test_the_notebook(tmp_path, monkeypatch):
+def test_the_notebook_with_or_without_torch_and_jax(tmp_path, monkeypatch):
     nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     notebook = nbclient.execute(nbformat.read(ROOT / "examples/tour.ipynb", 4), cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     text = "".join(output.get("text", "") for output in outputs)
     pages = [output.data["text/html"] for output in outputs if "text/html" in output.get("data", ())]
+    optional = sum(bool(importlib.util.find_spec(name)) for name in ("torch", "jax"))
     assert ["<svg" in page for page in pages] == [False, True, True, True]
-    assert [value < 1e-9 for value in figures("(?:residual|error)", text)] == [True] * 5
-    assert "rank 6399 of 6400" in text
+    assert [value < 1e-9 for value in figures("(?:residual|error)", text)] == [True] * (9 + optional)
+    assert all(part in text for part in ("rank 200 of 201", "rank 6399 of 6400", "cholesky In", "ldl In"))
+    assert figures("variance", text) == pytest.approx(figures(", and", text)[:1], rel=0.1)
 
 
 def code_of(page):

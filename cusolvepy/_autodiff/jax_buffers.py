@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +14,7 @@ from cusolvepy._arguments import as_array
 from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import DeviceArray, Home
 from cusolvepy._gpu.exchange import deliver
+from cusolvepy._gpu.layout import Layout
 from cusolvepy._gpu.libraries import Library
 
 # From arrays on the host or on a GPU to one in the same place.
@@ -45,23 +46,28 @@ def run_now(work: Work, result: jax.ShapeDtypeStruct, first: Any, *others: Any) 
         return jax.numpy.asarray(found)
 
 
-def _on_cpu(context: Any, buffer: Any) -> Any:
-    return np.asarray(buffer)
+def _on_cpu(context: Any, buffers: Sequence[Any]) -> list[Any]:
+    return [np.asarray(buffer) for buffer in buffers]
 
 
-def _on_gpu(context: Any, buffer: Any) -> Any:
-    """Once XLA's stream has done with it."""
-    data = buffer.__cuda_array_interface__["data"]
-    interface = {"shape": buffer.shape, "typestr": buffer.dtype.str, "data": data, "stream": context.stream}
-    return _in_library(as_array(SimpleNamespace(__cuda_array_interface__=interface), "an operand"), _OURS)
+def _on_gpu(context: Any, buffers: Sequence[Any]) -> list[Any]:
+    """Once XLA's stream has done with them. The first, which is never empty, tells the device of all."""
+    first = {**buffers[0].__cuda_array_interface__, "stream": context.stream}
+    home = Home(as_array(SimpleNamespace(__cuda_array_interface__=first), "x").home.place, _OURS)
+
+    def view(buffer: Any) -> DeviceArray:
+        address, dtype = buffer.__cuda_array_interface__["data"][0] or 0, buffer.dtype
+        return DeviceArray(home, buffer, Layout.packed(address, tuple(buffer.shape), dtype.itemsize), dtype)
+
+    return [view(buffer) for buffer in buffers]
 
 
 def run_compiled(platform: str, work: Work, result: jax.ShapeDtypeStruct, *operands: Any) -> Any:
     """Whenever the program comes here. Of an exception, only the text gets out."""
-    view = _on_cpu if platform == "cpu" else _on_gpu
+    views = _on_cpu if platform == "cpu" else _on_gpu
 
     def callback(context: Any, *buffers: Any) -> None:
-        out, *arrays = (view(context, buffer) for buffer in buffers)
+        out, *arrays = views(context, buffers)
         out[...] = work(*arrays)
 
     return buffer_callback(callback, result)(*operands)

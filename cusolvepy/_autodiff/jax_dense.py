@@ -62,7 +62,7 @@ class Dense(_Square):
         self._method, self._device = method_of(options["algorithm"]), options["device"]
         self._band = band_of(options["assume_a"], False, False)
         self._is_structured = spares_lu(options["assume_a"]) and not self._method
-        self._solve = partial(functions.solve, on_singular="nan", **options)
+        self._options: dict[str, Any] = {"on_singular": "nan", **options}
 
     def factor(self, values: Array, *pattern: Array) -> ResidentFactors | None:
         """Triangles are left to `solve`. So are matrices in any trouble, which it can scale or give to QR."""
@@ -78,7 +78,7 @@ class Dense(_Square):
         if factors is not None:
             x: Array = factors.solve(b, int(step.transposed))
             return x
-        x = self._solve(values, b, transposed=step.transposed)
+        x = functions.solve(values, b, transposed=step.transposed, **self._options)
         return self._judged(x, b, partial(is_finite, values, 1))
 
 
@@ -106,8 +106,8 @@ def _whole(a: Any, band: Band | None) -> Any:
     a = jnp.tril(jnp.triu(a, -min(band[0], n)), min(band[1], n))
     if not band[2]:
         return a
-    mirrored = a.mT.conj() if band[2] == 2 else a.mT
-    return jnp.where(jnp.eye(n, dtype=bool), (a + mirrored) / 2, a + mirrored)
+    diagonal, mirrored = (a.real.astype(a.dtype), a.mT.conj()) if band[2] == 2 else (a, a.mT)
+    return jnp.where(jnp.eye(n, dtype=bool)[None], diagonal, a + mirrored)
 
 
 def solve(

@@ -169,8 +169,11 @@ class Indexed(Sparse):
         if not place:
             method, triangle, hermitian, _ = self.request
             matrix = sp.coo_array((on_host(values[0]), (on_host(rows), on_host(cols))), self.shape)
-            stated = {"triangle": triangle, "hermitian": hermitian if method == "ldl" else None}
-            place.append(Planner(analyze(matrix, method=method, ordering=self._ordering, **stated)))
+            stated = hermitian if method == "ldl" else None
+            found = analyze(
+                matrix, method=method, triangle=triangle, hermitian=stated, ordering=self._ordering
+            )
+            place.append(Planner(found))
         return self._factor(place[0], values)
 
 

@@ -234,7 +234,8 @@ batching.primitive_batchers[_solve_p] = _map
 def floating(*dtypes: Any) -> DType:
     """What arrays of these dtypes are solved in, narrowed as JAX's settings ask."""
     known = (np.dtype(np.float32 if dtype == jnp.bfloat16 else dtype) for dtype in dtypes)
-    return np.dtype(jax.dtypes.canonicalize_dtype(working_dtype(*known)))
+    narrowed: DType = jax.dtypes.canonicalize_dtype(working_dtype(*known))
+    return narrowed
 
 
 def _varying(*arrays: Any) -> set[Any]:
