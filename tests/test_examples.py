@@ -97,7 +97,7 @@ def test_conductivity_by_torch(default_device, tmp_path):
     options = "--side=24", "--electrodes=6", "--steps=60", f"--device={os.environ['CUSOLVEPY_DEVICE']}"
     text = output_of("examples/conductivity.py", *options, f"--picture={tmp_path / 'field.png'}")
     assert figures("differ by", text)[0] < 1e-5
-    assert figures("is off by", text)[0] < 0.6
+    assert figures("the field \\D*", text)[0] < 0.6
     assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
 
 
