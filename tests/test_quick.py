@@ -1,6 +1,7 @@
 """The short way through a dense call: what takes it, and that it ends where the long way does."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -88,6 +89,24 @@ def test_gpu_arrays_of_a_known_library(request, monkeypatch, no_long_way, rng, n
         np.testing.assert_allclose(found, wanted, atol=200 * np.finfo(kind).eps * abs(wanted).max())
 
 
+@pytest.mark.parametrize("kind", [np.asarray, up], ids=["host", "gpu"])
+@pytest.mark.parametrize("stack", [(), (2,)])
+def test_triangles_get_the_bits_of_the_long_way(strict, no_long_way, rng, stack, kind):
+    a, b = random(rng, (*stack, 5, 5), "D") + 20 * np.eye(5), random(rng, (*stack, 5, 2), "D")
+    given, calls = (kind(a), kind(b)), []
+    for lower in (False, True):
+        calls.append(partial(cs.cholesky, given[0], lower))
+        calls.append(partial(cs.cho_factor(given[0], lower).solve, given[1]))
+        for assume_a in ("gen", "pos", "upper triangular", "lower triangular"):
+            calls.append(partial(cs.inv, given[0], lower=lower, assume_a=assume_a))
+            calls += [partial(cs.solve, *given, lower, assume_a=assume_a, transposed=t) for t in (0, 1)]
+    expected = [call(on_singular="nan") for call in calls]
+    no_long_way()
+    read = down if kind == up else kind
+    for call, wanted in zip(calls, expected, strict=True):
+        np.testing.assert_array_equal(read(call()), read(wanted), strict=True)
+
+
 def test_the_device_is_still_chosen(strict, monkeypatch):
     a, b = 2 * np.eye(2), np.ones(2)
     cases = [
@@ -118,7 +137,7 @@ def test_nothing_that_a_gpu_does_faster_is_kept_on_the_cpu():
         for count in (1, 2, 4, 16, 32, 50, 100):
             for columns in (1, n, 64, 1024):
                 a, b = np.tile(np.eye(n, dtype=complex), (count, 1, 1)), np.ones((count, n, columns), complex)
-                if _core.quick_solve(None, None, a, b, False, False) is not None:
+                if _core.quick_solve(None, None, a, b, False, 0, False, 0) is not None:
                     assert not gpu_is_faster(a, b.size), b.shape
                     taken += 1
     assert taken > 50

@@ -219,6 +219,10 @@ def cholesky(
         Unless `on_singular` is "nan", which fills the factors of such matrices, and of those that are not
         finite, with NaN.
     """
+    if on_singular == "raise" and not method_of("auto"):
+        done: Array | None = quick.attempt(_core.quick_factor, device, (a,), CHOLESKY, not lower)
+        if done is not None:
+            return done
     matrices, with_nan = as_matrices(a, promote=True), check_on_singular(on_singular)
     dtype, home = working_dtype(matrices.dtype), home_of(matrices)
     place = place_for(home, device, gpu_is_faster(matrices))

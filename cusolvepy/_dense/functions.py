@@ -110,8 +110,8 @@ def solve(
         issued instead.
     """
     method = method_of(algorithm)
-    if assume_a is None and on_singular == "raise" and not method:
-        x: Array | None = quick.attempt(_core.quick_solve, device, (a, b), vector, transposed)
+    if on_singular == "raise" and not method and (how := quick.reading(assume_a, lower, transposed)):
+        x: Array | None = quick.attempt(_core.quick_solve, device, (a, b), vector, *how)
         if x is not None:
             return x
     matrices = as_matrices(a, promote=True, hint=_TRY_LSTSQ)
@@ -139,8 +139,8 @@ def inv(
 ) -> Array:
     """The inverse of each matrix, as `scipy.linalg.inv` gives it. See `solve` for the rest."""
     method = method_of("auto")
-    if assume_a is None and on_singular == "raise" and not method:
-        inverse: Array | None = quick.attempt(_core.quick_inverse, device, (a,))
+    if on_singular == "raise" and not method and (how := quick.reading(assume_a, lower, False)):
+        inverse: Array | None = quick.attempt(_core.quick_inverse, device, (a,), *how)
         if inverse is not None:
             return inverse
     band = band_of(assume_a, lower, False)

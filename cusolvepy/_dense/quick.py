@@ -8,11 +8,24 @@ from typing import Any
 import numpy as np
 
 from cusolvepy import _core
+from cusolvepy._dense.options import band_of, spares_lu
 from cusolvepy._dense.resident import ResidentFactors
+from cusolvepy._dense.structured import CHOLESKY, TRIANGULAR
 from cusolvepy._gpu.libraries import library_of
 from cusolvepy._runtime.devices import gpu
 
 _core.bind_numpy()
+
+
+def reading(assume_a: str | None, lower: bool, transposed: bool) -> tuple[int, bool, bool] | None:
+    """A solve's kind, whether its job takes Aᵀ for A, and its `trans`. None for a band that must be made."""
+    band = band_of(assume_a, lower, False)
+    if band is None:
+        return 0, transposed, False
+    below, above, mirror = band
+    if not spares_lu(assume_a) or below == above:
+        return None
+    return CHOLESKY if mirror else TRIANGULAR, above > below, (above > below) != bool(transposed)
 
 
 def attempt(call: Callable[..., Any], device: str | None, arrays: tuple[Any, ...], *options: Any) -> Any:

@@ -38,7 +38,7 @@ typedef struct {
     cs_py_state *state;
     PyObject *empty; /* None on the host */
     cs_place place;
-    bool may_prefer_gpu;
+    bool may_prefer_gpu, swaps_result;
     unsigned long long stream; /* the library's */
     cs_dense_job job;
     cs_view halves[2]; /* for slogdet: the signs and the logarithms */
@@ -107,9 +107,15 @@ static cs_view view_of(const call *self, const array *given, bool stacked, int64
                      strides[0],  strides[1],   strides[2]};
 }
 
+static void transpose(cs_view *matrices) {
+    const int64_t row_stride = matrices->row_stride;
+    matrices->row_stride = matrices->col_stride;
+    matrices->col_stride = row_stride;
+}
+
 static bool begin(call *self, PyObject *module, cs_condition_check condition) {
-    self->state = cs_py_state_of(module);
-    self->job = (cs_dense_job){.below = INT64_MAX, .above = INT64_MAX, .condition = condition};
+    *self = (call){cs_py_state_of(module),
+                   .job = {.below = INT64_MAX, .above = INT64_MAX, .condition = condition}};
     if (!self->state->has_numpy)
         PyErr_SetString(PyExc_ValueError, "NumPy has not been bound");
     return self->state->has_numpy;
@@ -132,11 +138,13 @@ static bool read_place(call *self, PyObject *where) {
 }
 
 /* A matrix that is broadcast over a stack is for the long way, which factors it once. */
-static bool read_matrices(call *self, PyObject *object, array *a) {
+static bool read_matrices(call *self, PyObject *object, bool swapped, array *a) {
     if (!read_array(self, object, a) || a->axes < 2)
         return false;
     const cs_view view = self->job.a = view_of(self, a, a->axes == 3, 1);
     self->job.dtype = a->dtype;
+    if (swapped)
+        transpose(&self->job.a);
     return view.rows == view.cols && (view.count == 1 || view.item_stride != 0);
 }
 
@@ -225,6 +233,8 @@ static PyObject *finish(call *self, const cs_view *matrices, bool stacked, array
     if (!result)
         return decline();
     *out = view_of(self, room, stacked, 1);
+    if (self->swaps_result)
+        transpose(out);
     const int outcome = cs_py_run(self->state, self->place, run, self);
     cs_free(self->job.findings.list);
     if (outcome == 0 && self->job.findings.count == 0)
@@ -233,32 +243,47 @@ static PyObject *finish(call *self, const cs_view *matrices, bool stacked, array
     return decline();
 }
 
+/* The last three arguments here and in the next are the job's kind, whether it takes the transposes of the
+ * matrices, and its `trans`. */
 static PyObject *quick_solve(PyObject *module, PyObject *args) {
-    call self = {0};
+    call self;
     PyObject *where, *matrices, *sides;
-    int vector, transposed;
+    int vector, swapped;
     array a, x;
-    if (!PyArg_ParseTuple(args, "OOOOpp", &where, &self.empty, &matrices, &sides, &vector, &transposed) ||
-        !begin(&self, module, CS_SCREEN_CONDITION) || !read_place(&self, where) ||
-        !read_matrices(&self, matrices, &a) ||
+    if (!begin(&self, module, CS_SCREEN_CONDITION) ||
+        !PyArg_ParseTuple(args, "OOOOpipO&", &where, &self.empty, &matrices, &sides, &vector, &self.job.kind,
+                          &swapped, cs_py_to_trans, &self.job.trans) ||
+        !read_place(&self, where) || !read_matrices(&self, matrices, swapped, &a) ||
         !read_sides(&self, sides, &self.job.a, a.axes == 3, vector, &x))
         return decline();
-    if (transposed) {
-        self.job.a.row_stride = a.strides[a.axes - 1];
-        self.job.a.col_stride = a.strides[a.axes - 2];
-    }
     return finish(&self, &self.job.a, a.axes == 3, &x, &self.job.x);
 }
 
 static PyObject *quick_inverse(PyObject *module, PyObject *args) {
-    call self = {0};
+    call self;
     PyObject *where, *matrices;
+    int swapped;
     array a;
-    if (!PyArg_ParseTuple(args, "OOO", &where, &self.empty, &matrices) ||
-        !begin(&self, module, CS_SCREEN_CONDITION) || !read_place(&self, where) ||
-        !read_matrices(&self, matrices, &a))
+    if (!begin(&self, module, CS_SCREEN_CONDITION) ||
+        !PyArg_ParseTuple(args, "OOOipO&", &where, &self.empty, &matrices, &self.job.kind, &swapped,
+                          cs_py_to_trans, &self.job.trans) ||
+        !read_place(&self, where) || !read_matrices(&self, matrices, swapped, &a))
         return decline();
     return finish(&self, &self.job.a, a.axes == 3, &a, &self.job.x);
+}
+
+/* For a kind that has no pivots. Where the job takes the transposes, so does the result. */
+static PyObject *quick_factor(PyObject *module, PyObject *args) {
+    call self;
+    PyObject *where, *matrices;
+    int swapped;
+    array a;
+    if (!begin(&self, module, CS_SKIP_CONDITION) ||
+        !PyArg_ParseTuple(args, "OOOip", &where, &self.empty, &matrices, &self.job.kind, &swapped) ||
+        !read_place(&self, where) || !read_matrices(&self, matrices, swapped, &a))
+        return decline();
+    self.swaps_result = swapped;
+    return finish(&self, &self.job.a, a.axes == 3, &a, &self.job.factors_out);
 }
 
 static PyObject *finish_slogdet(call *self, bool stacked, array *room) {
@@ -278,13 +303,13 @@ static PyObject *finish_slogdet(call *self, bool stacked, array *room) {
 
 /* With `logarithm`, it gives the pair of slogdet. */
 static PyObject *quick_determinant(PyObject *module, PyObject *args) {
-    call self = {0};
+    call self;
     PyObject *where, *matrices;
     int logarithm;
     array a;
-    if (!PyArg_ParseTuple(args, "OOOp", &where, &self.empty, &matrices, &logarithm) ||
-        !begin(&self, module, CS_SKIP_CONDITION) || !read_place(&self, where) ||
-        !read_matrices(&self, matrices, &a))
+    if (!begin(&self, module, CS_SKIP_CONDITION) ||
+        !PyArg_ParseTuple(args, "OOOp", &where, &self.empty, &matrices, &logarithm) ||
+        !read_place(&self, where) || !read_matrices(&self, matrices, false, &a))
         return decline();
     const bool stacked = a.axes == 3;
     array room = {.dtype = cs_dtype_widened(a.dtype), .axes = stacked, .shape = {a.shape[0]}};
@@ -295,13 +320,12 @@ static PyObject *quick_determinant(PyObject *module, PyObject *args) {
 /* `where` is the place of the factors, which are square, and `stacked` if their shape has an axis of items.
  */
 static PyObject *quick_solve_with(PyObject *module, PyObject *args) {
-    call self = {0};
+    call self;
     PyObject *sides, *resident;
-    int kind, stacked, vector;
-    cs_trans trans;
-    if (!PyArg_ParseTuple(args, "O&OOOippO&", cs_py_to_place, &self.place, &self.empty, &sides, &resident,
-                          &kind, &stacked, &vector, cs_py_to_trans, &trans) ||
-        !begin(&self, module, CS_SKIP_CONDITION))
+    int stacked, vector;
+    if (!begin(&self, module, CS_SKIP_CONDITION) ||
+        !PyArg_ParseTuple(args, "O&OOOippO&", cs_py_to_place, &self.place, &self.empty, &sides, &resident,
+                          &self.job.kind, &stacked, &vector, cs_py_to_trans, &self.job.trans))
         return NULL;
     const cs_view *factors = &self.job.resident.factors;
     cs_buffer *buffer = NULL;
@@ -311,8 +335,6 @@ static PyObject *quick_solve_with(PyObject *module, PyObject *args) {
                        read_sides(&self, sides, factors, stacked, vector, &x);
     self.place.device = buffer ? buffer->device : NULL;
     self.job.dtype = factors->dtype;
-    self.job.kind = kind;
-    self.job.trans = trans;
     PyObject *result = taken ? finish(&self, factors, stacked, &x, &self.job.x) : decline();
     cs_py_drop_memory(buffer);
     return result;
@@ -332,6 +354,7 @@ static PyMethodDef functions[] = {
     {"bind_numpy", bind_numpy, METH_NOARGS, "Load NumPy's C API, which the quick calls need."},
     {"quick_solve", quick_solve, METH_VARARGS, "The solutions, or None."},
     {"quick_inverse", quick_inverse, METH_VARARGS, "The inverses, or None."},
+    {"quick_factor", quick_factor, METH_VARARGS, "The factors, or None."},
     {"quick_determinant", quick_determinant, METH_VARARGS, "The determinants, or None."},
     {"quick_solve_with", quick_solve_with, METH_VARARGS, "The solutions with resident factors, or None."},
     {0},
