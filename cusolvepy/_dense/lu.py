@@ -16,6 +16,7 @@ from cusolvepy._dense.determinants import room_for_determinants, split_slogdet
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.options import SCREEN, SKIP, check_on_singular, method_of
 from cusolvepy._dense.pairs import checked_pivots, room_for_pair
+from cusolvepy._dense.qr.stable import StableSolver
 from cusolvepy._dense.resident import ResidentFactors
 from cusolvepy._dense.system import System, fill_nan, flat
 from cusolvepy._display import card
@@ -36,7 +37,7 @@ class LU(ResidentFactors):
     __module__ = "cusolvepy"
     _KIND = 0
 
-    _stable: rescue.StableSolver | None = None  # for the items whose factors grew
+    _stable: StableSolver | None = None  # for the items whose factors grew
     _verdict: factor_rescue.FactorVerdict | None = None
 
     def __init__(self) -> None:
@@ -82,9 +83,7 @@ class LU(ResidentFactors):
             items = np.union1d(items, suspects[factor_rescue.rows_grew(matrices, factors, pivots)])
         items = np.setdiff1d(items, findings.singular["item"])
         if items.size:
-            self._stable = rescue.StableSolver(
-                self._place, items, rescue.matrices_of(a, items, None, self._dtype)
-            )
+            self._stable = StableSolver(self._place, items, rescue.matrices_of(a, items, None, self._dtype))
 
     def _pair_of(self, items: Array) -> tuple[Array, Array]:
         """The factors of some square items on the host, with pivots as columns counted from 1."""

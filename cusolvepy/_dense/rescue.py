@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from cusolvepy import _core
 from cusolvepy._arrays import CODES, Array, DType
 from cusolvepy._dense.findings import Findings
 from cusolvepy._dense.options import ESTIMATE, SKIP, Band
+from cusolvepy._dense.qr.stable import StableSolver
 from cusolvepy._dense.system import System
 from cusolvepy._gpu.array import on_host
 from cusolvepy._runtime.devices import Place
 from cusolvepy._scaling import balance, peak_exponents, scaled, times
-
-if TYPE_CHECKING:
-    from cusolvepy.sparse._square import SquareSolver
 
 # Scaling moves the rcond of a matrix that is singular to working precision by a small factor, either way. So
 # it counts as a rescue only if it gains more than this, and rows and columns within this factor are even.
@@ -61,48 +57,6 @@ def uneven(a: Array, records: Array, band: Band | None) -> Array:
     sizes = np.hstack([np.maximum(diagonal, abs(edge).max(axis=2)) for edge in edges] or [diagonal])
     largest = np.maximum(sizes.max(axis=1), records["norm"] / n)
     return np.asarray(records[sizes.min(axis=1) < largest / LEAST_GAIN])
-
-
-class StableSolver:
-    """Householder QR of some dense matrices, which has no growth, with the judge of the sparse solves."""
-
-    def __init__(self, place: Place, items: Array, matrices: Array) -> None:
-        self._place, self.items, self.matrices = place, items, matrices
-        self._solvers: dict[DType, SquareSolver] = {}
-
-    def of_item(self, item: int) -> StableSolver | None:
-        chosen = self.items == item
-        return StableSolver(self._place, np.zeros(1, int), self.matrices[chosen]) if chosen.any() else None
-
-    def _solver(self, dtype: DType) -> SquareSolver:
-        from cusolvepy.sparse._solver import dense_solver  # which loads SciPy's sparse package
-
-        if dtype not in self._solvers:
-            self._solvers.setdefault(
-                dtype, dense_solver(self._place, self.matrices.astype(dtype, copy=False))
-            )
-        return self._solvers[dtype]
-
-    def solve(self, system: System, findings: Findings, trans: int = 0) -> Findings:
-        """Replaces the solutions of its items, and what was found of them."""
-        from cusolvepy.sparse._factors import ILL_CONDITIONED, Mode
-
-        n, eps = self.matrices.shape[-1], float(np.finfo(findings.dtype).eps)
-        solver, b = self._solver(system.dtype), system.sides_of(self.items, n)
-        finite = np.isfinite(b).all(axis=1, keepdims=True)
-        b, regular = np.where(finite, b.conj() if trans == 1 else b, 0), ~solver.is_singular()
-        found = solver.apply(Mode.SHORTEST if trans else Mode.LEAST_SQUARES, b, regular)
-        x = np.where(finite, found.x.conj() if trans == 1 else found.x, np.nan)
-        system.solutions(n)[self.items[regular]] = x[regular]
-
-        overflowed = regular & np.isnan(found.verdicts["error"]).any(axis=1)
-        poor = found.is_poor(eps).any(axis=1) & ~overflowed
-        weak = ~regular | poor | (solver.smallest < ILL_CONDITIONED * eps)
-        cleared = findings.revised(self.items[regular])
-        records = cleared.records[np.isin(cleared.records["item"], self.items)]
-        records["rcond"] = np.where(weak, np.minimum(solver.smallest, eps / 2), np.inf)
-        records["nonfinite_x"], records["extreme"], records["growth"] = overflowed, 0, 0
-        return cleared.revised(records=records)
 
 
 def _solve_stably(place: Place, a: Array, b: Array) -> tuple[Array, Findings]:
