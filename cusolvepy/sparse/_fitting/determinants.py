@@ -58,7 +58,7 @@ def _from_diagonal(factors: QRFactors) -> Array:
 
 
 def _is_worth_the_fill(factors: QRFactors, rough: Array) -> bool:
-    """Of the dense rows, where setting them aside has left some items `rough` that more digits cannot help."""
+    """Of the dense rows, where setting them aside has left some items `rough` in double precision."""
     longest = float(np.diff(factors.tree.indptr).max(initial=0))
     is_cheap = rough.size * longest**3 <= _MOST_FLOPS
     return bool(rough.any()) and factors.dtype == widened(factors.dtype) and is_cheap
