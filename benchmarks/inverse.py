@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,13 @@ def factored(a: Any, device: str, damp: float | None = None) -> Any:
     return sparse.qr_factor(a, damp=damp, device=device)
 
 
+def as_dense(a: Any, xp: Any) -> Any:
+    """In double precision."""
+    entries, dense = a.tocoo(), xp.zeros(a.shape, np.result_type(a.dtype, float))
+    dense[xp.asarray(entries.row), xp.asarray(entries.col)] = xp.asarray(entries.data)
+    return dense
+
+
 def square_errors(factors: Any, a: Any, dense: Any, xp: Any) -> tuple[float, float, float]:
     """Of the entries, relative to the largest of the inverse, and of log det; and the condition number."""
     inverse, entries = xp.linalg.inv(dense), a.tocoo()
@@ -99,15 +107,15 @@ def gram_errors(factors: Any, dense: Any, xp: Any) -> tuple[float, float, float]
 def beside_dense(name: str, a: Any, device: str) -> None:
     """A matrix that is short of rank is damped."""
     xp = importlib.import_module("numpy" if device == "cpu" else "cupy")
-    dense = xp.asarray(a.toarray()).astype(np.result_type(a.dtype, float))
-    is_short = sparse.qr_factor(a, device=device).rank < a.shape[1]
+    with warnings.catch_warnings(action="ignore"):  # of a rank in doubt
+        is_short = sparse.qr_factor(a, device=device).rank < a.shape[1]
     damp = float(np.float32(abs(a).max() / 1024)) if is_short else None
     with factored(a, device, damp) as factors:
         if isinstance(factors, sparse.QR):
-            dense = dense if damp is None else xp.vstack([dense, damp * xp.eye(a.shape[1])])
-            entries, determinant, condition = gram_errors(factors, dense, xp)
+            whole = a if damp is None else sp.vstack([a, damp * sp.eye_array(a.shape[1])])
+            entries, determinant, condition = gram_errors(factors, as_dense(whole, xp), xp)
         else:
-            entries, determinant, condition = square_errors(factors, a, dense, xp)
+            entries, determinant, condition = square_errors(factors, a, as_dense(a, xp), xp)
         method = factors.method + " damped" * is_short
     print(
         f"{name:16} {a.dtype!s:10} {method:9} entries {entries:.0e}  log det {determinant:.0e}  "

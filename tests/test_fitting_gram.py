@@ -10,7 +10,7 @@ from faults import sweep
 from fitting_checks import assert_gram, gram_reference, over_damping
 from scipy.linalg import LinAlgWarning
 from shortfalls import no_solves, with_and_without_solves  # noqa: F401
-from sparse_checks import of_rank, scattered, widen
+from sparse_checks import DOUBLE_EPS, of_rank, scattered, widen
 from square_checks import with_values
 
 import cusolvepy as cs
@@ -159,14 +159,27 @@ def test_singleton_columns(device, rng):
     assert_is_root(qr.R, qr.permutation, a)
 
 
-@pytest.mark.parametrize("weight", [1e-3, 1, 1e4])
-@pytest.mark.parametrize("ridge", [0, 1e-9, 0.1])
-def test_dense_rows(device, dtype, rng, monkeypatch, weight, ridge):
+def with_dense_rows(monkeypatch, dense, ridge):
     """The other rows leave a constant undetermined, or nearly so, or not at all."""
     monkeypatch.setattr(_dense_rows, "_LEAST_LENGTH", 32)
     steps = sp.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(63, 64))
-    dense = sp.csr_array(weight * (1 + random(rng, (2, 64), dtype)))
-    a = sp.vstack([steps, ridge * sp.eye_array(64), dense], format="csr").astype(dtype)
+    return sp.vstack([steps, ridge * sp.eye_array(64), sp.csr_array(dense)], format="csr").astype(dense.dtype)
+
+
+@pytest.mark.usefixtures("no_solves")
+@pytest.mark.parametrize(("weight", "ridge"), [(1e9, 0), (1, 1e-5), (1, 3e-8), (1e4, 1e-7)])
+def test_a_heavy_datum_or_a_slight_ridge_needs_no_solve_for_each_column(device, monkeypatch, weight, ridge):
+    a = with_dense_rows(monkeypatch, np.full((1, 64), float(weight)), ridge)
+    waves = np.cos(np.pi * np.outer(np.arange(64) + 0.5, np.arange(64)) / 64) ** 2
+    eigenvalues = 4 * np.sin(np.pi * np.arange(64) / 128) ** 2 + ridge**2 + 64 * weight**2 * np.eye(64)[0]
+    found = sparse.qr_factor(a, device=device).covariance_diagonal()
+    np.testing.assert_allclose(found, waves / waves.sum(axis=0) @ (1 / eigenvalues), DOUBLE_EPS ** (2 / 3))
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("ridge", [0, 1e-9, 0.1])
+def test_dense_rows(device, dtype, rng, monkeypatch, weight, ridge):
+    a = with_dense_rows(monkeypatch, weight * (1 + random(rng, (2, 64), dtype)), ridge)
     values = np.array([a.data, 2 * a.data])
     for damp in (None, 0.5):
         qr = sparse.analyze(a).factor(values, damp=damp, device=device)
@@ -292,3 +305,16 @@ def test_every_fault_is_survived(strict, case, where):
         np.testing.assert_allclose(found, expected, 1e-13)
 
     assert sweep(strict, lambda: call(analysis.factor(a, device=where)), check) > 10
+
+
+@pytest.mark.parametrize("name", ["ash958", "illc1033", "well1850"])
+def test_the_variances_of_real_matrices(device, real_matrix, name):
+    a = real_matrix(name).astype(float)
+    assert_serves(sparse.qr_factor(a, device=device), a)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("Ragusa16", 18), ("Maragal_2", 171), ("lp_e226", 223)])
+def test_the_null_spaces_of_real_matrices(device, real_matrix, name, rank):
+    a = real_matrix(name).astype(float)
+    qr = sparse.qr_factor(a, device=device)
+    assert_spans_the_null_space(qr.null_space(), qr.dependent_columns, a, rank)

@@ -283,3 +283,10 @@ def test_every_fault_is_survived(strict, case, where):
         np.testing.assert_allclose(found, expected, 1000 * np.finfo(a.dtype).eps, 1e-14)
 
     assert sweep(strict, lambda: call(analysis.factor(a, device=where)), check) > 10
+
+
+@pytest.mark.parametrize(("name", "condition"), [("qc324", 5e4), ("west0479", 1e4), ("young1c", 5e2)])
+def test_real_matrices(device, real_matrix, name, condition):
+    """The condition numbers are those of the scaled matrices."""
+    a = real_matrix(name).sorted_indices()
+    assert_inverts(sparse.factor(a, device=device), a, condition)

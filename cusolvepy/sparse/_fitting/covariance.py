@@ -16,6 +16,7 @@ import numpy as np
 from cusolvepy._arrays import Array, real_dtype, widened
 from cusolvepy._gpu.array import on_host
 from cusolvepy._scaling import scaled
+from cusolvepy.sparse._border import lifted_qr
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import TOLERATED_ERROR, Mode
@@ -38,6 +39,7 @@ from cusolvepy.sparse._stiff import LiveColumns
 
 # Once eps times the largest variance passes this, two runs can agree on what both have lost.
 _BLINDING = 1e-3
+_SAMPLES = 8
 _SHIFT_ERROR = 64  # in eps, of what dense rows take from a variance
 
 
@@ -75,38 +77,57 @@ class _GramInverse(Inverse):
             total = own + factors.variance_shift()
             values, share = total.astype(self.dtype), np.where(total > 0, own / total, np.inf)
         errors = lost * share
-        if (~(errors <= aim[:, None]) & self._solver.trusted[:, None]).any():
+        if (~(errors <= aim[:, None]) & (factors.smallest > 0)[:, None]).any():
             measured = recurrence.rounding(factors, own) / abs(own) + least
             errors = np.minimum(lost, measured + np.where(lost > _BLINDING, lost / sizes, 0)) * share
             errors[~(own > 0)] = np.inf
         return Estimate(values, errors)
 
-    def estimate(self, aim: Array) -> Estimate:
-        factors, problem = self._solver.factors, self._problem
-        if not isinstance(factors, QRFactors):
-            return self.missing()
-        errors = np.maximum(self._inherent(), factors.error)
-        if self.dtype != widened(self.dtype) and not (errors <= aim).any():
-            return self.missing()
-        recurrence = Recurrence.of(
-            factors, factors.tree.plan(problem.damp is not None), self.site, self.wanted
-        )
-        found = Estimate(recurrence.run(factors, problem.data), errors[:, None])
+    def _estimate_from(self, factors: QRFactors, aim: Array, errors: Array) -> Estimate:
+        """`errors` are those of the factors."""
+        plan = factors.tree.plan(self._problem.damp is not None)
+        recurrence = Recurrence.of(factors, plan, self.site, self.wanted)
+        found = Estimate(recurrence.run(factors, self._problem.data), errors[:, None])
         with np.errstate(all="ignore"):
             if factors.tree.dense_rows.size or not (errors / self.smallest <= aim).all():
                 values, more = self._looked_over(factors, recurrence, found.values, aim)
                 found = Estimate(values, np.maximum(found.errors, more))
         return found.without(recurrence.missed)
 
+    def estimate(self, aim: Array) -> Estimate:
+        factors = self._solver.factors
+        if not isinstance(factors, QRFactors):
+            return self.missing()
+        errors = np.maximum(self._inherent(), factors.error)
+        if self.dtype != widened(self.dtype) and not (errors <= aim).any():
+            return self.missing()
+        return self._estimate_from(factors, aim, errors)
+
+    def _sampled(self, factors: QRFactors, aim: Array) -> Estimate:
+        """With dense rows, whose weight makes the bound on the factors' error far too large. That error is of
+        low rank, and so shows in solves for the largest and smallest variances and a few between."""
+        found = self._estimate_from(factors, aim, np.zeros(1))
+        values = on_host(found.values).real
+        ascending = np.argsort(values[0])
+        columns = np.unique(ascending[np.linspace(0, ascending.size - 1, _SAMPLES).astype(int)])
+        right = self.solve_for(columns, columns, np.arange(columns.size))
+        with np.errstate(all="ignore"):
+            missed = abs(values[:, columns] / right.values - 1).max()
+        error = _SAMPLES * missed if right.worst()[0] <= TOLERATED_ERROR else np.inf
+        return Estimate(found.values, np.maximum(found.errors, error))
+
     def alternatives(self, aim: Array) -> Iterator[Estimate]:
-        """Damping, even of zero, leaves no singletons for the recurrence to miss."""
-        own = self._problem
+        own, factors = self._problem, self._solver.factors
         with contextlib.suppress(MemoryError):
-            if own.damp is None and own.tree.for_damping() is not own.tree:
-                other = QRProblem(
-                    own.structure, own.site, own.data, np.zeros(self.wanted.n), own.tol, "raise"
-                )
-                yield _GramInverse(other).estimate(aim)
+            if own.tree.dense_rows.size:
+                if isinstance(factors, QRFactors):
+                    yield self._sampled(factors, aim)
+                yield self._sampled(lifted_qr(own.tree, own.site, own.values, own.form.damp), aim)
+            elif own.damp is None and own.tree.for_damping() is not own.tree:
+                damp = np.zeros(self.wanted.n)  # which leaves no singletons for the recurrence to miss
+                yield _GramInverse(
+                    QRProblem(own.structure, own.site, own.data, damp, own.tol, "raise")
+                ).estimate(aim)
 
     def part(self, items: Array) -> Self:
         return type(self)(standing(wide_part(self._problem, items)))
