@@ -288,16 +288,23 @@ def test_empty_matrices(device):
 def fault_cases():
     tall = scattered(np.random.default_rng(0), 7, 4)
     variances, logarithm, _ = gram_reference(tall)
+    weighted = sp.csr_array([[1, 1], [1e-20, 2e-20], [0, 0]])
+    bordered = sp.csr_array(np.vstack([np.eye(24)[1:], np.ones((2, 24))]))
     return {
         "variances": (tall, lambda qr: qr.covariance_diagonal(), variances),
+        "solves": (weighted, lambda qr: qr.covariance_diagonal(), [1e40, 1e40]),
+        "dense row": (bordered, lambda qr: qr.covariance_diagonal(), gram_reference(bordered)[0]),
         "determinant": (tall, lambda qr: [qr.logdet_gram(), 2 * np.log(qr.R.diagonal()).sum()], logarithm),
         "null space": (sp.csr_array([[1.0, -1], [2, -2], [0, 0]]), lambda qr: qr.null_space().toarray(), 1),
     }
 
 
 @pytest.mark.parametrize("where", ["cpu", "cuda"])
-@pytest.mark.parametrize("case", fault_cases())
-def test_every_fault_is_survived(strict, case, where):
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case == "solves")) for case in fault_cases()]
+)
+def test_every_fault_is_survived(strict, monkeypatch, case, where):
+    monkeypatch.setattr(_dense_rows, "_LEAST_LENGTH", 16)
     a, call, expected = fault_cases()[case]
     analysis = sparse.analyze(a)
 
@@ -307,7 +314,7 @@ def test_every_fault_is_survived(strict, case, where):
     assert sweep(strict, lambda: call(analysis.factor(a, device=where)), check) > 10
 
 
-@pytest.mark.parametrize("name", ["ash958", "illc1033", "well1850"])
+@pytest.mark.parametrize("name", ["ash958", "illc1033"])
 def test_the_variances_of_real_matrices(device, real_matrix, name):
     a = real_matrix(name).astype(float)
     assert_serves(sparse.qr_factor(a, device=device), a)

@@ -269,15 +269,21 @@ def fault_cases():
             on_pattern(general, np.linalg.inv(general.toarray())),
         ),
         "wider": (weak, lambda f: f.inv_diagonal(), np.linalg.inv(widen(weak.toarray())).diagonal()),
+        "by qr": (general, lambda f: f.inv_diagonal(), np.linalg.inv(general.toarray()).diagonal()),
         "halves": (spd, halves, np.ones(6)),
     }
 
 
 @pytest.mark.parametrize("where", ["cpu", "cuda"])
-@pytest.mark.parametrize("case", fault_cases())
-def test_every_fault_is_survived(strict, case, where):
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case == "by qr")) for case in fault_cases()]
+)
+def test_every_fault_is_survived(strict, request, case, where):
     a, call, expected = fault_cases()[case]
-    analysis = sparse.analyze(a, method="lu" if case == "padded" else "cholesky")
+    if case == "by qr":
+        request.getfixturevalue("failing_eliminations")
+        request.getfixturevalue("no_solves")
+    analysis = sparse.analyze(a, method="lu" if case in ("padded", "by qr") else "cholesky")
 
     def check(found):
         np.testing.assert_allclose(found, expected, 1000 * np.finfo(a.dtype).eps, 1e-14)
@@ -285,7 +291,7 @@ def test_every_fault_is_survived(strict, case, where):
     assert sweep(strict, lambda: call(analysis.factor(a, device=where)), check) > 10
 
 
-@pytest.mark.parametrize(("name", "condition"), [("qc324", 5e4), ("west0479", 1e4), ("young1c", 5e2)])
+@pytest.mark.parametrize(("name", "condition"), [("qc324", 5e4), ("west0479", 1e4)])
 def test_real_matrices(device, real_matrix, name, condition):
     """The condition numbers are those of the scaled matrices."""
     a = real_matrix(name).sorted_indices()

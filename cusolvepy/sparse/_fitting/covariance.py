@@ -7,7 +7,6 @@ that is too much it is run twice and compared.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from typing import Self
 
@@ -118,7 +117,7 @@ class _GramInverse(Inverse):
 
     def alternatives(self, aim: Array) -> Iterator[Estimate]:
         own, factors = self._problem, self._solver.factors
-        with contextlib.suppress(MemoryError):
+        with self.if_room:
             if own.tree.dense_rows.size:
                 if isinstance(factors, QRFactors):
                     yield self._sampled(factors, aim)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -86,6 +87,20 @@ class Estimate(NamedTuple):
         return Estimate(self.values, errors)
 
 
+class _Shortage:
+    """Goes around a way that may be done without. Should no other serve, want of memory is the cause."""
+
+    cause = ""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, MemoryError):
+            self.cause = str(error) or "out of memory"
+        return isinstance(error, MemoryError)
+
+
 class Inverse(ABC):
     """A stack of matrices in one dtype, of whose inverses some entries are wanted.
 
@@ -97,6 +112,10 @@ class Inverse(ABC):
     dtype: DType
     smallest: Array
     solve_work: int
+
+    @cached_property
+    def if_room(self) -> _Shortage:
+        return _Shortage()
 
     def missing(self) -> Estimate:
         items = self.smallest.size
@@ -168,6 +187,8 @@ def _alone(inverse: Inverse, found: Estimate, aim: Array, fair: float, item: int
         suspects = _suspects(inverse, found, bound)
         if suspects.size * inverse.solve_work <= share * most:
             return _mended(inverse, found, suspects) if suspects.size else found
+    if inverse.if_room.cause:
+        raise MemoryError(f"{inverse.if_room.cause}. No smaller factorization can be inverted accurately")
     raise _UnaffordableError(
         item, f"{inverse.obstacle()}, and solving for {suspects.size:,} columns instead would take too long"
     )

@@ -6,7 +6,6 @@ that for Cholesky. For the others it can add the square of their growth, so it i
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Self
@@ -84,7 +83,7 @@ class _SquareInverse(Inverse):
         if not missed.size:
             return factors
         symmetric, columns = recipe.tree.symmetric, np.unique(self.wanted.places[1][missed]).size
-        with contextlib.suppress(MemoryError):
+        with self.if_room:
             square, padding = self._padded(symmetric)
             recipe = recipe._replace(tree=square.tree(symmetric, recipe.tree.matched))
             if recipe.plan.flops <= self._flops_of_solves(columns):
@@ -154,11 +153,11 @@ class _SquareInverse(Inverse):
 
     def alternatives(self, aim: Array) -> Iterator[Estimate]:
         search = self._solver.search(0)
-        with contextlib.suppress(MemoryError):
+        with self.if_room:
             for factors in search.eliminations(Lift.FINE):
                 yield self._estimate_from(factors, aim, factors.sound)
                 del factors
-        with contextlib.suppress(MemoryError):
+        with self.if_room:
             yield self._by_qr(search.best_scales)
 
     def part(self, items: Array) -> Self:
