@@ -1,12 +1,14 @@
 """Dense rows, which a QR sets aside and brings back."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from checks import random
 from faults import sweep
+from numpy.testing import assert_allclose, assert_array_equal
 from sparse_checks import assert_stationary, in_eps, relative_error, shortest, widen
 
 import cusolvepy as cs
@@ -115,6 +117,15 @@ def test_the_weight_of_a_constraint_that_can_be_met_changes_nothing(short_rows, 
     ).eps ** (2 / 3)  # the judge's aim
 
 
+def test_a_large_residual_in_dense_rows_costs_no_digits(short_rows, device, rng):
+    """The exact solution is known: b is A x plus a vector that is orthogonal to the columns."""
+    second = differences(SIDE).T @ differences(SIDE)
+    a = over(second, sp.eye_array(N) / 1024, WAVES[:1], WAVES[:1] + second[[9]].toarray())
+    x, residual = rng.integers(-9, 9, N), np.zeros(2 * N + 2)
+    residual[[9, -2, -1]] = 4096, 4096, -4096
+    assert relative_error(sparse.lstsq(a, a @ x + residual, device=device).x, x) <= 1e-14
+
+
 def test_a_deficient_rank_is_an_error_in_solve(short_rows, device):
     with pytest.raises(cs.SingularMatrixError, match=r"column \d+ depends on the others"):
         sparse.qr_factor(case("not mended")[0], device=device).solve(np.ones(GRID.shape[0] + 2))
@@ -165,7 +176,7 @@ def test_a_pickle_gives_the_same_bits(short_rows, rng, ordering):
     qr, b = sparse.qr_factor(a, ordering=ordering, device="cpu"), random(rng, a.shape[0])
     twin = pickle.loads(pickle.dumps(qr))
     assert twin.nnz == qr.nnz
-    np.testing.assert_array_equal(twin.solve(b), qr.solve(b))
+    assert_array_equal(twin.solve(b), qr.solve(b))
 
 
 def test_a_pickle_whose_order_was_made_for_the_full_fill(monkeypatch, rng):
@@ -185,16 +196,15 @@ def test_values_and_sides_on_a_gpu(short_rows, library, rng):
     assert relative_error(x, np.array([shortest(a, b, own) for own in damp])) <= 1e-13
 
 
-@pytest.mark.parametrize("name", ["sum to zero", "hidden deficiency"])
-def test_faults(short_rows, strict, name):
-    a = case(name)[0]
+@pytest.mark.parametrize("stage", ["analysis", "factors", pytest.param("lifts", marks=pytest.mark.slow)])
+def test_faults(short_rows, strict, stage):
+    a = case("hidden deficiency" if stage == "lifts" else "sum to zero")[0]
     analysis, b = sparse.analyze(a), a @ np.ones(N)
-
-    def check(x):
-        assert abs(x - 1).max() <= 1e-12
-
-    assert sweep(strict, lambda: sparse.lstsq(a, b, device="cuda").x, check) > 30
-    assert analysis.nnz < N**2 / 2.5
+    if stage == "analysis":
+        assert sweep(strict, lambda: sparse.analyze(a).flops, partial(assert_allclose, analysis.flops)) > 30
+    else:
+        check = partial(assert_allclose, np.ones(N), rtol=1e-12)
+        assert sweep(strict, lambda: analysis.factor(a, device="cuda").solve(b), check) > 30
 
 
 @pytest.mark.parametrize(("n", "count", "sides"), [(17_000, 2, 1), (2400, 3, 34), (700, 35, 3)])

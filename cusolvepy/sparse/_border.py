@@ -57,9 +57,11 @@ class BorderedFactors(QRFactors):
             stable = (self.smallest > 0) & (self.contraction * self.smallest <= _STABLE * eps)
             surely = self.smallest * (1 + self.contraction)  # from above, however poor the factors
         weak = surely <= self._critical
-        self.is_final = stable | weak | self._proven | (self.contraction <= eps**0.2)
-        self.is_usable = self.is_final | (self.contraction <= _MOST_CONTRACTION)
-        self.smallest = np.where(weak & ~stable, surely, self.smallest * self.is_usable)
+        flaws = np.where(stable | weak | self._proven | (self.contraction <= eps**0.5), 0, self.contraction)
+        self.flaw = float(flaws.max())  # the worst contraction that other factors might better
+        self.smallest = np.where(
+            weak & ~stable, surely, np.where(flaws <= _MOST_CONTRACTION, self.smallest, 0)
+        )
         if self._critical:  # factors that do not contract cannot show that M is regular
             np.minimum(
                 self.smallest, self._critical, out=self.smallest, where=self.contraction > _MOST_CONTRACTION
@@ -70,18 +72,14 @@ class BorderedFactors(QRFactors):
         items, dtype, dense_rows = len(self.left), given[0].dtype, self.tree.dense_rows.size
         columns, weights = self._lifts
         width = dense_rows + columns.size
-        native = site.factor(
-            plan,
-            given,
-            self._limit,
-            self.left,
-            columns,
-            weights.astype(dtype)[None, :, None].repeat(items, 0),
-        )
-        left = self.left[..., 0]
-        dead = np.flatnonzero(
-            left.min(axis=0) <= self._limit if items > 1 else left[0] <= self._limit
-        ).astype(np.int32)
+        weights = np.tile(weights.astype(dtype)[:, None], (items, 1, 1))
+        self.left[0, 0] = -1  # which stays if no column is dead
+        native = site.factor(plan, given, self._limit, self.left, columns, weights)
+        dead = np.empty(0, np.int32)
+        if self.left[0, 0] < 0:
+            self.left = np.broadcast_to(np.inf, self.left.shape)
+        else:
+            dead = np.flatnonzero((self.left <= self._limit).any(axis=0)).astype(np.int32)
         rows = np.empty((items, dead.size, width), dtype)
         if dead.size:
             plan.native.read_rows(native, dead, rows)
@@ -105,7 +103,7 @@ class BorderedFactors(QRFactors):
         live = None
         if revived.size:
             live = np.ones(self.left.shape)
-            live[:, self.tree.order[dead], 0] = left[:, dead] > tol
+            live[:, self.tree.order[dead], 0] = self.left[:, dead, 0] > tol
         plan.native.finish(
             native, revived.astype(np.int32), mixer, live, self._critical, self.contraction[:, None, None]
         )
@@ -182,7 +180,7 @@ def _with_lifts(
     factors = BorderedFactors(
         tree, site, values[None], None if damp is None else diagonal.real, max(tol, 0), lifts, **options
     )
-    factors.left[:, dead] = left[:, dead]
+    factors.left = np.where(dead[:, None], left, factors.left)
     return factors
 
 
@@ -222,24 +220,26 @@ def factor_qr(
         return within(0)
     # Dropping so much of a column costs as many digits as dividing by it.
     root = float(np.finfo(values.dtype).eps) ** 0.5
-    attempt: Callable[[], BorderedFactors] = partial(within, root if tol < 0 else tol)
-    factors = attempt()
+    best: Callable[[], BorderedFactors] = partial(within, root if tol < 0 else tol)
+    factors = best()
     later: list[Callable[[], BorderedFactors]] = []
     if tol < 0 and factors.dropped > _singular(critical):  # heavy dense rows make the others small
         later.append(partial(within, root * factors.dropped))
     is_last = len(values) == 1 and values.dtype == widened(values.dtype)
     if is_last:
         later.append(partial(_with_lifts, tree, site, values, damp, factors.left, **options))
-    usable = None
+    least = factors.flaw
     for following in later:
-        if factors.is_final.all():
+        if not factors.flaw:
             break
-        usable = attempt if factors.is_usable.all() else usable
         del factors  # so that two are not held at once
-        factors = (attempt := following)()
-    if factors.is_usable.all() or not (usable or is_last):
-        return factors
-    if not usable and tree.whole().plan(damp is not None).deficient:
+        factors = following()
+        if factors.flaw < least:
+            best, least = following, factors.flaw
+    if least > _MOST_CONTRACTION and is_last and not tree.whole().plan(damp is not None).deficient:
+        del factors
+        return QRFactors(tree.whole(), site, values, damp, **options)
+    if factors.flaw == least:
         return factors
     del factors
-    return usable() if usable else QRFactors(tree.whole(), site, values, damp, **options)
+    return best()

@@ -60,10 +60,11 @@ int64_t cs_factors_estimate_bytes(const cs_factors *factors) {
     return arena.used;
 }
 
+/* They are left empty if an earlier estimate has noted them. */
 static cs_status measure_spans(const cs_factors *factors, cs_pass *pass, const estimator *self) {
     const cs_backend *backend = pass->context->backend;
     CS_CHECK(backend->zero(pass->queue, self->spans, result_bytes(factors->items), pass->err));
-    for (int half = 0; half < 2; half++) {
+    for (int half = 0; half < 2 && !factors->known; half++) {
         cs_stage_args span = {factors->dtype,
                               factors->items,
                               1,
@@ -112,7 +113,7 @@ static cs_status stretch(const cs_factors *factors, cs_pass *pass, const estimat
     if (factors->method->stretch)
         return factors->method->stretch(factors, pass, self->z[adjoint], adjoint, self->workspace);
     const cs_application what = {
-        {self->z[0], self->z[1]}, {!adjoint, adjoint}, {adjoint, !adjoint}, self->workspace};
+        {self->z[0], self->z[1]}, {!adjoint, adjoint}, {adjoint, !adjoint}, .workspace = self->workspace};
     return factors->method->apply(factors, pass, &what);
 }
 
@@ -150,9 +151,9 @@ cs_status cs_factors_estimate(cs_factors *factors, cs_pass *pass, double critica
     if (!spans)
         goto done;
     const double *grown = (const double *)(spans + 2 * items);
+    CS_TRY(measure_spans(factors, pass, &self));
     if (!factors->known)
         CS_TRY(CS_NEW_ZEROED(factors->known, items, pass->err));
-    CS_TRY(measure_spans(factors, pass, &self));
     bool unsettled = true;
     for (int round = 0; unsettled && round < MOST_ROUNDS; round++) {
         CS_TRY(run_round(factors, pass, &self, round == 0));

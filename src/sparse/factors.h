@@ -19,6 +19,7 @@ typedef struct {
     cs_stack half[2];
     bool given[2], wanted[2];
     char *workspace;
+    bool first; /* it starts a solution, and does not correct one */
 } cs_application;
 
 typedef struct {

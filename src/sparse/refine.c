@@ -143,7 +143,9 @@ static cs_status instruct(solver *self, const cs_case *cases, bool correcting) {
 
 /* Applies the inverse to what `working` holds, and starts the unknowns with the result or adds it to them. */
 static cs_status apply(solver *self, cs_stage_task task) {
-    cs_application what = {.half = {self->working[0], self->working[1]}, .workspace = self->workspace};
+    cs_application what = {.half = {self->working[0], self->working[1]},
+                           .workspace = self->workspace,
+                           .first = task == CS_START};
     for (int half = 0; half < 2; half++) {
         what.given[half] = has_equations(self, half);
         what.wanted[half] = self->trial.joint || half == (int)self->trial.answer;

@@ -134,6 +134,16 @@ cs_status cs_border_sweep(const cs_qr *qr, cs_pass *pass, cs_stack scaled, cs_st
     return CS_OK;
 }
 
+cs_status cs_border_has_dead(const cs_qr *qr, cs_pass *pass, char *memory, bool *out) {
+    const int64_t count = pass->items * qr->live.stride;
+    const cs_norms_args all = {CS_FLOAT64, 1, 1, count, {qr->live.data, count}, .out = (double *)memory};
+    double norm;
+    CS_CHECK(pass->context->backend->vectors->norms(pass->queue, &all, pass->err));
+    CS_CHECK(cs_pass_download(pass, &norm, memory, sizeof norm));
+    *out = norm * norm < (double)count - 0.5;
+    return CS_OK;
+}
+
 static cs_status open_pass(cs_context *context, const cs_qr *qr, int64_t each, cs_pass *out, cs_error *err) {
     *out = (cs_pass){context, NULL, qr->base.dtype, qr->base.items, each, .err = err};
     return cs_context_queue(context, 0, &out->queue, err);

@@ -52,6 +52,7 @@ int64_t cs_border_sweep_bytes(const cs_qr *qr);
 cs_status cs_border_gather_rest(const cs_qr_request *job, cs_pass *pass, cs_stack scaled, cs_stack rest,
                                 char *memory);
 cs_status cs_border_sweep(const cs_qr *qr, cs_pass *pass, cs_stack scaled, cs_stack rest, char *memory);
+cs_status cs_border_has_dead(const cs_qr *qr, cs_pass *pass, char *memory, bool *out);
 
 /* Each of the others is a cs_work for this record. Its views are on the host, with one matrix for each item.
  */

@@ -147,6 +147,12 @@ static cs_status report_columns(const workspace *space, const cs_qr_request *job
                                                 .to = qr->base.live,
                                                 .to_index = qr->resident.order,
                                                 .from = qr->live}));
+    if (job->plan->border) { /* `left` is long, and of use only if a column is dead */
+        bool has_dead;
+        CS_CHECK(cs_border_has_dead(qr, &pass, space->sweeper, &has_dead));
+        if (!has_dead)
+            return CS_OK;
+    }
     return cs_download(pass.context, pass.queue, job->left,
                        cs_view_packed(qr->left.data, CS_FLOAT64, pass.items, qr->left.stride, 1), pass.err);
 }

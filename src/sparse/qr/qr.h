@@ -37,7 +37,8 @@ typedef struct {
     cs_buffer *tables; /* that plan's on this device, or NULL */
     cs_values given;   /* with `damp`, for a damped plan */
     double tol;        /* for dead columns, in a damped plan; negative to keep all */
-    /* On the host, for a damped plan, by position: gets the norm that was left of each column. */
+    /* On the host, for a damped plan, by position: gets the norm that was left of each column. With a
+     * border it is left alone unless some column is dead. */
     cs_view left;
     /* For a plan with a border: int32 columns, and for each item the weights of their lifts. */
     cs_view lifted, weights;

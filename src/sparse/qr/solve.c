@@ -92,21 +92,36 @@ static cs_status apply_with_q(const solver *self, const cs_application *what) {
     return reflect(self, y, false);
 }
 
-/* In place, from d₁ - h to R x. With `y`, the dense rows' elements there go from f to y. */
-static cs_status mix(const solver *self, cs_stack z, const cs_stack *y) {
+/* The dense rows' elements of `y` go into the mixer as f, or with no `y` zeros do. */
+static cs_status take_dense_rows(const solver *self, const cs_stack *y) {
+    const int64_t count = cs_border_count(self->qr);
+    if (!y)
+        return cs_pass_zero(self->pass, self->unmixed);
+    return cs_pass_move(self->pass, (cs_move_args){.length = count,
+                                                   .to = self->unmixed,
+                                                   .to_first = self->unmixed.stride - count,
+                                                   .from = *y,
+                                                   .from_index = self->qr->resident.dense_rows});
+}
+
+/* Sets those elements to their part of what went into the mixer or came out, or subtracts that. */
+static cs_status put_dense_rows(const solver *self, cs_stack y, cs_stack from, bool subtract) {
+    const int64_t count = cs_border_count(self->qr);
+    return cs_pass_move(self->pass, (cs_move_args){.length = count,
+                                                   .subtract = subtract,
+                                                   .to = y,
+                                                   .to_index = self->qr->resident.dense_rows,
+                                                   .from = from,
+                                                   .from_first = from.stride - count});
+}
+
+/* In place, from d₁ - h to R x. */
+static cs_status mix(const solver *self, cs_stack z) {
     cs_pass *pass = self->pass;
     const cs_vector_ops *ops = pass->context->backend->vectors;
     const cs_border *border = &self->qr->border;
-    const int32_t *dense_rows = self->qr->resident.dense_rows;
-    const int64_t count = cs_border_count(self->qr), width = cs_border_width(self->qr),
-                  side = cs_border_side(self->qr);
+    const int64_t width = cs_border_width(self->qr), side = cs_border_side(self->qr);
     const cs_stack in = self->unmixed, out = self->mixed;
-    CS_CHECK(y ? cs_pass_move(pass, (cs_move_args){.length = count,
-                                                   .to = in,
-                                                   .to_first = side - count,
-                                                   .from = *y,
-                                                   .from_index = dense_rows})
-               : cs_pass_zero(pass, in));
     cs_product_args product = cs_border_product(self->qr, pass, z, in);
     CS_CHECK(ops->project(pass->queue, &product, pass->err));
     if (border->revivals > 0)
@@ -131,11 +146,6 @@ static cs_status mix(const solver *self, cs_stack z, const cs_stack *y) {
                                                    .to_index = border->revived,
                                                    .from = out,
                                                    .from_first = width}));
-    if (y)
-        CS_CHECK(cs_pass_move(
-            pass,
-            (cs_move_args){
-                .length = count, .to = *y, .to_index = dense_rows, .from = out, .from_first = side - count}));
     return cs_pass_pace_entries(pass, 2 * width * product.length);
 }
 
@@ -177,7 +187,8 @@ static cs_status apply_with_q_and_border(const solver *self, const cs_applicatio
         CS_CHECK(cs_pass_move(
             pass, (cs_move_args){.length = n, .subtract = true, .to = z, .from = self->solutions[true]}));
     }
-    CS_CHECK(mix(self, z, &rows));
+    CS_CHECK(take_dense_rows(self, &rows));
+    CS_CHECK(mix(self, z));
     if (what->wanted[CS_BY_COLUMN])
         CS_CHECK(sweep(self, (cs_sweep_args){.b = z, .x = g, .x_index = order}));
     if (!what->wanted[CS_BY_ROW])
@@ -185,22 +196,33 @@ static cs_status apply_with_q_and_border(const solver *self, const cs_applicatio
     CS_CHECK(cs_pass_move(
         pass, (cs_move_args){
                   .length = n, .subtract = true, .to = rows, .to_index = slot, .from = z, .scale = live}));
+    CS_CHECK(put_dense_rows(self, rows, self->mixed, false));
     CS_CHECK(reflect(self, rows, false));
     CS_CHECK(move_lifted_rows(self, y, false));
     return cs_pass_move(pass, (cs_move_args){.length = y.stride, .to = y, .from = rows});
 }
 
+/* Dense rows would swamp the rounding of the products, so the mixer has their f and y. But a correction of x
+ * alone needs all of Mᴴf in one sum, which cancels to zero at the solution. */
 static cs_status apply_without_q(const solver *self, const cs_application *what) {
-    const cs_stack g = what->half[CS_BY_COLUMN];
+    const cs_stack y = what->half[CS_BY_ROW], g = what->half[CS_BY_COLUMN];
     const int32_t *order = self->qr->resident.order;
+    const bool bordered = is_bordered(self);
+    const bool mixes_f = bordered && what->given[CS_BY_ROW] && (what->first || what->wanted[CS_BY_ROW]);
+    if (bordered)
+        CS_CHECK(take_dense_rows(self, mixes_f ? &y : NULL));
+    if (mixes_f)
+        CS_CHECK(put_dense_rows(self, y, self->unmixed, true));
     if (what->given[CS_BY_ROW])
         CS_CHECK(cs_factors_subtract_product(&self->qr->base, self->pass, what, CS_BY_COLUMN));
     CS_CHECK(sweep(self, (cs_sweep_args){.upward = true, .negated = true, .b = g, .b_index = order}));
-    if (is_bordered(self))
-        CS_CHECK(mix(self, self->solutions[true], NULL));
+    if (bordered)
+        CS_CHECK(mix(self, self->solutions[true]));
     CS_CHECK(sweep(self, (cs_sweep_args){.b = self->solutions[true], .x = g, .x_index = order}));
-    return what->wanted[CS_BY_ROW] ? cs_factors_subtract_product(&self->qr->base, self->pass, what, CS_BY_ROW)
-                                   : CS_OK;
+    if (!what->wanted[CS_BY_ROW])
+        return CS_OK;
+    CS_CHECK(cs_factors_subtract_product(&self->qr->base, self->pass, what, CS_BY_ROW));
+    return bordered ? put_dense_rows(self, y, self->mixed, false) : CS_OK;
 }
 
 static cs_status apply(const cs_factors *factors, cs_pass *pass, const cs_application *what) {
