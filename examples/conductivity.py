@@ -16,7 +16,7 @@ from torch import Tensor
 
 import cusolvepy as cs
 
-NOISE, SMOOTHING = 1e-3, 2e-6
+NOISE, SMOOTHING = 1e-3, 1e-5
 
 
 class Plate:
@@ -108,7 +108,7 @@ def main() -> None:
 
     field = torch.zeros_like(truth, requires_grad=True)
     check_gradient(loss, field)
-    optimizer = torch.optim.Adam([field], lr=0.05)
+    optimizer = torch.optim.Adam([field], lr=0.05, betas=(0.9, 0.95))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, options.steps)
     for step in range(options.steps):
         optimizer.zero_grad()

@@ -61,7 +61,18 @@ def _copied(array: Any) -> Tensor:
     return tensor
 
 
-class _Plainly(torch.autograd.Function):
+def is_recording() -> bool:
+    """Whether anything may take a derivative of what is computed now."""
+    return torch.is_grad_enabled() or is_transforming() or forward_ad._current_level >= 0
+
+
+class Operation(torch.autograd.Function):
+    def __init_subclass__(cls) -> None:
+        """`apply` would otherwise work out the signature of `forward` on every call."""
+        cls.forward.__signature__ = inspect.signature(lambda *args: None)  # type: ignore[attr-defined]
+
+
+class _Plainly(Operation):
     """The transforms of `torch.func` show a tensor's memory only to the `forward` of a function."""
 
     @staticmethod
@@ -91,10 +102,30 @@ def plainly(job: Callable[..., Any], *values: Any) -> Any:
     return results.pop()
 
 
-_signature = functools.cache(inspect.signature)
+class _Parameters:
+    """`Signature.bind` takes as long as a small solve, so it is left to word the errors."""
+
+    def __init__(self, plain: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(plain)
+        parameters = self._signature.parameters.values()
+        self._defaults = {one.name: one.default for one in parameters}
+        self._positional = [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
+        self._required = {one.name for one in parameters if one.default is one.empty}
+
+    def bind(self, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+        given = dict(zip(self._positional, args, strict=False), **options)
+        if (
+            len(given) != len(args) + len(options)
+            or not self._required <= given.keys() <= self._defaults.keys()
+        ):
+            self._signature.bind(*args, **options)
+        return self._defaults | given
 
 
-class _Final(torch.autograd.Function):
+_parameters = functools.cache(_Parameters)
+
+
+class _Final(Operation):
     @staticmethod
     def forward(name: str, result: Tensor, source: Tensor) -> Tensor:
         return result.clone()
@@ -120,9 +151,7 @@ class Call:
     """A public call with its arguments, all by name."""
 
     def __init__(self, plain: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        bound = _signature(plain).bind(*args, **options)
-        bound.apply_defaults()
-        self.plain, self.arguments = plain, bound.arguments
+        self.plain, self.arguments = plain, _parameters(plain).bind(args, options)
         self.first = next(iter(self.arguments.values()))
 
     def __getitem__(self, name: str) -> Any:

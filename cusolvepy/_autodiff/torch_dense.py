@@ -32,7 +32,7 @@ from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.lu import LU
 from cusolvepy._dense.options import band_of, method_of
 from cusolvepy._dense.system import distinct_matrices
-from cusolvepy._gpu.array import home_of
+from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._trouble import SingularMatrixError
 
 
@@ -184,20 +184,16 @@ def _kept(factors: Any) -> tuple[Any, Tensor | None]:
 
 def held_solve(call: Call) -> Tensor:
     (twin, a), b = _kept(call.first), as_tensor(call["b"], "b")
-    trans, transposes = parse_trans(call.arguments.get("trans", 0)), "trans" in call.arguments
+    trans, on_singular = parse_trans(call["trans"]), call["on_singular"]
 
-    def solve_with(sides: Any, adjoint: bool, **options: Any) -> Any:
-        direction = {"trans": 2 * adjoint} if transposes else {}
-        return twin.solve(untracked(sides), **direction, **call_options | options)
+    def solve_with(_: Any, sides: Any, adjoint: bool, check_finite: bool = False) -> Any:
+        return twin.solve(untracked(sides), 2 * adjoint, check_finite=check_finite, on_singular=on_singular)
 
     if twin.shape[-1] != twin.shape[-2]:
         raise ValueError(f"a solve needs a square matrix, but these factors have shape {twin.shape}")
-    call_options = call.options("check_finite", "on_singular")
-    factored = _Again(twin.shape, lambda _, sides, adjoint: solve_with(sides, adjoint, check_finite=False))
-    moved = b.to(a.device) if a is not None and not isinstance(call["b"], Tensor) else b
-    return torch_solves.solve(
-        factored, a, moved, lambda _, sides: solve_with(sides, trans != 0), trans=trans, vector=call["vector"]
-    )
+    b = b.to(a.device) if a is not None and not isinstance(call["b"], Tensor) and not b.is_cuda else b
+    first = partial(solve_with, adjoint=trans != 0, check_finite=call["check_finite"])
+    return torch_solves.solve(_Again(twin.shape, solve_with), a, b, first, trans=trans, vector=call["vector"])
 
 
 def held_inv(call: Call) -> Tensor:
@@ -219,6 +215,16 @@ def held_item(call: Call) -> Any:
     return part
 
 
+def _on_one_side(factors: Tensor, lower: Any) -> tuple[Tensor, bool]:
+    """SciPy gives a stack of Cholesky factors a flag for each item."""
+    flags = np.asarray(plainly(lambda given: on_host(as_array(given, "lower")), lower), bool)
+    if flags.ndim and flags.shape != factors.shape[:-2]:
+        raise ValueError(f"c has shape {tuple(factors.shape)}, so lower cannot have shape {flags.shape}")
+    if flags.all() or not flags.any():
+        return factors, bool(flags.all())
+    return factors.where(torch.tensor(flags[..., None, None], device=factors.device), factors.mH), True
+
+
 def pair_solve(call: Call) -> Any:
     """`lu_solve` and `cho_solve`, which hand a factor object to its own `solve`."""
     name, pair = next(iter(call.arguments.items()))
@@ -229,6 +235,8 @@ def pair_solve(call: Call) -> Any:
         raise ValueError("lu requires a gradient, which a pair cannot have: pass what lu_factor returned")
     factors = _square(pair[0], "lu" if is_lu else "c")
     second, options = copy.deepcopy(pair[1]), call.options("on_singular", "device")
+    if not is_lu:
+        factors, second = _on_one_side(factors, second)
 
     def solve_with(values: Any, sides: Any, adjoint: bool, check_finite: bool = False) -> Any:
         direction = {"trans": 2 * adjoint} if is_lu else {}
@@ -238,7 +246,7 @@ def pair_solve(call: Call) -> Any:
         )
 
     factored, trans = _Again(factors.shape, solve_with), parse_trans(call.arguments.get("trans", 0))
-    factored.form = DENSE if is_lu else Gram(bool(second))
+    factored.form = DENSE if is_lu else Gram(second)
     first = partial(solve_with, adjoint=trans != 0, check_finite=call["check_finite"])
     return torch_solves.solve(
         factored, factors, _sides(call, factors), first, trans=trans, vector=call["vector"]

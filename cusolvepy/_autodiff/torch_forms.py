@@ -5,6 +5,7 @@ Vectors are the columns of a tensor of shape (*stack, length, k). All of this ca
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -78,7 +79,9 @@ def banded(a: Tensor, band: Band | None) -> Tensor:
 
 # On each device, the way to gather and to scatter whose sums have the same bits in every run.
 def _gathered(x: Tensor, places: Tensor) -> Tensor:
-    return x[..., places, :] if x.is_cuda else x.index_select(-2, places)
+    if x.is_cuda and x.requires_grad and torch.is_grad_enabled():
+        return x[..., places, :]
+    return x.index_select(-2, places)
 
 
 def _scattered(terms: Tensor, places: Tensor, length: int) -> Tensor:
@@ -103,13 +106,14 @@ class Pattern(Form):
 
     def pull(self, values: Tensor, u: Tensor, v: Tensor) -> Tensor:
         rows, cols, width = self.rows.to(u.device), self.cols.to(u.device), self.width(values)
-        total = None
-        for left, right in zip(u.split(width, -1), v.split(width, -1), strict=True):
+
+        def part(left: Tensor, right: Tensor) -> Tensor:
             terms = _gathered(left, rows) * _gathered(right.conj(), cols)
-            part = terms[..., 0] if terms.shape[-1] == 1 else terms.sum(-1)
-            total = part if total is None else total + part
-        assert total is not None
-        return total
+            return terms.squeeze(-1) if terms.shape[-1] == 1 else terms.sum(-1)
+
+        if u.shape[-1] <= width:
+            return part(u, v)
+        return functools.reduce(torch.add, map(part, u.split(width, -1), v.split(width, -1)))
 
     def push(self, values: Tensor, change: Tensor, x: Tensor, adjoint: bool = False) -> Tensor:
         rows, cols = self.rows.to(x.device), self.cols.to(x.device)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cusolvepy._autodiff.torch_calls import result_tensor
+from cusolvepy._autodiff.torch_calls import Operation, result_tensor
 from cusolvepy._autodiff.torch_forms import Pattern
 from cusolvepy._autodiff.torch_solves import Factored, like, release, solve_again
 from cusolvepy._results import SlogdetResult
@@ -17,7 +17,7 @@ from cusolvepy._results import SlogdetResult
 Compute = Callable[[Tensor], Any]  # a plain call, from values that are no longer tracked
 
 
-class _Inverse(torch.autograd.Function):
+class _Inverse(Operation):
     @staticmethod
     def forward(compute: Compute, a: Tensor) -> Tensor:
         return result_tensor(compute(a.detach()))
@@ -59,7 +59,7 @@ def _selected_change(factored: Factored, values: Tensor, change: Tensor) -> Tens
     return total
 
 
-class _Selected(torch.autograd.Function):
+class _Selected(Operation):
     """A⁻ᴴ on the pattern. Its derivative is a self-adjoint map, and so serves both modes."""
 
     @staticmethod
@@ -110,7 +110,7 @@ class Determinant:
         return determinants
 
 
-class _Determinant(torch.autograd.Function):
+class _Determinant(Operation):
     @staticmethod
     def forward(job: Determinant, values: Tensor) -> tuple[Tensor, ...]:
         found = job.compute(values.detach())

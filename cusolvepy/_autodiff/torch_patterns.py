@@ -143,12 +143,12 @@ def _from_values(factors: Any, given: Tensor) -> Source:
 
 def source_of(factors: Any, given: Any, damp: Any) -> Source | None:
     """For new factors. What is tracked is copied, since the caller may go on to change it."""
-    source = Source(damp=damp.clone() if is_tracked(damp) else None)
+    damp = damp.clone() if is_tracked(damp) else None
     if not is_tracked(given):
-        return None if source.damp is None else source
+        return None if damp is None else Source(damp=damp)
     own = _from_values(factors, given)
     assert own.values is not None
-    source = replace(own, values=own.values.clone(), damp=source.damp)
+    source = Source(own.values.clone(), own.form, own.whole, damp)
     conjugates = conjugates_mirror(factors)
     if conjugates is None:
         return source

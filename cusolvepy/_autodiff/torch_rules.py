@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -80,7 +81,8 @@ def _rule(tracked: Callable[[Call], Any]) -> Callable[..., Any]:
 
 def _in(kind: str, function: str) -> Callable[[Call], Any]:
     """It is imported on first use, so that dense calls do not wait for SciPy's sparse module."""
-    return lambda call: getattr(importlib.import_module(f"{__package__}.torch_{kind}"), function)(call)
+    load = functools.cache(lambda: getattr(importlib.import_module(f"{__package__}.torch_{kind}"), function))
+    return lambda call: load()(call)
 
 
 _SPARSE_FACTORS = (

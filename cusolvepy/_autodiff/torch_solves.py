@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from cusolvepy._arrays import Array
-from cusolvepy._autodiff.torch_calls import result_tensor
+from cusolvepy._autodiff.torch_calls import Operation, is_recording, result_tensor
 from cusolvepy._autodiff.torch_forms import DENSE, Form
 from cusolvepy._trouble import SingularMatrixError
 
@@ -139,7 +139,7 @@ class _PseudoInverse:
         return gradient, -2 * damp * (z.conj() * x).real.sum_to_size(damp.shape)
 
 
-class _Solve(torch.autograd.Function):
+class _Solve(Operation):
     """b is (*stack, length, k). `damp` is real, and broadcasts against x."""
 
     @staticmethod
@@ -151,7 +151,7 @@ class _Solve(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, values, damp, b = inputs
         rows, cols = job.factored.shape[-2:]
-        ctx.job, ctx.is_complex = replace(job, first=None), b.is_complex()
+        ctx.job, ctx.is_complex = _Job(job.factored, job.adjoint), b.is_complex()
         ctx.is_inverse = rows == cols and damp is None
         ctx.set_materialize_grads(False)
         saved = values, damp, None if ctx.is_inverse else b, output
@@ -207,7 +207,7 @@ class _Solve(torch.autograd.Function):
 def solve_again(
     factored: Factored, values: Tensor | None, damp: Tensor | None, b: Tensor, adjoint: bool
 ) -> Tensor:
-    x: Tensor = _Solve.apply(_Job(factored, adjoint), values, damp, b)
+    x: Tensor = (_Solve.apply if is_recording() else _Solve.forward)(_Job(factored, adjoint), values, damp, b)
     return x
 
 
@@ -215,7 +215,7 @@ def _batch_of(shape: tuple[int, ...], rows: int, b: Tensor, vector: bool) -> tup
     axes = 1 if vector else 2
     try:
         if b.ndim >= axes and b.shape[-axes] == rows:
-            return np.broadcast_shapes(shape[:-2], b.shape[:-axes])
+            return np.broadcast_shapes(shape[:-2], b.shape[:-axes]) if b.ndim > axes else shape[:-2]
     except ValueError:
         pass
     wanted = f"(..., {rows})" if vector else f"({rows},) or (..., {rows}, k)"
@@ -223,6 +223,10 @@ def _batch_of(shape: tuple[int, ...], rows: int, b: Tensor, vector: bool) -> tup
     raise ValueError(
         f"b has shape {tuple(b.shape)}, but must broadcast as {wanted} with a matrix of shape {shape}{hint}"
     )
+
+
+def _stacked(tensor: Tensor, stack: tuple[int, ...], axes: int) -> Tensor:
+    return tensor if tensor.shape[:-axes] == stack else tensor.expand(*stack, *tensor.shape[-axes:])
 
 
 class _Folding:
@@ -237,7 +241,7 @@ class _Folding:
         self._columns = width, *(batch[axis] for axis in self._shared)
 
     def fold(self, b: Tensor) -> Tensor:
-        sides = b.expand(*self._batch, *b.shape[-2:])
+        sides = _stacked(b, self._batch, 2)
         if self._batch == self._stack:
             return sides
         return sides.movedim(self._shared, self._last).reshape(
@@ -263,14 +267,14 @@ def solve(
     """For the caller's b. `first` solves with K, or with Kᴴ for any `trans`, or else is K b already."""
     stack, vector = factored.shape[:-2], vector or b.ndim == 1
     batch = _batch_of(factored.shape, factored.shape[-1 if trans else -2], b, vector)
-    sides = b[..., None] if vector else b
+    sides = b.unsqueeze(-1) if vector else b
     folding = _Folding(stack, batch, sides.shape[-1])
     if isinstance(first, Tensor):
         job = _Job(factored, False, lambda values, b: folding.fold(first[..., None] if vector else first))
     else:
         job = _Job(factored, trans != 0, first)
     if values is not None:
-        values = values.to(b.device).expand(*stack, *values.shape[values.ndim - factored.form.axes :])
+        values = _stacked(values.to(b.device), stack, factored.form.axes)
     if damp is not None:
         damp = damp.to(b.device).reshape(*(damp.shape or (1,)), 1)
     x = folding.unfold(_Solve.apply(job, values, damp, folding.fold(sides.conj() if trans == 1 else sides)))
@@ -278,7 +282,7 @@ def solve(
     return x.squeeze(-1) if vector else x
 
 
-class _ResidualSize(torch.autograd.Function):
+class _ResidualSize(Operation):
     """‖b - Ax‖ for each column, or its square, whose value is known. Only a derivative costs anything."""
 
     @staticmethod
