@@ -34,6 +34,7 @@ def test_solve(make, a_shape, b_shape):
         {"assume_a": "her", "transposed": True},
         {"assume_a": "pos", "lower": True},
         {"assume_a": "upper triangular", "transposed": True},
+        {"assume_a": "lower triangular"},
         {"assume_a": "tridiagonal"},
     ],
     ids=str,

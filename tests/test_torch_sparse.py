@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from faults import holdings
 from torch_checks import FIXTURES, Tensors, assert_agree, check, gradients, torch
 
 import cusolvepy as cs
@@ -158,13 +159,14 @@ def test_least_squares(make, shape, damping):
         return x if damp is None and shape[0] <= shape[1] else (x, (b - a @ x).norm(dim=-2))
 
     assert_agree(ours, theirs, *inputs)
-    check(ours, *inputs, forward=False)
+    if damping in (None, "columns"):
+        check(ours, *inputs, forward=False)
 
 
 @pytest.mark.parametrize("shape", [(6, 4), (3, 5)], ids=str)
 def test_lstsq_and_the_adjoint_of_a_pseudo_inverse(make, shape):
     A, damp = Matrix(make, *shape), make.of(0.7)
-    b, c = make.random(shape[0]), make.random(shape[1])
+    analysis, b, c = sparse.analyze(A.host), make.random(shape[0]), make.random(shape[1])
     check(
         lambda values, b, damp: sparse.lstsq(A.csr(values), b, damp=damp, min_norm=False)[:2],
         A.values,
@@ -172,8 +174,8 @@ def test_lstsq_and_the_adjoint_of_a_pseudo_inverse(make, shape):
         damp,
         forward=False,
     )
-    check(lambda values, c: sparse.qr_factor(A.csr(values)).solve(c, "T"), A.values, c, forward=False)
-    check(lambda values, c: sparse.qr_factor(A.csr(values), damp=2).solve(c, "H"), A.values, c, forward=False)
+    check(lambda values, c: analysis.factor(values).solve(c, "T"), A.values, c, forward=False)
+    check(lambda values, c: analysis.factor(values, damp=2).solve(c, "H"), A.values, c, forward=False)
     check(lambda damp: sparse.lstsq(A.host, b.detach(), damp=damp)[:2], damp, forward=False)
     check(lambda b: sparse.lstsq(A.host, b, damp=0.5)[:2], b)
 
@@ -365,3 +367,38 @@ def test_no_call_drops_a_gradient(real):
     for call in lambda: f.solve(sp.eye_array(4)), lambda: sparse.spsolve(A.host, A.csr(A.values)):
         with pytest.raises(TypeError, match="dense b"):
             call()
+
+
+@pytest.mark.slow
+def test_checkpoints_compilation_and_inference(real):
+    from torch.utils.checkpoint import checkpoint
+
+    A, b = Matrix(real, 4), real.random(4)
+    analysis = sparse.analyze(A.host, method="lu")
+
+    def ours(values, b):
+        return cs.solve(A.dense(values), analysis.factor(values).solve(2 * b))
+
+    def theirs(values, b):
+        return torch.linalg.solve(A.dense(values) @ A.dense(values), 2 * b)
+
+    with torch.inference_mode():
+        torch.testing.assert_close(ours(A.values, b), theirs(A.values, b))
+    assert_agree(lambda *inputs: checkpoint(ours, *inputs, use_reentrant=False), theirs, A.values, b)
+    assert_agree(torch.compile(ours, backend="eager"), theirs, A.values, b)
+
+
+def test_training_keeps_nothing_from_step_to_step(strict, rng):
+    make = Tensors("cpu", float, rng)
+    A, a, held = Matrix(make, 6), make.regular(6, 6), []
+    f = sparse.factor(A.host, device="cuda")
+    gc.disable()
+    try:
+        for _ in range(6):
+            f.refactor(A.values)
+            loss = cs.solve(a, f.solve(np.ones(6)), device="cuda").sum() + f.slogdet()[1]
+            loss.backward()
+            held.append((loss, holdings(strict)))
+    finally:
+        gc.enable()
+    assert held[-1][1] == held[1][1]

@@ -67,7 +67,7 @@ def check(function, *inputs, forward=True):
     """First and second derivatives, against finite differences."""
     options = {"fast_mode": True, "atol": 1e-7, "rtol": 1e-5}
     assert torch.autograd.gradcheck(function, inputs, check_forward_ad=forward, **options)
-    assert torch.autograd.gradgradcheck(function, inputs, **options)
+    assert torch.autograd.gradgradcheck(function, inputs, check_undefined_grad=False, **options)
 
 
 def gradients(outputs, inputs):

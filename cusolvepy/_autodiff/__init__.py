@@ -58,6 +58,8 @@ def differentiable(name: str) -> Callable[[F], F]:
     def decorate(plain: F) -> F:
         @functools.wraps(plain)
         def call(*args: Any, **options: Any) -> Any:
+            if "torch._dynamo" in loaded and loaded["torch"].compiler.is_dynamo_compiling():
+                return loaded["torch"].compiler.disable(call)(*args, **options)  # it would trace our NumPy
             if ("torch" in loaded or "jax" in loaded) and (
                 rule := _rule_for(name, (*args, *options.values()) if options else args)
             ):

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cusolvepy._arguments import as_array, common_home, place_for
-from cusolvepy._arrays import Array, parse_trans, readable, working_dtype
+from cusolvepy._arguments import as_array, place_for
+from cusolvepy._arrays import Array, parse_trans, readable, real_dtype, working_dtype
 from cusolvepy._autodiff import torch_solves
 from cusolvepy._autodiff.torch_calls import (
     Call,
@@ -28,51 +28,64 @@ from cusolvepy._autodiff.torch_forms import DENSE, Gram, Source, banded
 from cusolvepy._autodiff.torch_inverses import Determinant, inverse
 from cusolvepy._autodiff.torch_solves import Factored
 from cusolvepy._dense import functions, least_squares
+from cusolvepy._dense.cholesky import Cholesky
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.lu import LU
-from cusolvepy._dense.options import band_of, method_of
+from cusolvepy._dense.options import band_of, method_of, spares_lu
 from cusolvepy._dense.system import distinct_matrices
 from cusolvepy._gpu.array import home_of, on_host
-from cusolvepy._trouble import SingularMatrixError
 
 
-def _sound_factors(a: Any, b: Any, algorithm: str, device: str | None) -> LU | None:
-    """In the precision of both, or None if any matrix needs a closer look than its factors allow."""
-    matrices, sides = distinct_matrices(as_array(a, "a")), None if b is None else as_array(b, "b")
-    dtype = working_dtype(matrices.dtype)
-    if sides is not None:
-        common_home(a=matrices, b=sides)
-        dtype = np.promote_types(dtype, np.finfo(working_dtype(sides.dtype)).dtype)
-    place, matrices = place_for(home_of(matrices), device, gpu_is_faster(matrices)), readable(matrices, dtype)
-    factors = LU._factor(place, matrices, dtype, method_of(algorithm))
+def _is_sound(factors: LU | Cholesky) -> bool:
     found = factors._findings
-    if any(map(len, (found.nonfinite, found.singular, found.extreme, found.grown, found.ill_conditioned))):
+    return not any(
+        map(len, (found.nonfinite, found.singular, found.extreme, found.grown, found.ill_conditioned))
+    )
+
+
+def _sound_factors(
+    a: Any, b: Any, device: str | None, algorithm: str = "auto", definite: bool = False
+) -> LU | Cholesky | None:
+    """In the precision of both, or None if any matrix needs a closer look than its factors allow."""
+    matrices = distinct_matrices(as_array(a, "a"))
+    dtype = working_dtype(matrices.dtype)
+    if b is not None:
+        dtype = np.promote_types(dtype, real_dtype(working_dtype(as_array(b, "b").dtype)))
+    place, matrices = place_for(home_of(matrices), device, gpu_is_faster(matrices)), readable(matrices, dtype)
+    if definite and _is_sound(cholesky := Cholesky._factor(place, matrices, dtype, True)):
+        return cholesky
+    factors = LU._factor(place, matrices, dtype, method_of(algorithm))
+    if not _is_sound(factors):
         return None
     factors._keep_originals(matrices)
     return factors
 
 
 class _OneCall(Factored):
-    """For `solve`. Matrices in trouble go through that whole call each time, for its rescues and errors."""
+    """For `solve`. Triangles, which need no factors, and matrices in trouble take the whole call again."""
 
     def __init__(self, shape: tuple[int, ...], call: Call) -> None:
         self.shape, self._options = shape, call.options("on_singular", "algorithm", "device")
-        self._factors: LU | None = None
+        self._factors: LU | Cholesky | None = None
+        self._definite, self._triangle, self._transposed = False, None, bool(call["transposed"])
+        if spares_lu(assume_a := call["assume_a"]) and call["algorithm"] == "auto":
+            self._definite = assume_a.startswith("pos")
+            self._triangle = None if self._definite else assume_a
 
     def first(self, check_finite: bool, values: Tensor, b: Tensor) -> Any:
-        options = self._options
-        self._factors = _sound_factors(
-            untracked(values), untracked(b), options["algorithm"], options["device"]
-        )
+        if not self._triangle:
+            options = self._options["device"], self._options["algorithm"], self._definite
+            self._factors = _sound_factors(untracked(values), untracked(b), *options)
         return self.solve(values, b, False, check_finite)
 
     def solve(self, values: Tensor, b: Tensor, adjoint: bool, check_finite: bool = False) -> Any:
-        if self._factors is None:
-            a = untracked(values.mH if adjoint else values)
-            return functions.solve(a, untracked(b), check_finite=check_finite, **self._options)
-        on_singular = self._options["on_singular"]
-        return self._factors.solve(
-            untracked(b), 2 * adjoint, check_finite=check_finite, on_singular=on_singular
+        if self._factors is not None:
+            options = {"check_finite": check_finite, "on_singular": self._options["on_singular"]}
+            return self._factors.solve(untracked(b), 2 * adjoint, **options)
+        a = values.mT if self._transposed else values  # as the caller gave it, with its own triangle
+        options = {"assume_a": self._triangle, "transposed": adjoint != self._transposed, **self._options}
+        return functions.solve(
+            untracked(a.conj() if adjoint else a), untracked(b), check_finite=check_finite, **options
         )
 
 
@@ -124,27 +137,18 @@ def inv(call: Call) -> Tensor:
     return inverse(lambda whole: call.run(a=whole, assume_a=None), a)
 
 
-def _inverse_or_refuse(compute: Callable[[Tensor], Any], a: Tensor) -> Any:
-    try:
-        return compute(a)
-    except SingularMatrixError as error:
-        raise SingularMatrixError(
-            f"the determinant's gradient needs the inverse, but {error}", error.indices
-        ) from None
-
-
 def _determinant(compute: Callable[[Tensor], Any], invert: Callable[[Tensor], Any]) -> Determinant:
-    return Determinant(compute, lambda a: inverse(partial(_inverse_or_refuse, invert), a).mH)
+    return Determinant(compute, lambda a: inverse(invert, a).mH)
 
 
 class _KeptForInverse:
     """The factors that gave a determinant, for the inverse that is its gradient."""
 
     def __init__(self, device: str | None) -> None:
-        self._device, self._factors = device, list[LU]()
+        self._device, self._factors = device, list[LU | Cholesky]()
 
     def slogdet(self, a: Tensor) -> Any:
-        factors = _sound_factors(untracked(a), None, "auto", self._device)
+        factors = _sound_factors(untracked(a), None, self._device)
         if factors is None or factors.shape != a.shape:
             return functions.slogdet(untracked(a), device=self._device)
         self._factors.append(factors)
@@ -258,11 +262,9 @@ def lstsq(call: Call) -> tuple[Any, ...]:
     b, options = _sides(call, a), call.options("cond", "check_finite", "lapack_driver", "device")
 
     def fit(a: Any, b: Any) -> Any:
-        result, kept = least_squares.factored(a, b, **options)
-        return [
-            result_tensor(part) if isinstance(part, Tensor | np.ndarray | np.inexact) and at != 2 else part
-            for at, part in enumerate(result)
-        ], kept
+        (x, residues, rank, s), kept = least_squares.factored(a, b, **options)
+        s = result_tensor(s) if isinstance(s, Tensor | np.ndarray) else s  # or else it waits to be computed
+        return (result_tensor(x), result_tensor(residues), rank, s), kept
 
     (x, residues, rank, s), kept = plainly(fit, a, b)
     factored = _Again(

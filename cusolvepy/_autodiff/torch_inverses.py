@@ -13,6 +13,7 @@ from cusolvepy._autodiff.torch_calls import Operation, result_tensor
 from cusolvepy._autodiff.torch_forms import Pattern
 from cusolvepy._autodiff.torch_solves import Factored, like, release, solve_again
 from cusolvepy._results import SlogdetResult
+from cusolvepy._trouble import SingularMatrixError
 
 Compute = Callable[[Tensor], Any]  # a plain call, from values that are no longer tracked
 
@@ -102,6 +103,13 @@ class Determinant:
     adjoint_inverse: Callable[[Tensor], Tensor]
     axes: int = 2
 
+    def gradient(self, values: Tensor) -> Tensor:
+        try:
+            return self.adjoint_inverse(values)
+        except SingularMatrixError as error:
+            message = f"the determinant's gradient needs the inverse, but {error}"
+            raise SingularMatrixError(message, error.indices) from None
+
     def slogdet(self, values: Tensor) -> SlogdetResult:
         return SlogdetResult(*_Determinant.apply(self, values))
 
@@ -132,14 +140,14 @@ class _Determinant(Operation):
         weight = g * result.conj()
         if of_logarithm is not None:
             weight = of_logarithm + 1j * weight.imag if values.is_complex() else of_logarithm
-        gradient = weight[(..., *[None] * ctx.job.axes)] * ctx.job.adjoint_inverse(values)
+        gradient = weight[(..., *[None] * ctx.job.axes)] * ctx.job.gradient(values)
         release(ctx)
         return None, like(gradient, values)
 
     @staticmethod
     def jvp(ctx: Any, _: None, change: Tensor) -> tuple[Tensor, ...]:
         values, result = ctx.saved_tensors
-        trace = (ctx.job.adjoint_inverse(values).conj() * change).flatten(-ctx.job.axes).sum(-1)
+        trace = (ctx.job.gradient(values).conj() * change).flatten(-ctx.job.axes).sum(-1)
         if not ctx.is_logarithm:
             return (trace * result,)
         return 1j * trace.imag * result if values.is_complex() else torch.zeros_like(

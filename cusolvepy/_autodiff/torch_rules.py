@@ -21,7 +21,7 @@ _ON_CPU = Source()  # of dense factors whose results are tensors, and nothing mo
 def follows(value: Any) -> bool:
     """All but plain tensors on a GPU, which every call takes and gives back as they are."""
     if isinstance(value, Tensor):
-        return not value.is_cuda or is_tracked(value) or is_transforming() or torch.compiler.is_compiling()
+        return not value.is_cuda or is_tracked(value) or is_transforming()
     return isinstance(value, Source)
 
 
@@ -71,8 +71,6 @@ def _refuse(call: Call) -> Any:
 
 def _rule(tracked: Callable[[Call], Any]) -> Callable[..., Any]:
     def rule(plain: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(rule)(plain, *args, **options)
         call = Call(plain, args, options)
         return tracked(call) if any(map(is_tracked, _inputs(call))) else _constant(call)
 

@@ -26,10 +26,15 @@ from cusolvepy._autodiff.torch_patterns import (
 )
 from cusolvepy._autodiff.torch_solves import Factored, solve_again
 from cusolvepy._gpu.exchange import deliver
-from cusolvepy._trouble import SingularMatrixError
 from cusolvepy.sparse._formats import is_sparse
 from cusolvepy.sparse._functions import factors_for_lstsq, factors_for_spsolve
 from cusolvepy.sparse._objects import LstsqResult
+
+
+def _dense(b: Any) -> Tensor:
+    if is_sparse(b):
+        raise TypeError("gradients need a dense b: convert it, or detach the other arguments")
+    return as_tensor(b, "b")
 
 
 class _Kept(Factored):
@@ -52,9 +57,7 @@ class _Kept(Factored):
 
     def sides(self, b: Any) -> Tensor:
         """Beside the values, unless it is a tensor already."""
-        if is_sparse(b):
-            raise TypeError("gradients need a dense b: convert it, or detach the other arguments")
-        sides, values = as_tensor(b, "b"), self.source.values
+        sides, values = _dense(b), self.source.values
         return sides if values is None or isinstance(b, Tensor) or sides.is_cuda else sides.to(values.device)
 
     def solve(self, values: Any, b: Tensor, adjoint: bool) -> Any:
@@ -103,12 +106,7 @@ def held_lstsq(call: Call) -> LstsqResult:
 
 def _selected(twin: Any, form: Pattern, values: Tensor) -> Tensor:
     """A⁻ᴴ at the entries of `form`."""
-    try:
-        transposed = twin._inverse_on_pattern(transposed=True)
-    except SingularMatrixError as error:
-        raise SingularMatrixError(
-            f"the determinant's gradient needs the inverse, but {error}", error.indices
-        ) from None
+    transposed = twin._inverse_on_pattern(transposed=True)
     entries = as_tensor(transposed, "the inverse").to(values.device).conj()
     whole, conjugates = (
         pattern_on(values.device, twin.analysis._structure.pattern)[0],
@@ -160,9 +158,7 @@ def refactor(call: Call) -> None:
 def _factors_for(make: Callable[..., Any], call: Call, *names: str) -> tuple[Any, Any]:
     """Factors whose dtype and device b has had a say in, and b."""
     A, b, damp = call["A"], call["b"], call.arguments.get("damp")
-    if is_sparse(b):
-        raise TypeError("gradients need a dense b: convert it, or detach the other arguments")
-    sides = as_tensor(b, "b")
+    sides = _dense(b)
     shape, dtype, device = sides.shape, sides.dtype, sides.device
 
     def job(A: Any, *options: Any) -> Any:
