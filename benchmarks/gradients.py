@@ -124,7 +124,7 @@ def training(steps: int) -> bool:
         optimizer.step()
         if step in (0, steps - 1):
             readings.append(memory_in_use())
-    host, device = np.subtract(*readings[::-1]) / 2**20
+    host, device = np.subtract(readings[-1], readings[0]) / 2**20
     print(
         f"{steps} training steps: the host grew by {host:.2f} MiB, and the GPU by {device:.2f} MiB",
         flush=True,

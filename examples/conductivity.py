@@ -46,7 +46,7 @@ class Plate:
         self.factors.refactor(self.values(field))
         potentials: Any = self.factors.solve(self.currents)
         others = ~torch.eye(len(self.electrodes), dtype=torch.bool, device=field.device)
-        return potentials[self.electrodes][others]  # type: ignore[no-any-return]
+        return potentials[self.electrodes][others]
 
     def variation(self, field: Tensor) -> Tensor:
         """The total variation, rounded off so that it has a gradient. It favours flat regions."""

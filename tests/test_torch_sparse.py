@@ -370,6 +370,7 @@ def test_no_call_drops_a_gradient(real):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # which PyTorch hides, unless it is an error
 def test_checkpoints_compilation_and_inference(real):
     from torch.utils.checkpoint import checkpoint
 

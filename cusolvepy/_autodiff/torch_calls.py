@@ -49,7 +49,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
     """A tensor as it is, and a copy of any other dense array, on its own device."""
     if isinstance(value, Tensor) and value.layout is torch.strided:
         return value
-    return plainly(lambda: _copied(as_array(value, name)))  # type: ignore[no-any-return]
+    return plainly(lambda: _copied(as_array(value, name)))
 
 
 def _copied(array: Any) -> Tensor:
@@ -69,7 +69,7 @@ def is_recording() -> bool:
 class Operation(torch.autograd.Function):
     def __init_subclass__(cls) -> None:
         """`apply` would otherwise work out the signature of `forward` on every call."""
-        cls.forward.__signature__ = inspect.signature(lambda *args: None)  # type: ignore[attr-defined]
+        cls.forward.__signature__ = inspect.signature(lambda *args: None)
 
 
 class _Plainly(Operation):

@@ -81,7 +81,7 @@ def _compressed_values(matrix: Tensor) -> Tensor:
     node, values = matrix.grad_fn, matrix.values()
     if node is None or node.name() != "SparseCompressedTensorBackward0" or matrix.retains_grad:
         return values
-    given: Tensor = node._saved_values  # type: ignore[attr-defined]
+    given: Tensor = node._saved_values
     return given if (given.data_ptr(), given.shape) == (values.data_ptr(), values.shape) else values
 
 

@@ -93,7 +93,7 @@ def _lstsq(factors: Any, b: Any, vector: bool = False) -> LstsqResult:
     assert values is not None
     x = torch_solves.solve(kept, values, sides, known, damp=damp, vector=vector)
     norms = torch_solves.residual_size(norms, kept.form, values, x, sides, vector=vector, squared=False)
-    return LstsqResult(x, norms, kept.ranks)  # type: ignore[arg-type]
+    return LstsqResult(x, norms, kept.ranks)
 
 
 def held_solve(call: Call) -> Tensor:
