@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import operator
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from scipy.sparse.linalg import LinearOperator
@@ -24,12 +27,15 @@ class Inverse(LinearOperator):
             raise ValueError(f"an operator needs one matrix, but these factors have shape {factors.shape}")
         super().__init__(factors.dtype, factors.shape[::-1])  # type: ignore[call-arg]
         self._factors = factors
+        self._solve: Callable[..., Array] = functools.partial(  # SciPy wants no tensors
+            inspect.unwrap(type(factors).solve), factors
+        )
 
     def _matmat(self, b: Array) -> Array:
-        return self._factors.solve(b)
+        return self._solve(b)
 
     def _rmatmat(self, b: Array) -> Array:
-        return self._factors.solve(b, "H")
+        return self._solve(b, "H")
 
     _matvec, _rmatvec = _matmat, _rmatmat
 
