@@ -87,6 +87,11 @@ int64_t cs_qr_memory(const cs_plan *plan, cs_dtype dtype, int64_t items) {
     lay_out_factors(&qr, plan->border || !plan->damped, &kept);
     lay_out_q(&qr, &kept);
     lay_out_workspace(&(workspace){.qr = &qr}, &passing);
+    if (plan->border) { /* turning the panel takes a second one */
+        cs_arena turning = {0};
+        cs_border_lay_out(&qr, &turning);
+        passing.used = cs_max(passing.used, cs_max(turning.used, cs_factors_estimate_bytes(&qr.base)));
+    }
     return cs_size_add(kept.used, cs_max(passing.used, cs_solve_bytes(&qr.base)));
 }
 
