@@ -117,6 +117,16 @@ def test_the_weight_of_a_constraint_that_can_be_met_changes_nothing(short_rows, 
     ).eps ** (2 / 3)  # the judge's aim
 
 
+@pytest.mark.parametrize("weight", [1e4, 1e10, 1e11, 1e14])
+def test_a_heavy_constraint_that_mends_one_of_two_grids(short_rows, device, rng, native_work, weight):
+    rest = sp.block_diag([GRID, GRID])
+    b = random(rng, rest.shape[0])
+    found = sparse.lstsq(over(rest, np.full((1, 2 * N), weight)), np.r_[b, 0], device=device)
+    assert found.rank == 2 * N - 1
+    assert relative_error(found.x, shortest(rest, b)) <= 1e-9
+    assert native_work["factorizations"] <= 10
+
+
 def test_a_large_residual_in_dense_rows_costs_no_digits(short_rows, device, rng):
     """The exact solution is known: b is A x plus a vector that is orthogonal to the columns."""
     second = differences(SIDE).T @ differences(SIDE)
@@ -228,6 +238,7 @@ def test_long_rows_and_columns(device, dtype, rng, n, count, sides):
         (5000, [(k, k + 1000) for k in range(0, 5000, 1000)], range(5)),
         (100_000, [(0, 600)] * 20, []),  # their one triangle is less than a panel
         (600, [(0, 600)] * 600, []),
+        (20_000, [(0, 600), (5000, 5500)], []),  # the shorter row fills nearly as much
     ],
 )
 def test_which_rows_are_set_aside(n, spans, chosen):

@@ -29,7 +29,8 @@ def find_dense_rows(cols: int, indptr: Array, indices: Array) -> Array:
     covered = squares[0]
     if covered < 4 * aside[-1]:  # only then does it matter how far the rows overlap
         covered = np.count_nonzero(np.bincount(indices[np.repeat(lengths >= _LEAST_LENGTH, lengths)])) ** 2
-    fill = np.minimum(np.append(np.cumsum(squares[::-1])[::-1], 0), covered) / 2
+    shorter = float(lengths.max(initial=0, where=lengths < _LEAST_LENGTH)) ** 2
+    fill = np.append(np.cumsum(squares[::-1])[::-1], 0).clip(shorter, covered) / 2
     costs = aside + fill[: aside.size]
     count = costs.argmin()
     return np.sort(long[:count]) if 2 * costs[count] <= costs[0] else none

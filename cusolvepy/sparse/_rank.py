@@ -104,9 +104,9 @@ class Revealed:
     def __init__(self, matrix: Matrix, tol: Tolerance) -> None:
         self.matrix, self._tol = matrix, tol
         self._by_columns = Scaled(matrix, matrix.stacked.exponents(Scaling.COLUMNS))
-        best = self._full_rank_under_heavy_rows() or self._plain
+        first = best = self._under_heavy_rows() or self._plain
         for exponents in self._other_scales() if self._is_short_of(best, matrix.entries.cols) else ():
-            if self._could_gain(exponents):
+            if self._could_gain(first, exponents):
                 other = split_columns(Scaled(matrix, exponents), tol.value)
                 if (other.rank, not self._in_doubt(other)) > (best.rank, not self._in_doubt(best)):
                     best = other
@@ -121,8 +121,8 @@ class Revealed:
     def _plain(self) -> Split:
         return split_columns(self._by_columns, self._tol.value)
 
-    def _full_rank_under_heavy_rows(self) -> Split | None:
-        """A heavy dense row brings most singular values near the tolerance, where a split is slow."""
+    def _under_heavy_rows(self) -> Split | None:
+        """With the rows scaled, or many singular values may be near `tol`, which makes a split slow."""
         matrix, scaled, rows = self.matrix, self._by_columns.sparse, self.matrix.tree.dense_rows
         if self._tol.sees_weights or not rows.size:
             return None
@@ -130,7 +130,7 @@ class Revealed:
         if np.count_nonzero((others != 0) & (abs(others) < _LIGHT)) <= np.count_nonzero(others) * _MOST_LIGHT:
             return None
         split = split_columns(Scaled(matrix, matrix.stacked.exponents(Scaling.ROWS)), self._tol.value)
-        return None if self._is_short_of(split, matrix.entries.cols) else split
+        return None if self._in_doubt(split) else split
 
     def _in_doubt(self, split: Split) -> bool:
         return not split.clear or split.smallest <= self._tol.doubt
@@ -144,16 +144,18 @@ class Revealed:
             for scaling in (Scaling.UNITS, Scaling.ROWS):
                 yield self.matrix.stacked.exponents(scaling)
 
-    def _could_gain(self, other: Exponents) -> bool:
+    def _could_gain(self, split: Split, other: Exponents) -> bool:
         """Dependencies that hold as well under other scales make it needless to factor under those."""
-        plain = self._plain
-        if self._in_doubt(plain):
+        if self._in_doubt(split):
             return True
+        rows, columns = split.scaled.exponents
         with np.errstate(all="ignore"):
-            shifts = np.where(plain.dead, other.columns - plain.scaled.exponents.columns, -(2**20))
+            shifts = np.where(split.dead, other.columns - columns, -(2**20))
             weights = np.ldexp(1.0, shifts - shifts.max())
-            missed = column_norms(times_power(plain.left_out(weights), other.rows[:, None] + shifts.max()))
-        return not (weights[plain.dead].all() and (missed * DOUBT <= self._tol.value).all())
+            missed = column_norms(
+                times_power(split.left_out(weights), (other.rows - rows)[:, None] + shifts.max())
+            )
+        return not (weights[split.dead].all() and (missed * DOUBT <= self._tol.value).all())
 
     @property
     def nbytes(self) -> int:

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from cusolvepy._arrays import Array
-from cusolvepy._runtime.devices import Place
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._arguments import require_finite
 from cusolvepy.sparse._border import factor_qr
@@ -33,14 +32,6 @@ def _square_method(tree: Tree, site: Site, eps: float) -> Method:
         factor,
         lambda entries: find_dependent(Matrix(tree, site, entries, None, eps)),
     )
-
-
-def dense_solver(place: Place, matrices: Array) -> SquareSolver:
-    """For a stack of dense matrices on the host."""
-    count, n = matrices.shape[:2]
-    tree = Tree(n, np.arange(n + 1) * n, np.tile(np.arange(n, dtype=np.int32), n), "natural")
-    method = _square_method(tree, Site(place), float(np.finfo(matrices.dtype).eps))
-    return RescalingSolver(method, matrices.reshape(count, -1), stacked=True)
 
 
 class Solver:
