@@ -47,7 +47,8 @@ def _as_tensors(result: Any) -> Any:
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
     if _is_dense_factor(result):
         result._source = _ON_CPU
-    return result_tensor(result) if isinstance(result, np.ndarray | np.generic) else result
+    is_numbers = isinstance(result, np.ndarray | np.generic) and result.dtype != bool  # unlike `lower`
+    return result_tensor(result) if is_numbers else result
 
 
 def _constant(call: Call) -> Any:
