@@ -86,7 +86,8 @@ def test_interior_point(default_device):
 
 
 def test_fixed_effects(default_device):
-    text = output_of("examples/fixed_effects.py", "--workers=2000")
+    text = output_of("examples/fixed_effects.py")
+    assert "20,043 coefficients" in text
     assert figures("differ by", text)[0] < 1e-9
     assert 0.93 < figures("hold the truth is", text)[0] < 0.97
 
@@ -94,10 +95,10 @@ def test_fixed_effects(default_device):
 def test_conductivity_by_torch(default_device, tmp_path):
     for name in ("torch", "matplotlib"):
         pytest.importorskip(name)
-    options = "--side=24", "--electrodes=6", "--steps=60", f"--device={os.environ['CUSOLVEPY_DEVICE']}"
+    options = "--side=24", "--electrodes=6", "--steps=150", f"--device={os.environ['CUSOLVEPY_DEVICE']}"
     text = output_of("examples/conductivity.py", *options, f"--picture={tmp_path / 'field.png'}")
     assert figures("differ by", text)[0] < 1e-5
-    assert figures("the field \\D*", text)[0] < 0.6
+    assert figures("is off by", text)[0] < 0.6
     assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -184,6 +185,10 @@ def test_dense_benchmark(tmp_path):
     options = ("--max-gib", "0.001", "--seconds", "0", "--peers", "NumPy", "--out", tmp_path)
     assert "Device: " in output_of("benchmarks/dense.py", *options)
     assert "| 256 |" in (tmp_path / "dense.md").read_text()
+
+
+def test_small_calls_benchmark():
+    assert "float64" in output_of("benchmarks/small_calls.py", "--sizes=3", "--rounds=1", "--dtypes=float64")
 
 
 def test_jax_benchmark():
