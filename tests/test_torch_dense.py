@@ -255,6 +255,8 @@ def test_function_transforms(real):
     torch.testing.assert_close(
         func.jacrev(lambda a: cs.lu_factor(a).solve(b[0]))(a[0]), transforms[0](cs.solve)[0]
     )
+    with pytest.raises(NotImplementedError, match="jacrev"):
+        torch.autograd.functional.jacobian(cs.solve, (a[0], b[0]), vectorize=True)
     with pytest.raises(ValueError, match="whole stack"):
         func.vmap(lambda a: cs.lu_factor(a).solve(b[0]))(a)
 

@@ -86,6 +86,47 @@ def test_a_sparse_leaf_gets_a_gradient_on_its_pattern(real, layout):
     torch.testing.assert_close(found.to_dense(), A.dense(wanted))
 
 
+def test_a_csr_tensor_follows_the_parameter_that_it_was_made_of(real):
+    A, b = Matrix(real, 4), real.random(4)
+    matrix = A.csr(A.values)
+    for _ in range(2):
+        assert_agree(
+            lambda _: sparse.spsolve(matrix, b), lambda v: torch.linalg.solve(A.dense(v), b), A.values
+        )
+        A.values.detach().add_(1)
+
+
+def test_higher_derivatives_are_right_or_refused(real):
+    A, b = Matrix(real, 4), real.random(4)
+
+    def derivative(solve, order):
+        result = solve(A.values).square().sum()
+        for left in reversed(range(order)):
+            result = torch.autograd.grad(result, A.values, create_graph=left > 0)[0].square().sum()
+        return result
+
+    for make, order, is_highest in [
+        (A.csr, 3, False),
+        (A.coo, 2, True),
+        (lambda v: A.coo(v) + A.coo(v), 1, True),
+    ]:
+        scale = make(A.values.detach()).to_dense()[0, 0] / A.values.detach()[0]
+        ours, theirs = (
+            lambda v, make=make: sparse.spsolve(make(v), b),
+            lambda v, scale=scale: torch.linalg.solve(scale * A.dense(v), b),
+        )
+        torch.testing.assert_close(derivative(ours, order), derivative(theirs, order), rtol=1e-9, atol=0)
+        if is_highest:
+            with pytest.raises(NotImplementedError, match="higher derivatives"):
+                derivative(ours, order + 1)
+
+
+def test_operators_of_tracked_factors_give_numpy_arrays(real):
+    A = Matrix(real, 4)
+    for f in sparse.factor(A.csr(A.values)), cs.lu_factor(A.dense(A.values)):
+        np.testing.assert_allclose(f.aslinearoperator() @ (A.host @ np.ones(4)), 1)
+
+
 def test_a_large_csr_tensor_is_never_made_dense(real):
     n = 200_000
     lines, values = torch.arange(n + 1, device=real.device), real.of(np.full(n, 2.0))

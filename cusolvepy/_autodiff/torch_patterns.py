@@ -55,6 +55,21 @@ def _lines(starts: Tensor, count: int) -> Tensor:
     return torch.repeat_interleave(starts.diff().long(), output_size=count)
 
 
+def _last_order(values: Tensor) -> Tensor:
+    """For values that came through PyTorch's sparse operations, which silently drop higher derivatives."""
+
+    def refuse_graph(gradient: Tensor | None) -> None:
+        if gradient is not None and gradient.requires_grad:
+            raise NotImplementedError(
+                "higher derivatives do not pass through PyTorch's sparse operations: make A with one call of "
+                "sparse_csr_tensor, or pass its values to Analysis.factor"
+            )
+
+    if values.requires_grad:
+        values.register_hook(refuse_graph)
+    return values
+
+
 def _keep_graph_through(node: Any) -> None:
     """The constructor of a COO tensor detaches the gradient of its values, and so drops second derivatives.
 
@@ -71,7 +86,7 @@ def _keep_graph_through(node: Any) -> None:
         given = given.coalesce()
         own = Pattern((given.shape[0], given.shape[1]), *given.indices())
         at = positions_in(own, rows, cols)
-        return (given.values()[at].where((own.rows[at] == rows) & (own.cols[at] == cols), 0),)
+        return (_last_order(given.values())[at].where((own.rows[at] == rows) & (own.cols[at] == cols), 0),)
 
     node.register_hook(attach)
 
@@ -79,10 +94,14 @@ def _keep_graph_through(node: Any) -> None:
 def _compressed_values(matrix: Tensor) -> Tensor:
     """Straight from the constructor's argument if it can be, since its own backward pass makes A dense."""
     node, values = matrix.grad_fn, matrix.values()
-    if node is None or node.name() != "SparseCompressedTensorBackward0" or matrix.retains_grad:
-        return values
-    given: Tensor = node._saved_values
-    return given if (given.data_ptr(), given.shape) == (values.data_ptr(), values.shape) else values
+    if node is not None and node.name() == "SparseCompressedTensorBackward0" and not matrix.retains_grad:
+        origin = node.next_functions[0][
+            0
+        ]  # a parameter shares its memory with A, through any number of steps
+        given = origin.variable if hasattr(origin, "variable") else node._saved_values
+        if (given.data_ptr(), given.shape) == (values.data_ptr(), values.shape):
+            return given
+    return _last_order(values)
 
 
 def _from_sparse(matrix: Tensor) -> Source:
@@ -97,12 +116,17 @@ def _from_sparse(matrix: Tensor) -> Source:
         return Source(
             _compressed_values(matrix), Pattern(shape, rows, _lines(matrix.ccol_indices(), len(rows)))
         )
-    entries, node = matrix.to_sparse_coo().coalesce(), matrix.grad_fn
+    if not matrix.is_sparse:
+        raise TypeError(f"a matrix that requires a gradient must be CSR, CSC or COO, not {matrix.layout}")
+    entries, node = matrix.coalesce(), matrix.grad_fn
     while node is not None and node.name() == "CoalesceBackward0":
         node = node.next_functions[0][0]
+    values = entries.values()
     if node is not None and node.name() == "SparseCooTensorWithDimsAndTensorsBackward0":
         _keep_graph_through(node)
-    return Source(entries.values(), Pattern(shape, *entries.indices()))
+    elif node is not None and not hasattr(node, "variable"):
+        values = _last_order(values)
+    return Source(values, Pattern(shape, *entries.indices()))
 
 
 def _mirrored(source: Source, lower: bool, conjugates: bool) -> Source:

@@ -207,6 +207,10 @@ class _Solve(Operation):
 def solve_again(
     factored: Factored, values: Tensor | None, damp: Tensor | None, b: Tensor, adjoint: bool
 ) -> Tensor:
+    if torch._C._functorch.is_legacy_batchedtensor(b):
+        raise NotImplementedError(
+            "a solve cannot take `vectorize` or `is_grads_batched`: use torch.func.jacrev"
+        )
     x: Tensor = (_Solve.apply if is_recording() else _Solve.forward)(_Job(factored, adjoint), values, damp, b)
     return x
 

@@ -76,6 +76,8 @@ class _PyTorch(Maker):
             )
         if matrix.dense_dim():
             raise ValueError("a sparse tensor must have no dense dimension")
+        if matrix.dtype is torch.bfloat16:  # which NumPy lacks
+            matrix = matrix.float()
         if matrix.layout is torch.sparse_csr:
             return "csr", matrix.crow_indices(), matrix.col_indices(), matrix.values()
         if matrix.layout is torch.sparse_csc:
