@@ -171,8 +171,8 @@ def _with_lifts(
     entries = Entries.of(n, tree.indptr, tree.indices, values[0])
     entries = entries if damp is None else entries.over(damp.reshape(n))
     if options["exponents"] is None:
-        options["exponents"] = entries.exponents(Scaling.ROWS if options["scales_rows"] else Scaling.COLUMNS)
-        entries = entries.scaled(options["exponents"])
+        exponents = entries.exponents(Scaling.ROWS if options["scales_rows"] else Scaling.COLUMNS)
+        entries, options["exponents"] = entries.scaled(exponents), exponents
     dead = (left[0, :, 0] <= tol) & (tol >= 0)
     kept = np.where(np.isin(entries.indices, tree.order[dead]), 0, entries.values)
     values, diagonal = np.split(kept, [tree.indices.size])
@@ -215,7 +215,10 @@ def factor_qr(
     }
     if tree.rest is None:
         return QRFactors(tree, site, values, damp, **options)
-    within = partial(BorderedFactors, tree, site, values, damp, lifts=Lifts(), **options)
+
+    def within(limit: float) -> BorderedFactors:
+        return BorderedFactors(tree, site, values, damp, limit, Lifts(), **options)
+
     if tol < 0 and not critical:
         return within(0)
     # Dropping so much of a column costs as many digits as dividing by it.
