@@ -6,8 +6,9 @@
 #include "cuda/common.h"
 #include "cuda/plugin.h"
 
-/* A wait spins this long, which covers a whole small solve, before it pays for a sleep and a wake-up. */
-enum { SPIN_MICROSECONDS = 700 };
+/* A wait spins this long, before it pays for a sleep and a wake-up, which take 0.3 ms in a virtual machine.
+ */
+enum { SPIN_MICROSECONDS = 5000 };
 /* Between queries, so that spinning threads do not crowd the driver's lock. */
 enum { RELAXATIONS = 16 };
 
