@@ -18,6 +18,11 @@ from faults import sweep
 from gpu_arrays import KnownArray
 
 import cusolvepy as cs
+from cusolvepy import _core
+from cusolvepy._arrays import CODES
+from cusolvepy._dense.findings import Findings
+from cusolvepy._dense.options import SCREEN
+from cusolvepy._runtime import devices
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
@@ -55,10 +60,26 @@ def test_middle_orders(cuda, dtype, rng, count, n):
     assert_solves(transposed(a, 2), factors.solve(b, 2), b)
 
 
-@pytest.mark.parametrize(("n", "columns"), [(6, 2), (6, 3), (6, 64), (6, 65), (64, 9), (65, 8), (65, 9)])
-def test_both_sides_of_the_most_columns(device, dtype, rng, n, columns):
-    a, b = random(rng, (2, n, n), dtype), random(rng, (2, n, columns), dtype)
+@pytest.mark.parametrize(
+    ("count", "n", "columns"),
+    [
+        (2, 50, 2),
+        (2, 50, 3),
+        (2, 65, 8),
+        (2, 65, 9),
+        (2, 8, 1024),
+        (2, 8, 1025),
+        (2, 40, 49),
+        (15, 70, 140),
+        (16, 70, 140),
+    ],
+)
+def test_both_sides_of_the_most_columns(device, dtype, rng, count, n, columns):
+    a, b = random(rng, (count, n, n), dtype), random(rng, (count, n, columns), dtype)
     assert_solves(a, cs.solve(a, b, device=device), b)
+    factors = cs.lu_factor(a, device=device)
+    for trans in (0, 2):
+        assert_solves(transposed(a, trans), factors.solve(b, trans), b)
     b[1, -1, -1] = np.inf
     with pytest.raises(ValueError, match="b must not"):
         cs.solve(a, b, device=device)
@@ -108,6 +129,25 @@ def test_trouble_stays_in_its_item(device, dtype, rng, n):
     a[4, 0] = a[4, 1] + a[4, 2]
     expected[[1, 3, 4, 6, 8]] = np.nan
     np.testing.assert_array_equal(cs.solve(a, b, on_singular="nan", device=device), expected)
+
+
+def test_trouble_is_found_anywhere_in_a_long_stack(device):
+    a, singular = np.tile(np.eye(2), (20_001, 1, 1)), [0, 39, 40, 2100, 4300, 9000, 20_000]
+    a[singular] = 1
+    with pytest.raises(cs.SingularMatrixError) as error:
+        cs.inv(a, device=device)
+    assert error.value.indices[0].tolist() == singular
+
+
+@pytest.mark.parametrize("n", [6, 40])
+def test_only_uneven_rows_or_columns_make_a_rough_matrix_suspect(device, rng, n):
+    a = np.tile(well_conditioned(rng, (n, n), "f"), (4, 1, 1))
+    a[0, 0] = a[0, 1] + 1e-6 * a[0, 0]
+    a[1, 2] *= 1e-6
+    a[3, :, 2] *= 1e-6
+    place = devices.cpu() if device == "cpu" else devices.gpu()
+    records = _core.dense(place, CODES[a.dtype], SCREEN, a, None, np.empty_like(a))
+    assert Findings(records, a.dtype, (4,)).suspect["item"].tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("n", [6, 40, 200])

@@ -41,7 +41,11 @@ CS_INLINE double cs_gaussian(int64_t index) {
         bits ^= bits >> 29;
     }
     const float radius = (float)((bits >> 40) + 1) * 0x1p-24f, turn = (float)(bits & 0xFFFFFFu) * 0x1p-24f;
+#ifdef __CUDA_ARCH__
+    return sqrtf(2 * fabsf(__logf(radius))) * __cosf(6.2831853f * turn);
+#else
     return sqrtf(-2 * logf(radius)) * cosf(6.2831853f * turn);
+#endif
 }
 
 /* Entry `row` of a test vector of length n, before scaling. `old` is the entry that it replaces. The

@@ -1,6 +1,5 @@
 /* The fused operation on small systems on the CPU: runs of items, shared out among the workers. */
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "base/alloc.h"
 #include "cpu/dense_items.h"
@@ -10,7 +9,6 @@
 typedef struct {
     const cs_small_args *args;
     int64_t run;
-    atomic_bool trouble;
 } item_loop;
 
 static float gaussian[CS_MOST_SMALL_ORDER];
@@ -23,17 +21,15 @@ static void draw_gaussian(void) {
 static cs_status serve_run(void *arg, int64_t index, int thread, cs_error *err) {
     static cs_small_leaf *const leaves[] = {cs_small_float32, cs_small_float64, cs_small_complex64,
                                             cs_small_complex128};
-    item_loop *loop = arg;
+    const item_loop *loop = arg;
     const cs_view *a = &loop->args->a;
     void *room = cs_alloc(cs_small_room_bytes(a->dtype, a->rows), 1, err);
     if (!room)
         return CS_NO_HOST_MEMORY;
-    bool trouble = false;
     for (int64_t item = index * loop->run; item < cs_min((index + 1) * loop->run, a->count); item++)
-        trouble |= leaves[a->dtype](loop->args, item, gaussian, room);
+        if (leaves[a->dtype](loop->args, item, gaussian, room))
+            __atomic_store_n(&loop->args->alarm[item / cs_alarm_items(a->count)], true, __ATOMIC_RELAXED);
     cs_free(room);
-    if (trouble)
-        loop->trouble = true;
     return CS_OK;
 }
 
@@ -49,13 +45,10 @@ static cs_status serve(cs_queue *queue, const cs_small_args *args, cs_error *err
     if (calls_lapack)
         CS_CHECK(cs_require_lapack(err));
     pthread_once(&once, draw_gaussian);
-    item_loop loop = {args, cs_items_a_task(n * (n + args->x.cols)), false};
+    item_loop loop = {args, cs_items_a_task(n * (n + args->x.cols))};
     const int threads = calls_lapack && n * n >= CS_SERIAL_BLAS_ELEMENTS ? 1 : CS_MAX_THREADS;
-    CS_CHECK(
-        cs_workers_run(queue->workers, threads, cs_ceil_div(args->a.count, loop.run), serve_run, &loop, err));
-    if (loop.trouble)
-        args->alarm->value[CS_NORM] = NAN;
-    return CS_OK;
+    return cs_workers_run(queue->workers, threads, cs_ceil_div(args->a.count, loop.run), serve_run, &loop,
+                          err);
 }
 
 const cs_small_ops cs_cpu_small_ops = {workspace, serve};

@@ -40,7 +40,7 @@ INLINE double poison_of(const scalar *entries, int64_t count) {
     return bad ? NAN : 0;
 }
 
-/* Copies the matrix or its factors, and returns its 1-norm. */
+/* Copies the matrix, and returns its 1-norm. */
 INLINE double load(const small_system *own, double *restrict sums) {
     const cs_view a = cs_view_items(own->args->a, own->item, 1);
     const int64_t n = own->n;
@@ -174,6 +174,20 @@ INLINE void test(small_system *own, const float *gaussian) {
     }
 }
 
+static bool has_even_lines(const cs_view *a, int64_t item) {
+    double least = INFINITY, largest = 0;
+    for (int64_t line = 0; line < a->rows; line++) {
+        double row = 0, col = 0;
+        for (int64_t k = 0; k < a->rows; k++) {
+            row = fmax(row, magnitude(read_entry(cs_view_at(a, item, line, k))));
+            col = fmax(col, magnitude(read_entry(cs_view_at(a, item, k, line))));
+        }
+        least = fmin(least, fmin(row, col));
+        largest = fmax(largest, row);
+    }
+    return least >= largest / CS_EVEN_LINES;
+}
+
 INLINE void solve_sides(small_system *own) {
     const cs_small_args *args = own->args;
     for (int64_t col = 0; col < args->x.cols; col++) {
@@ -207,11 +221,7 @@ FUSED static bool serve(const cs_small_args *args, int64_t item, const float *ga
     double *sums = (double *)(matrix + n * (n + 1));
     small_system own = {args, item, n, matrix, matrix + n * n, (int32_t *)(sums + n), {{0}}};
     if (args->factored) {
-        const cs_view given = cs_view_items(args->a, item, 1);
-        if (cs_view_is_packed(&given) && (uintptr_t)given.data % _Alignof(scalar) == 0)
-            own.lu = (scalar *)given.data;
-        else
-            cs_view_copy(factors_of(&own), given);
+        own.lu = (scalar *)cs_view_at(&args->a, item, 0, 0);
         for (int64_t k = 0; k < n; k++)
             own.pivots[k] = (int32_t)cs_clamp(args->pivots[item * n + k], 1, n);
     } else {
@@ -231,8 +241,10 @@ FUSED static bool serve(const cs_small_args *args, int64_t item, const float *ga
     test(&own, gaussian);
     if (args->x.data)
         solve_sides(&own);
+    cs_report relative = cs_relative_report(&own.report);
+    if (cs_may_acquit(args, relative.value) && has_even_lines(&args->a, item))
+        own.report.value[CS_PIVOT] = relative.value[CS_PIVOT] = 0;
     args->reports[item] = own.report;
-    const cs_report relative = cs_relative_report(&own.report);
     return cs_in_trouble(&args->standard, relative.value);
 }
 

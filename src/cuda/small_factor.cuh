@@ -1,7 +1,7 @@
 /* A team's LU with partial pivoting.
  *
- * A panel is factored in registers, a row to a thread. No row ever moves: each only tracks the position that
- * LAPACK's exchanges would give it. */
+ * A panel lies in shared memory, and is a few strips wide. A strip is factored in registers, a row to a
+ * thread. No row ever moves: each only tracks the position that LAPACK's exchanges would give it. */
 #ifndef CS_CUDA_SMALL_FACTOR_CUH
 #define CS_CUDA_SMALL_FACTOR_CUH
 
@@ -19,91 +19,160 @@ template <typename T> __device__ Claim claim_of(T entry, bool live, int position
         high = __double2hiint(size);
         low = __double2loint(size);
     }
-    return {live ? (high & INT32_MAX) + CS_WARP : (unsigned)rank % CS_WARP, low, position, rank};
+    return {live ? (high & INT32_MAX) + CS_WARP : (unsigned)rank % CS_WARP, low, position};
 }
 
-/* Factors the panel, which stands for `width` columns from row and column `first` on, and returns the
- * position in it of this thread's row, or -1. Each step shifts the rows one place left in their registers, so
- * the loop is not unrolled and stays in the instruction cache. */
-template <typename Team> __device__ int factor_panel(const Team &team, int first, int width) {
+/* One thread's share in factoring the panel, which stands for `width` columns from row and column `first` on.
+ */
+template <typename Team> struct SmallPanel {
     using T = typename Team::T;
-    constexpr int WIDTH = Team::WIDTH, COUNT = Piece<T>::COUNT, RUN = WIDTH > 16 ? 8 : 4;
+    static constexpr int STRIP = Team::STRIP;
+    static constexpr bool IS_BLOCK = Team::IS_BLOCK;
+    const Team &team;
+    const int first, width;
     const int rows = team.n - first, warps = (rows + CS_WARP - 1) / CS_WARP;
-    const bool busy = !Team::IS_BLOCK || team.warp < warps;
-    T *own = team.panel + team.rank * Team::STRIDE, entries[WIDTH];
+    const bool busy = !IS_BLOCK || team.warp < warps;
+    T *const own = team.panel + team.rank * Team::STRIDE;
     int position = team.rank < rows ? team.rank : -1;
-#pragma unroll
-    for (int j = 0; j < WIDTH; j++)
-        entries[j] = own[j];
-#pragma unroll 1
-    for (int step = 0; step < width; step++) {
-        const int live = width - step;
-        auto *offers = team.offers + step % 2 * team.warps;
-        const Claim claim = claim_of(entries[0], position >= step, position, team.rank);
-        if (busy && is_best<Team::LANES>(claim)) {
-            offers[team.warp].claim = claim;
-#pragma unroll
-            for (int run = 0; run < WIDTH; run += RUN) {
-                if (run >= live)
-                    break;
-#pragma unroll
-                for (int j = run; j < run + RUN; j += COUNT) {
-                    Piece<T> piece;
-                    memcpy(&piece, &entries[j], sizeof piece);
-                    offers[team.warp].pieces[j / COUNT] = piece;
-                }
+
+    /* Finds the pivot in column k of the strip. Returns its position, and its row from there on in `u`. A
+     * block's warps each offer their best row, so that one barrier is enough. */
+    __device__ int elect(const T (&entries)[STRIP], int k, int step, T (&u)[STRIP]) const {
+        const Claim claim = claim_of(entries[k], position >= step, position, team.rank);
+        if constexpr (IS_BLOCK) {
+            auto *offers = team.offers + k % 2 * team.warps;
+            if (busy && best_lanes<CS_WARP>(claim) >> team.lane & 1) {
+                offers[team.warp].claim = claim;
+                write_run<true>(offers[team.warp].entries, entries, k);
             }
-        }
-        team.sync();
-        if (!busy)
-            continue;
-        if (Team::IS_BLOCK && warps > 1) {
-            const Claim rival = team.lane < warps ? offers[team.lane].claim : Claim{};
-            offers += __ffs(__ballot_sync(CS_WHOLE_WARP, is_best<CS_WARP>(rival))) - 1;
-        }
-        const int chosen = offers->claim.position;
-        const T *row = (const T *)offers->pieces, pivot = row[0];
-        if (team.rank < live)
-            team.panel[offers->claim.rank * Team::STRIDE + step + team.rank] = row[team.rank];
-        if (team.rank == 0)
-            team.pivots[first + step] = (short)(first + chosen);
-        position = position == chosen ? step : position == step ? chosen : position;
-        /* Under a zero pivot all entries are zero, and any divisor will do. */
-        const T multiplier = Divisor<T>(pivot_size(pivot) == 0 ? T{1} : pivot).of(entries[0]);
-        if (position > step)
-            own[step] = multiplier;
+            team.sync();
+            if (!busy)
+                return 0;
+            if (warps > 1)
+                offers += CS_WARP - 1 -
+                          __clz(best_lanes<CS_WARP>(team.lane < warps ? offers[team.lane].claim : Claim{}));
+            read_run<true>(u, offers->entries);
+            return offers->claim.position;
+        } else {
+            const int best = CS_WARP - 1 - __clz(best_lanes<Team::LANES>(claim) & team.lanes());
 #pragma unroll
-        for (int run = 0; run < WIDTH; run += RUN) {
-            if (run >= live)
-                break;
-#pragma unroll
-            for (int j = run; j < run + RUN; j += COUNT) {
-                const Piece<T> piece = offers->pieces[j / COUNT];
-#pragma unroll
-                for (int i = j == 0; i < COUNT; i++)
-                    entries[j + i - 1] = minus_product(entries[j + i], multiplier, piece.entries[i]);
-            }
+            for (int j = k; j < STRIP; j++)
+                u[j] = from_lane(entries[j], best);
+            return from_lane(position, best);
         }
     }
-    return position;
-}
 
-/* Fills this warp's rows of the panel from a matrix, or its transpose, from row `top` and column `left` on.
- * Rows and columns past the end repeat the last. */
+    __device__ void factor_strip(T (&entries)[STRIP], int left) {
+#pragma unroll
+        for (int k = 0; k < STRIP; k++) {
+            const int step = left + k;
+            if (step >= width)
+                break;
+            T u[STRIP];
+            const int chosen = elect(entries, k, step, u);
+            if (!busy)
+                continue;
+            if (position == chosen)
+                team.pivots[first + step] = (short)(first + chosen);
+            position = position == chosen ? step : position == step ? chosen : position;
+            /* Under a zero pivot all entries are zero, and any divisor will do. */
+            const T quotient = Divisor<T>(pivot_size(u[k]) == 0 ? T{1} : u[k]).of(entries[k]);
+            const T multiplier = position > step ? quotient : T();
+            entries[k] = position > step ? quotient : entries[k];
+#pragma unroll
+            for (int j = k + 1; j < STRIP; j++)
+                entries[j] = minus_product(entries[j], multiplier, u[j]);
+        }
+    }
+
+    __device__ T *row_at(int place) const {
+        return team.panel + team.holders[place] * Team::STRIDE;
+    }
+
+    /* Turns the strip's pivot rows, in one column on its right, into rows of U. */
+    __device__ void solve_column(int left, int col) const {
+        T x[STRIP];
+#pragma unroll
+        for (int k = 0; k < STRIP; k++) {
+            T l[STRIP];
+            read_run<IS_BLOCK>(l, row_at(left + k) + left);
+            x[k] = row_at(left + k)[col];
+#pragma unroll
+            for (int j = 0; j < k; j++)
+                x[k] = minus_product(x[k], l[j], x[j]);
+        }
+#pragma unroll
+        for (int k = 1; k < STRIP; k++)
+            row_at(left + k)[col] = x[k];
+    }
+
+    __device__ void update_row(const T (&l)[STRIP], int left) const {
+        constexpr int RUN = sizeof(T) > 8 ? 4 : 8;
+#pragma unroll 1
+        for (int col = left + STRIP; col < width; col += RUN) {
+            T entries[RUN], u[RUN];
+            read_run<IS_BLOCK>(entries, own + col);
+#pragma unroll
+            for (int k = 0; k < STRIP; k++) {
+                read_run<IS_BLOCK>(u, row_at(left + k) + col);
+#pragma unroll
+                for (int j = 0; j < RUN; j++)
+                    entries[j] = minus_product(entries[j], l[k], u[j]);
+            }
+            write_run<IS_BLOCK>(own + col, entries);
+        }
+    }
+
+    /* Also fills in the team's `holders`. */
+    __device__ void factor() {
+#pragma unroll 1
+        for (int left = 0;; left += STRIP) {
+            const bool is_last = STRIP == Team::WIDTH || left + STRIP >= width;
+            T entries[STRIP];
+            read_run<IS_BLOCK>(entries, own + left);
+            const bool live = position >= left;
+            factor_strip(entries, left);
+            if (live)
+                write_run<IS_BLOCK>(own + left, entries);
+            if (position >= left && (is_last || position < left + STRIP))
+                team.holders[position] = (short)team.rank;
+            team.sync();
+            if (is_last)
+                return;
+            if (left + STRIP + team.rank < width)
+                solve_column(left, left + STRIP + team.rank);
+            team.sync();
+            if (position >= left + STRIP)
+                update_row(entries, left);
+        }
+    }
+};
+
+/* Fills this warp's rows of the panel from a matrix or its transpose, from row `top` and column `left` on, as
+ * far as it reaches. If `reversed`, rows and columns count from the last. */
 template <typename Team>
-__device__ void fetch_tile(const Team &team, const Stored<Team> &matrix, bool transposed, int top, int left) {
-    constexpr int WIDTH = Team::WIDTH;
-    const bool across = (llabs(matrix.col_step) < llabs(matrix.row_step)) != transposed;
-    const int row = team.warp * CS_WARP + (across ? team.lane / WIDTH : team.lane);
-    const int col = across ? team.lane % WIDTH : 0, down = across ? CS_WARP / WIDTH : 0, along = !across;
+__device__ void fetch_tile(const Team &team, const Stored<Team> &matrix, bool transposed, int top, int left,
+                           bool reversed = false) {
+    constexpr int WIDTH = Team::WIDTH, ROWS_AT_ONCE = CS_WARP / WIDTH;
+    const int n = team.n, way = reversed ? -1 : 1, origin = reversed ? n - 1 : 0;
+    /* The lanes lie along the matrix's own lines. */
+    const bool across = (matrix.col_step == 1) != transposed;
+    const int row = team.warp * CS_WARP + (across ? team.lane / WIDTH : team.lane),
+              col = across ? team.lane % WIDTH : 0;
+    const int rows = n - top - row, cols = n - left - col;
+    const int count =
+        min(rows, cols) <= 0 ? 0 : min(across ? (rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE : cols, WIDTH);
+    const int r = origin + way * (top + row), c = origin + way * (left + col);
+    const int down = across ? way * ROWS_AT_ONCE : 0, along = across ? 0 : way;
+    auto *to = team.panel + row * Team::STRIDE + col;
     __syncwarp();
     in_batches<Team::BATCH>(
-        WIDTH,
+        count,
         [&](int i) {
-            const int r = min(top + row + i * down, team.n - 1), c = min(left + col + i * along, team.n - 1);
-            return matrix(transposed ? c : r, transposed ? r : c);
+            return matrix((transposed ? c : r) + i * (transposed ? along : down),
+                          (transposed ? r : c) + i * (transposed ? down : along));
         },
-        [&](int i, auto entry) { team.panel[(row + i * down) * Team::STRIDE + col + i * along] = entry; });
+        [&](int i, auto entry) { to[i * (across ? ROWS_AT_ONCE * Team::STRIDE : 1)] = entry; });
     __syncwarp();
 }
 
@@ -111,30 +180,25 @@ __device__ void fetch_tile(const Team &team, const Stored<Team> &matrix, bool tr
 template <typename Team> __device__ void factor(const Team &team, const Stored<Team> &matrix) {
     constexpr int WIDTH = Team::WIDTH;
     if constexpr (!Team::IS_BLOCK) {
-        const int position = factor_panel(team, 0, team.n);
-        if (position >= 0)
-            team.order[position] = (short)team.rank;
-        team.sync();
+        SmallPanel<Team>{team, 0, team.n}.factor();
     } else {
         for (int first = 0; first < team.n; first += WIDTH) {
             const int rows = team.n - first, width = min(rows, WIDTH), top = team.warp * CS_WARP;
             if (top < rows)
                 fetch_tile(team, matrix, false, first, first);
-            const int position = factor_panel(team, first, width);
-            const short stored = position >= 0 ? team.order[first + team.rank] : 0;
-            team.sync();
+            SmallPanel<Team>{team, first, width}.factor();
+            const short stored = team.rank < rows ? team.order[first + team.holders[team.rank]] : 0;
             const int col = team.lane % WIDTH, end = col < width ? min(top + CS_WARP, rows) : 0;
 #pragma unroll 4
             for (int row = top + team.lane / WIDTH; row < end; row += CS_WARP / WIDTH)
                 matrix(first + row, first + col) = team.panel[row * Team::STRIDE + col];
             team.sync();
-            if (position >= 0) {
-                team.order[first + position] = stored;
-                team.holders[position] = (short)team.rank;
-            }
+            if (team.rank < rows)
+                team.order[first + team.rank] = stored;
             team.sync();
             if (rows > WIDTH)
-                Trailing<Team>{team, matrix.data + first + WIDTH, (int)matrix.row_step, first}.update();
+                Trailing<Team, true>{team, matrix.data + first + WIDTH, matrix.row_step, first, rows - WIDTH}
+                    .update();
             team.sync();
         }
     }

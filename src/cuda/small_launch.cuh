@@ -27,7 +27,7 @@ template <typename Team> SmallLaunch launch_of(const cs_view &a, int multiproces
     }
 }
 
-/* A thread gives half of its registers to a row of the panel. */
+/* A thread gives half of its registers to a column as long as the panel is wide. */
 template <typename T> SmallLaunch small_launch(const cs_view &a, int multiprocessors, int most_shared_bytes) {
     using Wide = Team<T, 512, sizeof(T) <= 8 ? 32 : 16>;
     using Tall = Team<T, CS_MOST_SMALL_ORDER, 128 / sizeof(T)>;

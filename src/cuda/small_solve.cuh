@@ -1,4 +1,4 @@
-/* A team's triangular solves, for a few columns at once and a row to a thread. */
+/* A team's triangular solves, for a few columns at once with a row to a thread, or in a block for many. */
 #ifndef CS_CUDA_SMALL_SOLVE_CUH
 #define CS_CUDA_SMALL_SOLVE_CUH
 
@@ -77,6 +77,27 @@ template <typename Team> struct Solver {
                     x[c] /= diagonal;
                 else
                     x[c] = x[c] * inverse;
+    }
+
+    /* Solves with LU or its transpose, in a row-major `x` whose columns are no more than the threads. */
+    __device__ void solve_many(T *x, int leading, int cols, bool transposed) const {
+        const int n = team.n;
+#pragma unroll 1
+        for (int backward = 0; backward < 2; backward++) {
+#pragma unroll 1
+            for (int first = 0; first < n; first += WIDTH) {
+                fetch_tile(team, lu, transposed, first, first, backward);
+                if (team.rank < WIDTH) {
+                    T &pivot = team.panel[team.rank * (Team::STRIDE + 1)];
+                    pivot = backward == transposed ? T{1} : reciprocal(pivot);
+                }
+                team.sync();
+                Trailing<Team, false>{team, x + backward * (n - 1) * leading, backward ? -leading : leading,
+                                      first, cols}
+                    .update();
+                team.sync();
+            }
+        }
     }
 
     /* Solves with LU, its transpose or its adjoint. The row exchanges are the caller's part. */

@@ -41,8 +41,13 @@ template <typename Team> struct System {
     int source = 0; /* the row of A that the pivots bring to this thread's */
     bool bad_b = false, bad_x = false;
 
-    __device__ T &at(const cs_view &view, int row, int col) const {
+    __device__ T &at(const cs_view &view, int row, int64_t col) const {
         return *(T *)cs_view_at(&view, item, row, col);
+    }
+
+    /* The block's part in one of the copies that the workspace holds. */
+    __device__ T *room(int copy) const {
+        return (T *)args.workspace + (copy * gridDim.x + blockIdx.x) * padded_order(n) * n;
     }
 
     /* Leaves the matrix, or its given factors, in `lu`. Returns the 1-norm of this thread's column of the
@@ -52,15 +57,16 @@ template <typename Team> struct System {
         double sum = 0;
         team.order[team.rank] = (short)team.rank;
         if constexpr (Team::IS_BLOCK) {
-            const int64_t size = sizeof(T), leading = padded_order(n);
-            lu = {&at(a, 0, 0), a.row_stride / size, a.col_stride / size, team.order};
+            const int leading = (int)padded_order(n);
+            lu = {&at(a, 0, 0), 1, n, team.order};
             if (!args.factored) {
-                T *copy = (T *)args.workspace + blockIdx.x * n * leading;
+                T *copy = room(0);
+                const char *column = cs_view_at(&a, item, 0, own);
                 lu = {copy, leading, 1, team.order};
                 in_batches<Team::BATCH>(
-                    inside ? n : 0, [&](int row) { return at(a, row, own); },
+                    inside ? n : 0, [&](int row) { return *(const T *)(column + row * a.row_stride); },
                     [&](int row, T entry) {
-                        copy[row * (int)leading + own] = entry;
+                        copy[row * leading + own] = entry;
                         sum += magnitude(entry);
                     });
             }
@@ -103,8 +109,11 @@ template <typename Team> struct System {
         const bool orphan = args.standard.orphans;
         double peak = 0;
         in_batches<Team::IS_BLOCK ? Team::BATCH : 4>(
-            orphan ? n : own + 1, [&](int row) { return lu(row, own); },
-            [&](int row, T entry) { peak = cs_worse(peak, magnitude(entry) * (row <= own)); });
+            own + 1, [&](int row) { return lu(row, own); },
+            [&](int, T entry) { peak = cs_worse(peak, magnitude(entry)); });
+#pragma unroll 1
+        for (int row = own + 1; orphan && row < n; row++)
+            peak = is_finite(lu(row, own)) ? peak : NAN;
         const double pivot = magnitude(lu(own, own));
         const Measures worst =
             team.reduce(Measures{orphan ? peak : column_norm, orphan ? 0 : peak,
@@ -139,11 +148,14 @@ template <typename Team> struct System {
             cs_store_determinant(&args.determinants, item, product);
     }
 
+    __device__ T side(int row, int64_t col) const {
+        return args.b.data ? at(args.b, row, col) : row == col ? T{1} : T();
+    }
+
     /* A solve with A takes its rows as the pivots have ordered them, and one with its transpose gives them
      * so. */
-    __device__ T side(int col) {
-        const int row = args.trans == CS_NO_TRANSPOSE ? source : own;
-        const T entry = args.b.data && stores ? at(args.b, row, col) : row == col ? T{1} : T();
+    __device__ T own_side(int col) {
+        const T entry = stores ? side(args.trans == CS_NO_TRANSPOSE ? source : own, col) : T();
         bad_b |= !is_finite(entry);
         return entry;
     }
@@ -163,7 +175,7 @@ template <typename Team> struct System {
         };
         const cs_standard &standard = args.standard;
         const double scale = cs_test_scale(report.value[CS_NORM]);
-        T x[2] = {T(), carries ? side(0) : T()};
+        T x[2] = {T(), carries ? own_side(0) : T()};
         int peak = 0;
         bool counts = true;
 #pragma unroll 1
@@ -195,26 +207,76 @@ template <typename Team> struct System {
         }
     }
 
-    __device__ void solve() {
+    /* A block takes many columns of B a thread to each, as many at once as the matrix has. */
+    __device__ void solve_many(const Solver<Team> &solver) {
+        const bool transposed = args.trans != CS_NO_TRANSPOSE;
+        const auto mirrored = [&](T entry) { return args.trans == CS_ADJOINT ? conjugate(entry) : entry; };
+        const int leading = (int)padded_order(n);
+        T *x = room(!args.factored);
+        short *sources = team.holders;
+        sources[team.rank] = (short)source;
+        team.sync();
+        for (int64_t left = 0; left < args.x.cols; left += leading) {
+            const int cols = (int)cs_min(args.x.cols - left, leading), rows = team.rank < cols ? n : 0;
+            const int64_t col = left + team.rank;
+            in_batches<Team::BATCH>(
+                rows, [&](int row) { return side(transposed ? row : sources[row], col); },
+                [&](int row, T entry) {
+                    bad_b |= !is_finite(entry);
+                    x[row * leading + team.rank] = mirrored(entry);
+                });
+            solver.solve_many(x, leading, cols, transposed);
+            in_batches<Team::BATCH>(
+                rows, [&](int row) { return x[row * leading + team.rank]; },
+                [&](int row, T entry) {
+                    bad_x |= !is_finite(entry);
+                    at(args.x, transposed ? sources[row] : row, col) = mirrored(entry);
+                });
+        }
+    }
+
+    __device__ void solve_few(const Solver<Team> &solver, int first) {
         constexpr int COLUMNS = Team::MOST_COLUMNS;
-        const Solver<Team> solver = {team, lu};
-        const int cols = args.x.data ? (int)args.x.cols : 0;
-        const bool carries = args.standard.tests > 0 && cols % COLUMNS == 1 && args.trans == CS_NO_TRANSPOSE;
-        test(solver, carries);
+        const int cols = (int)args.x.cols;
 #pragma unroll 1
-        for (int left = carries; left < cols; left += COLUMNS) {
+        for (int left = first; left < cols; left += COLUMNS) {
             T x[COLUMNS];
 #pragma unroll
             for (int c = 0; c < COLUMNS; c++)
-                x[c] = left + c < cols ? side(left + c) : T();
+                x[c] = left + c < cols ? own_side(left + c) : T();
             solver.solve(x, args.trans);
 #pragma unroll
             for (int c = 0; c < COLUMNS; c++)
                 if (left + c < cols)
                     store_solution(left + c, x[c]);
         }
-        report.value[CS_RHS_NORM] = team.any(bad_b) ? NAN : 0;
-        report.value[CS_SOLUTION] = team.any(bad_x) ? NAN : 0;
+    }
+
+    __device__ bool has_even_lines() const {
+        struct Range {
+            double least, largest;
+        };
+        double row = 0, col = 0;
+#pragma unroll 1
+        for (int k = 0; k < n; k++) {
+            row = fmax(row, magnitude(at(args.a, own, k)));
+            col = fmax(col, magnitude(at(args.a, k, own)));
+        }
+        const Range range = team.reduce(Range{fmin(row, col), row}, [](Range a, Range b) {
+            return Range{fmin(a.least, b.least), fmax(a.largest, b.largest)};
+        });
+        return range.least >= range.largest / CS_EVEN_LINES;
+    }
+
+    /* Stores the report as far as it concerns the matrix, and says whether that is in trouble. */
+    __device__ bool judge() {
+        cs_report relative = cs_relative_report(&report);
+        const bool suspect = cs_may_acquit(&args, relative.value);
+        if (team.any_in_step(suspect) && has_even_lines() && suspect)
+            report.value[CS_PIVOT] = relative.value[CS_PIVOT] = 0;
+        if (writes && team.rank == 0)
+            args.reports[item] = report;
+        return cs_in_trouble(&args.standard, relative.value);
     }
 
     __device__ void serve() {
@@ -232,12 +294,24 @@ template <typename Team> struct System {
         store_factors();
         if (args.determinants.data)
             store_determinant();
-        solve();
-        if (!writes || team.rank > 0)
-            return;
-        args.reports[item] = report;
-        if (cs_in_trouble(&args.standard, cs_relative_report(&report).value))
-            args.alarm->value[CS_NORM] = NAN;
+
+        const Solver<Team> solver = {team, lu};
+        const bool many = Team::IS_BLOCK && args.x.cols > CS_FEW_SMALL_COLUMNS;
+        const bool carries = !many && args.standard.tests > 0 && args.x.cols % Team::MOST_COLUMNS == 1 &&
+                             args.trans == CS_NO_TRANSPOSE;
+        test(solver, carries);
+        const bool trouble = judge();
+        if (!many)
+            solve_few(solver, carries);
+        else if constexpr (Team::IS_BLOCK)
+            solve_many(solver);
+        bad_b = team.any(bad_b);
+        bad_x = team.any(bad_x);
+        if (writes && team.rank == 0 && (trouble || bad_b || bad_x)) {
+            args.reports[item].value[CS_RHS_NORM] = bad_b ? NAN : 0;
+            args.reports[item].value[CS_SOLUTION] = bad_x ? NAN : 0;
+            args.alarm[item / cs_alarm_items(args.a.count)] = true;
+        }
     }
 };
 

@@ -14,10 +14,32 @@ template <typename T> struct alignas(16) Piece {
     T entries[COUNT];
 };
 
+/* Copies entries between registers and shared memory, where they start a piece if ALIGNED. */
+template <bool ALIGNED, typename T, int COUNT> __device__ void read_run(T (&to)[COUNT], const T *from) {
+    using Unit = std::conditional_t<ALIGNED, Piece<T>, T>;
+#pragma unroll
+    for (int i = 0; i < COUNT; i += sizeof(Unit) / sizeof(T)) {
+        const Unit unit = *(const Unit *)(from + i);
+        memcpy(&to[i], &unit, sizeof unit);
+    }
+}
+
+template <bool ALIGNED, typename T, int COUNT>
+__device__ void write_run(T *to, const T (&from)[COUNT], int first = 0) {
+    using Unit = std::conditional_t<ALIGNED, Piece<T>, T>;
+    constexpr int STEP = sizeof(Unit) / sizeof(T);
+#pragma unroll
+    for (int i = first / STEP * STEP; i < COUNT; i += STEP) {
+        Unit unit;
+        memcpy(&unit, &from[i], sizeof unit);
+        *(Unit *)(to + i) = unit;
+    }
+}
+
 /* Sizes order as their bits do, with NaN last. Among equals the first position wins, as in LAPACK. */
 struct alignas(16) Claim {
     unsigned high, low;
-    int position, rank;
+    int position;
 };
 
 template <int LANES> __device__ unsigned most_of(unsigned value) {
@@ -32,14 +54,15 @@ template <int LANES> __device__ unsigned most_of(unsigned value) {
     return value;
 }
 
-/* Whether this is the best claim among each LANES lanes. The leading bits nearly always decide. */
-template <int LANES> __device__ bool is_best(const Claim &claim) {
+/* A mask of the lanes with the best claim among each LANES. The leading bits nearly always decide. */
+template <int LANES> __device__ unsigned best_lanes(const Claim &claim) {
     bool best = claim.high == most_of<LANES>(claim.high);
-    if (__builtin_expect(__popc(__ballot_sync(CS_WHOLE_WARP, best)) == CS_WARP / LANES, true))
-        return best;
+    const unsigned mask = __ballot_sync(CS_WHOLE_WARP, best);
+    if (__builtin_expect(LANES == CS_WARP ? !(mask & (mask - 1)) : __popc(mask) == CS_WARP / LANES, true))
+        return mask;
     best &= claim.low == most_of<LANES>(best ? claim.low : 0);
     const unsigned earliness = ~(unsigned)claim.position;
-    return best & (earliness == most_of<LANES>(best ? earliness : 0));
+    return __ballot_sync(CS_WHOLE_WARP, best & (earliness == most_of<LANES>(best ? earliness : 0)));
 }
 
 template <int LANES, typename Real> __device__ Real from_member(Real value, int member) {
@@ -54,10 +77,11 @@ template <int LANES, typename Real> __device__ Complex<Real> from_member(Complex
 template <int BATCH, typename Get, typename Use> __device__ void in_batches(int count, Get get, Use use) {
 #pragma unroll 1
     for (int first = 0; first < count; first += BATCH) {
-        decltype(get(0)) values[BATCH];
+        decltype(get(0)) values[BATCH] = {};
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            values[i] = get(min(first + i, count - 1));
+            if (first + i < count)
+                values[i] = get(first + i);
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
             if (first + i < count)
@@ -74,25 +98,27 @@ template <typename Element, int MEMBERS, int PANEL_WIDTH = MEMBERS> struct Team 
     static constexpr int WIDTH = PANEL_WIDTH, LANES = IS_BLOCK ? CS_WARP : MEMBERS;
     /* The padding spreads a column of the panel over the banks. */
     static constexpr int STRIDE = WIDTH + (IS_BLOCK ? Piece<T>::COUNT : 1);
+    /* The columns that are factored in registers at once. */
+    static constexpr int STRIP = WIDTH < 8 ? WIDTH : IS_BLOCK || WIDTH == 8 || sizeof(T) > 8 ? 8 : 16;
     static constexpr int BATCH = IS_BLOCK || WIDTH > 16 ? WIDTH / 2 : WIDTH;
     static constexpr int MOST_COLUMNS = 4, MOST_REDUCED_BYTES = 32;
     static constexpr int THREADS = IS_BLOCK ? MEMBERS : 64;
     /* The threads that a multiprocessor should hold, which bounds their registers. */
-    static constexpr int CROWD = IS_BLOCK                   ? MEMBERS
-                                 : WIDTH * sizeof(T) <= 128 ? 768
-                                 : WIDTH * sizeof(T) <= 256 ? 512
-                                                            : 256;
+    static constexpr int CROWD = IS_BLOCK                     ? MEMBERS
+                                 : sizeof(T) > 8              ? 512
+                                 : sizeof(T) > 4 && WIDTH > 8 ? 640
+                                                              : 768;
 
     /* A warp's best row. */
     struct Offer {
         Claim claim;
-        Piece<T> pieces[WIDTH / Piece<T>::COUNT];
+        T entries[STRIP];
     };
 
     static constexpr int KNOWN_BYTES = IS_BLOCK ? 2 * WIDTH * MOST_COLUMNS * sizeof(T) : 0;
 
     __host__ __device__ static constexpr int shared_bytes(int size) {
-        const int each_warp = 2 * sizeof(Offer) + (IS_BLOCK ? MOST_REDUCED_BYTES : 0);
+        const int each_warp = IS_BLOCK ? 2 * sizeof(Offer) + MOST_REDUCED_BYTES : 0;
         const int each_row = STRIDE * sizeof(T) + (IS_BLOCK ? 3 : 2) * sizeof(short);
         /* An odd number of pieces, so that the teams of a warp start in different banks. */
         return (KNOWN_BYTES + size / LANES * each_warp + size * each_row + 15) / 16 * 16 | 16;
@@ -115,7 +141,7 @@ template <typename Element, int MEMBERS, int PANEL_WIDTH = MEMBERS> struct Team 
         known = (T *)(shared + (IS_BLOCK ? 0 : threadIdx.x / MEMBERS * shared_bytes(MEMBERS)));
         reduced = (char *)known + KNOWN_BYTES;
         offers = (Offer *)(reduced + (IS_BLOCK ? warps * MOST_REDUCED_BYTES : 0));
-        panel = (T *)(offers + 2 * warps);
+        panel = (T *)(offers + (IS_BLOCK ? 2 * warps : 0));
         order = (short *)(panel + size * STRIDE);
         pivots = order + size;
         holders = IS_BLOCK ? pivots + size : order;
@@ -128,11 +154,16 @@ template <typename Element, int MEMBERS, int PANEL_WIDTH = MEMBERS> struct Team 
             __syncwarp();
     }
 
+    /* The mask of the team's lanes in this warp. */
+    __device__ unsigned lanes() const {
+        return CS_WHOLE_WARP >> (CS_WARP - LANES) << (threadIdx.x % CS_WARP - lane);
+    }
+
     __device__ bool any(bool value) const {
         if constexpr (IS_BLOCK)
             return __syncthreads_or(value);
         else
-            return __ballot_sync(CS_WHOLE_WARP, value) >> (threadIdx.x % CS_WARP - rank) << (CS_WARP - LANES);
+            return __ballot_sync(CS_WHOLE_WARP, value) & lanes();
     }
 
     /* For a value on which a team agrees: whether it holds for any team that keeps in step with this one. */
@@ -172,9 +203,8 @@ template <typename Element, int MEMBERS, int PANEL_WIDTH = MEMBERS> struct Team 
 /* A matrix whose rows stay where they were stored, whatever the pivots. */
 template <typename Team> struct Stored {
     using T = typename Team::T;
-    using Offset = std::conditional_t<Team::IS_BLOCK, int64_t, int>;
     T *data;
-    Offset row_step, col_step;
+    int row_step, col_step;
     const short *order;
 
     __device__ T &operator()(int row, int col) const {

@@ -1,4 +1,4 @@
-/* Applying a full panel to the columns on its right, in a block's row-major copy of a matrix.
+/* Applying a block's panel to some columns of a row-major matrix: a triangular solve, and then an update.
  *
  * Products are summed apart, which rounds less. The entries that they are added to are asked for a turn
  * ahead. */
@@ -10,31 +10,33 @@
 
 namespace kernels {
 
-/* Rows count from the panel's first, and columns from the first on its right. */
-template <typename Team> struct Trailing {
+/* With FACTORING, those are the columns on the panel's right, whose rows are in the team's order. Otherwise
+ * they are right-hand sides, and the panel has the reciprocals of its diagonal there. Rows count from the
+ * panel's first. */
+template <typename Team, bool FACTORING> struct Trailing {
     using T = typename Team::T;
     static constexpr int WIDTH = Team::WIDTH, COUNT = Piece<T>::COUNT;
     const Team &team;
     T *const corner;
-    const int leading, first;
-    const int last = team.n - first - 1, cols = last + 1 - WIDTH, own = min(team.rank, cols - 1);
+    const int leading, first, cols;
+    const int last = team.n - first - 1, own = min(team.rank, cols - 1);
 
     __device__ T &at(int row, int col) const {
-        return corner[team.order[first + row] * leading + col];
+        return corner[(FACTORING ? team.order[first + row] : first + row) * leading + col];
     }
 
     __device__ const Piece<T> *multipliers(int row) const {
-        return (const Piece<T> *)(team.panel + team.holders[row] * Team::STRIDE);
+        return (const Piece<T> *)(team.panel + (FACTORING ? team.holders[row] : row) * Team::STRIDE);
     }
 
-    /* Turns the panel's rows of this thread's column into rows of U. */
+    /* Solves for the first rows of this thread's column. Only a solve can have fewer than WIDTH. */
     __device__ void solve_column(T (&u)[WIDTH]) const {
 #pragma unroll
         for (int k = 0; k < WIDTH; k++)
-            u[k] = at(k, own);
+            u[k] = FACTORING || k <= last ? at(k, own) : T();
         __syncwarp(); /* or the compiler would put off each load until its row is due */
 #pragma unroll
-        for (int k = 1; k < WIDTH; k++) {
+        for (int k = FACTORING; k < WIDTH; k++) {
             const Piece<T> *l = multipliers(k);
 #pragma unroll
             for (int j = 0; j < k; j += COUNT) {
@@ -43,12 +45,15 @@ template <typename Team> struct Trailing {
                 for (int i = 0; i < COUNT && j + i < k; i++)
                     u[k] = minus_product(u[k], piece.entries[i], u[j + i]);
             }
+            if (!FACTORING)
+                u[k] = u[k] * l[k / COUNT].entries[k % COUNT];
         }
         __syncwarp(); /* or it would keep the addresses in registers that it does not have */
         if (team.rank < cols)
 #pragma unroll
-            for (int k = 1; k < WIDTH; k++)
-                at(k, own) = u[k];
+            for (int k = FACTORING; k < WIDTH; k++)
+                if (FACTORING || k <= last)
+                    at(k, own) = u[k];
     }
 
     __device__ void update_column(const T (&u)[WIDTH]) const {
@@ -143,12 +148,13 @@ template <typename Team> struct Trailing {
             T u[WIDTH];
             solve_column(u);
             if constexpr (!on_tensor_cores)
-                if (team.rank < cols)
+                if (team.rank < cols && last >= WIDTH)
                     update_column(u);
         }
         if constexpr (on_tensor_cores) {
             team.sync();
-            update_on_tensor_cores();
+            if (last >= WIDTH)
+                update_on_tensor_cores();
         }
     }
 };

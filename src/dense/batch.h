@@ -6,6 +6,13 @@
 #include "dense/method.h"
 #include "device/staging.h"
 
+/* What the host hears of a batch: the summary of the reports, or from the fused operation alone its alarm. */
+typedef struct {
+    cs_report summary;
+    bool alarm[CS_ALARM_PARTS];
+} cs_mail;
+_Static_assert(CS_COMPUTE_QUEUES * sizeof(cs_mail) <= CS_MAILBOX_BYTES, "the mailbox is too small");
+
 struct cs_batch {
     cs_context *context;
     cs_queue *queue;
@@ -15,7 +22,7 @@ struct cs_batch {
     int64_t first;
     cs_lu lu;
     cs_report *summary; /* on the device, followed by a report for each item */
-    cs_report *mail;    /* the host's copy of the summary */
+    cs_mail *mail;
     void *test_vectors;
     void *workspace; /* for factoring */
     void *narrow_workspace,

@@ -37,7 +37,8 @@ cs_status cs_batch_post(const cs_batch *batch, cs_error *err) {
     const cs_backend *backend = batch->context->backend;
     const cs_summarize_args args = {cs_batch_reports(batch), batch->lu.factors.count, batch->summary};
     CS_CHECK(backend->dense->summarize(batch->queue, &args, err));
-    return backend->transfer(batch->queue, CS_TO_HOST, batch->mail, batch->summary, sizeof(cs_report), err);
+    return backend->transfer(batch->queue, CS_TO_HOST, &batch->mail->summary, batch->summary,
+                             sizeof(cs_report), err);
 }
 
 static cs_status add_finding(cs_findings *findings, int64_t item, int64_t steps, const double *value,
@@ -66,18 +67,19 @@ static cs_status add_finding(cs_findings *findings, int64_t item, int64_t steps,
     return CS_OK;
 }
 
-static cs_status list_items(const cs_batch *batch, bool all, cs_findings *findings, cs_error *err) {
+static cs_status list_items(const cs_batch *batch, int64_t first, int64_t count, bool all,
+                            cs_findings *findings, cs_error *err) {
     const cs_view *factors = &batch->lu.factors;
-    const int64_t values = factors->count * CS_MEASURES;
+    const int64_t values = count * CS_MEASURES;
     cs_status status;
     cs_report *reports = NULL;
-    CS_TRY(CS_NEW(reports, factors->count, err));
+    CS_TRY(CS_NEW(reports, count, err));
     CS_TRY(cs_download(batch->context, batch->queue, cs_view_vector(reports, CS_FLOAT64, values),
-                       cs_view_vector(cs_batch_reports(batch), CS_FLOAT64, values), err));
-    for (int64_t i = 0; i < factors->count; i++) {
+                       cs_view_vector(cs_batch_reports(batch) + first, CS_FLOAT64, values), err));
+    for (int64_t i = 0; i < count; i++) {
         const cs_report relative = cs_relative_report(&reports[i]);
         if (all || cs_in_trouble(&batch->standard, relative.value))
-            CS_TRY(add_finding(findings, batch->first + i, cs_min(factors->rows, factors->cols),
+            CS_TRY(add_finding(findings, batch->first + first + i, cs_min(factors->rows, factors->cols),
                                relative.value, &batch->standard, err));
     }
 done:
@@ -85,16 +87,36 @@ done:
     return status;
 }
 
+/* Looks through the parts that raised the alarm, and any gaps between them that cost less than a download
+ * does. */
+static cs_status answer_alarm(const cs_batch *batch, cs_findings *findings, cs_error *err) {
+    enum { LONGEST_GAP = 2048 };
+    const bool *alarm = batch->mail->alarm;
+    const int64_t count = batch->lu.factors.count, items = cs_alarm_items(count),
+                  parts = cs_ceil_div(count, items);
+    for (int64_t part = 0; part < parts; part++) {
+        if (!alarm[part])
+            continue;
+        const int64_t first = part * items;
+        for (int64_t next = part + 1; next < parts && (next - part - 1) * items <= LONGEST_GAP; next++)
+            part = alarm[next] ? next : part;
+        CS_CHECK(list_items(batch, first, cs_min((part + 1) * items, count) - first, false, findings, err));
+    }
+    return CS_OK;
+}
+
 cs_status cs_batch_judge(const cs_batch *batch, cs_condition_check check, cs_findings *findings,
                          cs_error *err) {
     const cs_standard *standard = &batch->standard;
-    const bool singular = batch->lu.factors.count == 1 && batch->mail->value[CS_ZERO_PIVOT] != 0;
+    const bool singular = batch->lu.factors.count == 1 && batch->mail->summary.value[CS_ZERO_PIVOT] != 0;
     if (standard->screens && !batch->route.fusing.on && !singular &&
-        cs_fails_screen(standard, batch->mail->value)) {
+        cs_fails_screen(standard, batch->mail->summary.value)) {
         CS_CHECK(try_vectors(batch, batch->queue, standard->screens, standard->tests, err));
         CS_CHECK(cs_batch_post(batch, err));
         CS_CHECK(batch->context->backend->drain(batch->queue, err));
     }
     const bool all = check == CS_ESTIMATE_CONDITION;
-    return all || cs_in_trouble(standard, batch->mail->value) ? list_items(batch, all, findings, err) : CS_OK;
+    if (all || cs_in_trouble(standard, batch->mail->summary.value))
+        return list_items(batch, 0, batch->lu.factors.count, all, findings, err);
+    return batch->route.fusing.on ? answer_alarm(batch, findings, err) : CS_OK;
 }

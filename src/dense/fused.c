@@ -8,11 +8,12 @@
 /* docs/performance.md has the measurements behind these. On a GPU an item gets one block at most, so beyond
  * this order it takes several items to beat the blocked LU. */
 #define MOST_LONE_ORDER CS_TUNE("FUSED_ORDER", 320)
-/* More columns than these go to getrs, unless the matrix is no larger than the second and B is no wider. */
-#define MOST_COLUMNS CS_TUNE("FUSED_COLUMNS", 8)
-#define MOST_INVERTED_ORDER CS_TUNE("FUSED_INVERSE", 64)
-/* The same three on the CPU, where the rival is LAPACK. */
-enum { MOST_HOST_ORDER = 64, MOST_HOST_COLUMNS = 2, MOST_HOST_INVERTED_ORDER = 10 };
+/* Beyond a few columns, a lone B of more entries than this is solved sooner by getrs, which spreads it out.
+ */
+#define MOST_LONE_ENTRIES CS_TUNE("FUSED_ENTRIES", 8192)
+#define LEAST_WIDE_ITEMS CS_TUNE("FUSED_ITEMS", 16)
+/* On the CPU the rival is LAPACK. */
+enum { MOST_HOST_ORDER = 64, MOST_HOST_COLUMNS = 2, MOST_HOST_ENTRIES = 100 };
 
 static bool is_small(bool on_host, const cs_view *shape) {
     const int64_t n = shape->rows;
@@ -22,8 +23,11 @@ static bool is_small(bool on_host, const cs_view *shape) {
 }
 
 static bool has_few_columns(bool on_host, const cs_view *x) {
-    return x->cols <= (on_host ? MOST_HOST_COLUMNS : MOST_COLUMNS) ||
-           cs_max(x->rows, x->cols) <= (on_host ? MOST_HOST_INVERTED_ORDER : MOST_INVERTED_ORDER);
+    const int64_t entries = x->rows * x->cols;
+    if (on_host)
+        return x->cols <= MOST_HOST_COLUMNS || entries <= MOST_HOST_ENTRIES;
+    return x->cols <= CS_FEW_SMALL_COLUMNS || entries <= MOST_LONE_ENTRIES ||
+           (x->count >= LEAST_WIDE_ITEMS && x->cols <= cs_max(2 * x->rows, x->count));
 }
 
 static bool reaches(const cs_context *context, const cs_view *view, cs_dtype dtype) {
@@ -48,6 +52,7 @@ cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const c
                    !cs_job_is_restricted(job) && !job->loaded;
     route->fusing = (cs_fusing){
         .on = true,
+        .workspaces = cs_job_factors(job) + (solves && job->x.cols > CS_FEW_SMALL_COLUMNS),
         .solves = solves,
         .keeps = job->resident.factors.data || job->factors_out.data || job->pivots_out.data ||
                  job->norms_out.data || (job->x.data && !solves),
@@ -88,8 +93,8 @@ cs_status cs_batch_fuse(const cs_batch *batch, const cs_dense_job *job, cs_small
     args->trans = job->trans;
     args->standard = batch->standard;
     args->reports = cs_batch_reports(batch);
-    args->alarm = batch->mail;
+    args->alarm = batch->mail->alarm;
     args->workspace = batch->workspace;
-    *batch->mail = (cs_report){0};
+    *batch->mail = (cs_mail){0};
     return backend->small->serve(batch->queue, args, err);
 }

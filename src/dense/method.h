@@ -13,6 +13,7 @@ typedef struct cs_batch cs_batch;
  */
 typedef struct {
     bool on;
+    int workspaces;                              /* how many times it takes the size that it names */
     bool solves;                                 /* or else leaves that to `solve` */
     bool keeps;                                  /* writes out the factors */
     bool reads_b, writes_x, writes_determinants; /* in the caller's own memory */

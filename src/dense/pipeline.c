@@ -110,7 +110,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
                                      given && !job->given_norms.data);
     CS_CHECK(cs_context_queue(line->context, number, &batch->queue, err));
     CS_CHECK(cs_context_mailbox(line->context, &mailbox, err));
-    batch->mail = (cs_report *)mailbox + number;
+    batch->mail = (cs_mail *)mailbox + number;
 
     enum { FACTORS, RHS, REPORTS, TEST_VECTORS, DETERMINANTS, NARROW, NARROW_TEST, PARTS };
     const bool narrow = job->x.data && !line->route.fusing.solves &&
@@ -143,7 +143,7 @@ static cs_status furnish(pipeline *line, int number, cs_error *err) {
     batch->narrow_workspace = narrow ? block + starts[NARROW] : NULL;
     batch->test_workspace = narrow_test ? block + starts[NARROW_TEST] : NULL;
 
-    if (!cs_job_factors(job))
+    if (!cs_job_factors(job) && !line->route.fusing.workspaces)
         return CS_OK;
     int64_t bytes;
     batch->lu = own->own;

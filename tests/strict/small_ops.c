@@ -17,10 +17,13 @@ static void reach_operand(cs_view *view, cs_dtype dtype) {
 }
 
 static void reach_serve(cs_small_args *args) {
-    const int64_t count = args->a.count, bytes = args->factored ? 0 : workspace_of(&args->a);
+    const int64_t count = args->a.count,
+                  bytes = (!args->factored + (args->x.cols > CS_FEW_SMALL_COLUMNS)) * workspace_of(&args->a);
     const cs_dtype dtype = args->a.dtype;
     if (args->a.rows != args->a.cols || args->a.rows > CS_MOST_SMALL_ORDER)
         strict_breach("a small system is not square, or not small");
+    if (args->factored && !cs_view_is_packed(&args->a))
+        strict_breach("small factors are not packed");
     if (bytes > 0 && !strict_reach(args->workspace, bytes))
         strict_breach("a small system got no workspace");
     reach_operand(&args->a, dtype);
@@ -32,7 +35,7 @@ static void reach_serve(cs_small_args *args) {
     REACH_ARRAY(args->given_norms, count);
     REACH_ARRAY(args->norms, count);
     REACH_ARRAY(args->reports, count);
-    strict_check_pinned(args->alarm, sizeof *args->alarm);
+    strict_check_pinned(args->alarm, CS_ALARM_PARTS);
     strict.factored += args->factored ? 0 : count;
 }
 

@@ -28,8 +28,11 @@ static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_v
 }
 
 static cs_status workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
-    if (batch->route.fusing.on)
-        return batch->context->backend->small->workspace(batch->queue, &batch->lu.factors, bytes, err);
+    if (batch->route.fusing.on) {
+        CS_CHECK(batch->context->backend->small->workspace(batch->queue, &batch->lu.factors, bytes, err));
+        *bytes *= batch->route.fusing.workspaces;
+        return CS_OK;
+    }
     if (batch->route.exclusive) {
         *bytes = cs_blocked_workspace(&batch->lu.factors);
         return CS_OK;
