@@ -6,8 +6,8 @@ from cusolvepy._arrays import Array
 
 # Microseconds, fitted to warm solves on the machine of docs/performance.md. The CPU pays by the item, the
 # entry and the real flop. Near the break-even the GPU pays only latency: for the call, and for each pivot.
-_ITEM_COST, _ENTRY_COST, _FLOP_COST = 0.7, 0.008, 1 / 28_000
-_CALL_COST, _PIVOT_COST = 180, 1.0
+_ITEM_COST, _ENTRY_COST, _FLOP_COST = 0.3, 0.009, 1 / 28_000
+_CALL_COST, _RECTANGLE_COST, _PIVOT_COST = 70, 180, 1.0
 
 
 def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
@@ -23,6 +23,6 @@ def gpu_is_faster(a: Array, solved: int = 0, factored: bool = False) -> bool:
         + (entries + solved) * _ENTRY_COST
         + flops * _FLOP_COST * (4 if a.dtype.kind == "c" else 1)
     )
-    gpu = _CALL_COST + (0 if factored else steps * _PIVOT_COST)
-    # There is no batched routine for rectangular items, so each pays for its own launches.
-    return bool(cpu > gpu * (1 if rows == cols else count))
+    pivots = 0 if factored else steps * _PIVOT_COST
+    # No kernel takes a stack of rectangles, so each pays for its own launches.
+    return bool(cpu > (_CALL_COST + pivots if rows == cols else count * (_RECTANGLE_COST + pivots)))

@@ -47,7 +47,7 @@ cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const c
     CS_CHECK(context->backend->small->workspace(queue, &matrices, &bytes, err));
     if (bytes < 0)
         return CS_OK;
-    route->batched = shape->count > 1;
+    route->batched = cs_prefers_batched(shape->count, shape->rows, shape->cols);
     route->loads = cs_job_factors(job) && reaches(context, &job->a, job->dtype) &&
                    !cs_job_is_restricted(job) && !job->loaded;
     route->fusing = (cs_fusing){
