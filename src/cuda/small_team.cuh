@@ -8,6 +8,13 @@
 
 namespace kernels {
 
+/* Reductions across a warp in one instruction, and tensor cores for double precision. */
+#if __CUDA_ARCH__ >= 800
+constexpr bool HAS_AMPERE = true;
+#else
+constexpr bool HAS_AMPERE = false;
+#endif
+
 /* What one load can fetch. */
 template <typename T> struct alignas(16) Piece {
     static constexpr int COUNT = 16 / sizeof(T);
@@ -43,14 +50,14 @@ struct alignas(16) Claim {
 };
 
 template <int LANES> __device__ unsigned most_of(unsigned value) {
+    constexpr bool at_once = LANES == CS_WARP && HAS_AMPERE;
 #if __CUDA_ARCH__ >= 800
-    if constexpr (LANES == CS_WARP)
+    if (at_once)
         value = __reduce_max_sync(CS_WHOLE_WARP, value);
-    else
 #endif
 #pragma unroll
-        for (int distance = 1; distance < LANES; distance *= 2)
-            value = max(value, __shfl_xor_sync(CS_WHOLE_WARP, value, distance));
+    for (int distance = 1; distance < (at_once ? 1 : LANES); distance *= 2)
+        value = max(value, __shfl_xor_sync(CS_WHOLE_WARP, value, distance));
     return value;
 }
 

@@ -139,11 +139,7 @@ template <typename Team, bool FACTORING> struct Trailing {
     }
 
     __device__ void update() const {
-#if __CUDA_ARCH__ >= 800
-        constexpr bool on_tensor_cores = HAS_TENSOR_CORES<T>;
-#else
-        constexpr bool on_tensor_cores = false;
-#endif
+        constexpr bool on_tensor_cores = HAS_AMPERE && HAS_TENSOR_CORES<T>;
         if (team.warp * CS_WARP < cols) {
             T u[WIDTH];
             solve_column(u);
