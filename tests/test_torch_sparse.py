@@ -96,6 +96,15 @@ def test_a_csr_tensor_follows_the_parameter_that_it_was_made_of(real):
         A.values.detach().add_(1)
 
 
+def test_each_refactor_has_the_pattern_of_its_own_tensor(real):
+    A, B, b = Matrix(real, 6), Matrix(real, 6), real.random(6)
+    f = sparse.factor(A.csr(A.values))
+    for M, layout in (A, "csr"), (A, "csc"), (A, "csc"), (B, "csr"), (A, "csr"), (B, "csr"):
+        f.refactor(getattr(M, layout)(M.values))
+        wanted = gradients(torch.linalg.solve(M.dense(M.values), b), M.values)
+        torch.testing.assert_close(gradients(f.solve(b), M.values), wanted)
+
+
 def test_higher_derivatives_are_right_or_refused(real):
     A, b = Matrix(real, 4), real.random(4)
 

@@ -263,13 +263,12 @@ def lstsq(call: Call) -> tuple[Any, ...]:
 
     def fit(a: Any, b: Any) -> Any:
         (x, residues, rank, s), kept = least_squares.factored(a, b, **options)
-        s = result_tensor(s) if isinstance(s, Tensor | np.ndarray) else s  # or else it waits to be computed
-        return (result_tensor(x), result_tensor(residues), rank, s), kept
+        deficient = on_host(as_array(rank, "rank")) < min(a.shape[-2:])
+        rank, s = (result_tensor(one) if isinstance(one, Tensor | np.ndarray) else one for one in (rank, s))
+        factored = _Again(a.shape, lambda _, sides, adjoint: kept.solve(sides, adjoint), deficient)
+        return factored, result_tensor(x), result_tensor(residues), rank, s
 
-    (x, residues, rank, s), kept = plainly(fit, a, b)
-    factored = _Again(
-        a.shape, lambda _, sides, adjoint: kept.solve(sides, adjoint), np.less(rank, min(a.shape[-2:]))
-    )
+    factored, x, residues, rank, s = plainly(fit, a, b)
     x = torch_solves.solve(factored, a, b, x)
     if residues.numel():
         residues = torch_solves.residual_size(residues, DENSE, a, x, b, vector=False, squared=True)

@@ -14,6 +14,7 @@ from torch import Tensor
 from cusolvepy._autodiff.torch_calls import as_tensor, is_tracked, plainly
 from cusolvepy._autodiff.torch_forms import Pattern, Source, banded
 from cusolvepy._dense.options import band_of
+from cusolvepy.sparse._foreign import GPUIndices
 from cusolvepy.sparse._formats import expand
 from cusolvepy.sparse._input import Canonical
 
@@ -21,6 +22,8 @@ from cusolvepy.sparse._input import Canonical
 _patterns: WeakKeyDictionary[Canonical, dict[tuple[torch.device, bool], tuple[Pattern, Tensor | None]]] = (
     WeakKeyDictionary()
 )
+# Those of CSR and CSC tensors, by the copy of their indices that an analysis keeps.
+_compressed: WeakKeyDictionary[GPUIndices, Pattern] = WeakKeyDictionary()
 
 
 def _upload(matrix: Canonical, device: torch.device, as_given: bool) -> tuple[Pattern, Tensor | None]:
@@ -49,10 +52,6 @@ def positions_in(whole: Pattern, rows: Tensor, cols: Tensor) -> Tensor:
     width = whole.shape[1]
     places = torch.searchsorted(whole.rows * width + whole.cols, rows * width + cols)
     return places.clamp(max=max(len(whole.rows) - 1, 0))
-
-
-def _lines(starts: Tensor, count: int) -> Tensor:
-    return torch.repeat_interleave(starts.diff().long(), output_size=count)
 
 
 def _last_order(values: Tensor) -> Tensor:
@@ -104,18 +103,21 @@ def _compressed_values(matrix: Tensor) -> Tensor:
     return _last_order(values)
 
 
-def _from_sparse(matrix: Tensor) -> Source:
+def _compressed_pattern(matrix: Tensor) -> Pattern:
+    by_rows = matrix.layout is torch.sparse_csr
+    starts = matrix.crow_indices() if by_rows else matrix.ccol_indices()
+    inner = (matrix.col_indices() if by_rows else matrix.row_indices()).to(torch.int64, copy=True)
+    outer = torch.repeat_interleave(starts.diff().long(), output_size=len(inner))
+    return Pattern((matrix.shape[0], matrix.shape[1]), *((outer, inner) if by_rows else (inner, outer)))
+
+
+def _from_sparse(matrix: Tensor, kept: GPUIndices | None) -> Source:
     shape = matrix.shape[0], matrix.shape[1]
-    if matrix.layout is torch.sparse_csr:
-        cols = matrix.col_indices().long()
-        return Source(
-            _compressed_values(matrix), Pattern(shape, _lines(matrix.crow_indices(), len(cols)), cols)
-        )
-    if matrix.layout is torch.sparse_csc:
-        rows = matrix.row_indices().long()
-        return Source(
-            _compressed_values(matrix), Pattern(shape, rows, _lines(matrix.ccol_indices(), len(rows)))
-        )
+    if matrix.layout in (torch.sparse_csr, torch.sparse_csc):
+        known: Any = {} if kept is None or torch.is_inference_mode_enabled() else _compressed
+        if kept not in known:
+            known[kept] = _compressed_pattern(matrix)
+        return Source(_compressed_values(matrix), known[kept])
     if not matrix.is_sparse:
         raise TypeError(f"a matrix that requires a gradient must be CSR, CSC or COO, not {matrix.layout}")
     entries, node = matrix.coalesce(), matrix.grad_fn
@@ -155,22 +157,22 @@ def conjugates_mirror(factors: Any) -> bool | None:
     return factors.dtype.kind == "c" and bool(strategy.filler._conjugates(factors._current().data, None))
 
 
-def _from_values(factors: Any, given: Tensor) -> Source:
+def _from_values(factors: Any, given: Tensor, kept: GPUIndices | None) -> Source:
     structure = factors.analysis._structure
     if given.layout is not torch.strided:
-        return _from_sparse(given)
+        return _from_sparse(given, kept)
     if given.ndim == 3 or (structure.dense and given.shape == structure.pattern.shape):
         return Source(given)
     form, used = pattern_on(given.device, structure.first or structure.pattern, as_given=True)
     return Source(given, form) if used is None else Source(given, form, lambda values: values.where(used, 0))
 
 
-def source_of(factors: Any, given: Any, damp: Any) -> Source | None:
+def source_of(factors: Any, given: Any, damp: Any, kept: GPUIndices | None = None) -> Source | None:
     """For new factors. What is tracked is copied, since the caller may go on to change it."""
     damp = damp.clone() if is_tracked(damp) else None
     if not is_tracked(given):
         return None if damp is None else Source(damp=damp)
-    own = _from_values(factors, given)
+    own = _from_values(factors, given, kept)
     assert own.values is not None
     source = Source(own.values.clone(), own.form, own.whole, damp)
     conjugates = conjugates_mirror(factors)

@@ -41,13 +41,11 @@ def _as_tensors(result: Any) -> Any:
     if hasattr(result, "residual_norm"):
         return result._replace(x=_as_tensors(result.x))
     if isinstance(result, tuple):
-        parts = [
-            part if at == 2 and len(result) == 4 else _as_tensors(part) for at, part in enumerate(result)
-        ]  # lstsq's rank
+        parts = map(_as_tensors, result)
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
     if _is_dense_factor(result):
         result._source = _ON_CPU
-    is_numbers = isinstance(result, np.ndarray | np.generic) and result.dtype != bool  # unlike `lower`
+    is_numbers = isinstance(result, np.ndarray | np.inexact) and result.dtype != bool  # unlike `lower`
     return result_tensor(result) if is_numbers else result
 
 

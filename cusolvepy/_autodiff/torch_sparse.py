@@ -26,7 +26,8 @@ from cusolvepy._autodiff.torch_patterns import (
 )
 from cusolvepy._autodiff.torch_solves import Factored, solve_again
 from cusolvepy._gpu.exchange import deliver
-from cusolvepy.sparse._formats import is_sparse
+from cusolvepy.sparse._foreign import GPUIndices
+from cusolvepy.sparse._formats import is_sparse, read_stored
 from cusolvepy.sparse._functions import factors_for_lstsq, factors_for_spsolve
 from cusolvepy.sparse._objects import LstsqResult
 
@@ -136,13 +137,21 @@ def held_slogdet(call: Call) -> Any:
     return Determinant(lambda _: kept.twin.slogdet(), adjoint_inverse, form.axes).slogdet(values)
 
 
+def _run_with_values(call: Call, name: str) -> tuple[Any, GPUIndices | None]:
+    """The plain call's result, and the analysis's copy of the indices of a sparse tensor on a GPU."""
+    given = call[name]
+    if not (isinstance(given, Tensor) and is_sparse(given)):
+        return call.run(), None
+    stored = plainly(read_stored, given)
+    return call.run(**{name: stored}), getattr(stored.inner, "kept", None)
+
+
 def factor(call: Call) -> Any:
     """Any call that makes factors from A or from `values`. `factorized` gives a method of them."""
-    result = call.run()
+    name = "A" if "A" in call.arguments else "values"
+    result, kept = _run_with_values(call, name)
     factors = getattr(result, "__self__", result)
-    factors._source = source_of(
-        factors, call["A" if "A" in call.arguments else "values"], call.arguments.get("damp")
-    )
+    factors._source = source_of(factors, call[name], call.arguments.get("damp"), kept)
     return result
 
 
@@ -151,8 +160,8 @@ def refactor(call: Call) -> None:
     with factors._lock:
         if damp is None and factors._source:
             damp = factors._source.damp
-        call.run()
-        factors._source = source_of(factors, call["values"], damp)
+        kept = _run_with_values(call, "values")[1]
+        factors._source = source_of(factors, call["values"], damp, kept)
 
 
 def _factors_for(make: Callable[..., Any], call: Call, *names: str) -> tuple[Any, Any]:

@@ -162,10 +162,14 @@ def maker_of(value: Any) -> Maker | None:
 
 
 class GPUIndices:
-    """An index array that comes to the host only when NumPy reads it, and can be compared where it is."""
+    """An index array that comes to the host only when NumPy reads it, and can be compared where it is.
+
+    `kept` is the last copy that was made of it, or found equal to it.
+    """
 
     def __init__(self, maker: Maker, array: Any) -> None:
         self._maker, self._array = maker, array
+        self.kept: GPUIndices | None = None
 
     @functools.cached_property
     def _on_host(self) -> Array:
@@ -175,11 +179,13 @@ class GPUIndices:
         return np.array(self._on_host, dtype, copy=copy)
 
     def copy(self) -> GPUIndices:
-        return GPUIndices(self._maker, self._maker.copy(self._array))
+        self.kept = GPUIndices(self._maker, self._maker.copy(self._array))
+        return self.kept
 
     def equals(self, other: object) -> bool:
         if not isinstance(other, GPUIndices) or other._maker is not self._maker:
             return False
         own, given = self._array, other._array
         alike = (own.shape, own.dtype, own.device) == (given.shape, given.dtype, given.device)
-        return alike and self._maker.equal(own, given)
+        other.kept = self if alike and self._maker.equal(own, given) else None
+        return other.kept is self
