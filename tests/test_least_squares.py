@@ -9,6 +9,7 @@ import scipy.linalg
 from checks import assert_close, random, transposed
 from faults import sweep
 from figures import assert_at_most
+from test_square_objects import interrupted_in
 
 import cusolvepy as cs
 from cusolvepy._dense.least_squares import factored
@@ -249,6 +250,7 @@ def test_the_kept_triangle_solves_again(device, dtype, rng, shape, trouble):
         )
 
 
+@pytest.mark.threads
 def test_threads_get_the_same_bits(device, rng):
     a, b = random(rng, (1500, 70)), random(rng, 1500)
     with ThreadPoolExecutor(4) as pool:
@@ -265,3 +267,13 @@ def test_every_fault_is_survived(small_strict, rng, trouble):
     assert (
         sweep(small_strict, lambda: cs.lstsq(a, b, device="cuda")[0], lambda x: assert_close(x, right)) > 30
     )
+
+
+def test_ctrl_c_ends_a_long_call(device, backend, rng):
+    """It would take minutes, for a matrix that takes no memory."""
+    if backend == "strict":
+        pytest.skip("it runs a GPU's worth of queued work at the CPU's pace")
+    a = np.broadcast_to(random(rng, 1000), (10**9, 1000))
+    check_random(rng, device, np.dtype(float), (9, 4), 1)
+    interrupted_in(lambda: cs.lstsq(a, a[:, 0], device=device))
+    check_random(rng, device, np.dtype(float), (9, 4), 1)
