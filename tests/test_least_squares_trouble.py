@@ -53,6 +53,14 @@ def test_a_large_deficient_matrix_pays_for_no_svd(device, rng, monkeypatch):
     assert max(orders) < 30
 
 
+@pytest.mark.parametrize("rows", [300, 2048, 30_000])
+def test_constant_columns_whose_rounding_errors_add_up(device, rng, rows):
+    pairs = 1 + rng.random((600_000 // rows, 1, 2))
+    x, _, rank, _ = cs.lstsq(np.broadcast_to(pairs, (len(pairs), rows, 2)), np.ones(rows), device=device)
+    assert (rank == 1).all()
+    assert_close(x, pairs[:, 0] / (pairs**2).sum(axis=2), 1000)
+
+
 def test_a_trap_of_dummy_variables_in_mixed_units(device, dtype, rng):
     groups = rng.integers(4, size=20_000)[:, None] == np.arange(4)
     a = np.c_[np.ones(len(groups)), groups, 1e9 * random(rng, len(groups))].astype(dtype)

@@ -45,7 +45,7 @@ def _cutoff(cond: float | None, eps: float) -> float | None:
         return None
     if math.isnan(cond):
         raise ValueError("cond must be a number or None, not NaN")
-    return float(cond) if cond > 0 else eps  # as in LAPACK
+    return min(float(cond), 1) if cond > 0 else eps  # the second as in LAPACK
 
 
 class Pseudoinverse:

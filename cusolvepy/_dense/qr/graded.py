@@ -12,7 +12,7 @@ import numpy as np
 
 from cusolvepy._arrays import Array
 from cusolvepy._dense.qr.elimination import eliminate
-from cusolvepy._dense.qr.problem import EPS, Problem, adjoint
+from cusolvepy._dense.qr.problem import EPS, Problem, Solution, adjoint
 from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
 
@@ -60,23 +60,25 @@ class Graded(NamedTuple):
     least: float  # of the singular values of E that count, over the largest
 
     @classmethod
-    def of(cls, m: Array, tol: float, rows: Array | None = None) -> Graded:
+    def of(cls, problem: Problem, m: Array, rows: Array | None = None) -> Graded:
         rows = np.zeros((len(m), 1), int) if rows is None else rows
         columns = peak_exponents(m, 0, -rows)
         even = scaled(m, -rows - columns)
-        values = np.linalg.svd(even, compute_uv=False)
-        kept = values[values > tol * values[0]]
+        alone = problem._replace(m=even[None], b=even[None, :, :1], shortest=False)
+        values = np.linalg.svd(Solution(alone).triangle[0], compute_uv=False)
+        kept = values[values > problem.tol * values[0]]
         return cls(even, rows, columns.T, len(kept), kept[-1] / kept[0] if len(kept) else 1)
 
     @classmethod
-    def best(cls, m: Array, tol: float) -> tuple[Graded, bool]:
+    def best(cls, problem: Problem, m: Array) -> tuple[Graded, bool]:
         """Under the weights that give the highest rank, and whether it can do better than the SVD of R.
 
         It cannot where the singular values trail off to the cutoff, however the rows are scaled.
         """
-        best = plain = cls.of(m, tol)
+        tol = problem.tol
+        best = plain = cls.of(problem, m)
         for rows in (peak_exponents(m, 1), _mean_row_exponents(m)):
-            best = max(best, cls.of(m, tol, rows), key=lambda own: (own.rank, own.least))
+            best = max(best, cls.of(problem, m, rows), key=lambda own: (own.rank, own.least))
         cured = best.least > DOUBT * tol and (
             best.rank > plain.rank or best.least > _LEAST_GAIN * plain.least
         )

@@ -22,7 +22,7 @@ from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._scaling import peak_exponents, scaled
 
 _MARGIN = 100  # by which an estimate of the condition may be too low
-# Doubled residuals cost tens of times a plain product, so more columns than this settle for half the digits.
+# Doubled residuals cost tens of times a plain product, so more columns than this settle for less.
 _FEW_COLUMNS = 8
 # The null space loses as many digits as the columns' norms differ by. Beyond this, graded.py takes over.
 _MOST_SPREAD = 2**16
@@ -30,10 +30,12 @@ _MOST_SPREAD = 2**16
 _MANY_ENTRIES = 10_000
 
 
-def allowed_error(problem: Problem) -> float:
+def _allowed_error(problem: Problem) -> float:
     """Over the eps of the arithmetic."""
-    digits = 2 / 3 if problem.b.shape[2] <= _FEW_COLUMNS else 1 / 2
-    return float(max(EPS**digits, problem.eps) / EPS)
+    allowed = EPS ** (2 / 3)
+    if problem.b.shape[2] > _FEW_COLUMNS:  # beyond half the digits, a shortest x would not be backward stable
+        allowed = EPS**0.5 if problem.shortest else _core.tolerated_errors[0]
+    return float(max(allowed, problem.eps) / EPS)
 
 
 def _fits_as_well(problem: Problem, m: Array, b: Array, x: Array, rival: Array) -> bool:
@@ -50,7 +52,7 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
     for item, needed, m, b, rival in zip(
         items.tolist(), np.isin(items, long), own.m, own.b, rivals, strict=True
     ):
-        graded, better = Graded.best(m, problem.tol)
+        graded, better = Graded.best(problem, m)
         if not better and not needed:
             continue
         x, doubtful = graded.solve(problem, b)
@@ -73,7 +75,7 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
 def _shorten_from_triangle(problem: Problem, found: Solution, item: int, reduced: Array) -> bool:
     """The same with R in place of M, for a fit whose rows are not at fault. Says whether that worked."""
     r, c = np.hsplit(reduced, [len(reduced)])
-    graded = Graded.of(r, problem.tol)
+    graded = Graded.of(problem, r)
     x, doubtful = graded.solve(problem, c)
     if (
         doubtful
@@ -196,7 +198,7 @@ def _mend(problem: Problem, found: Solution, full_rank: Array, accurate: Array) 
 def solve(problem: Problem) -> Solution:
     found = Solution(problem)
     condition = found.scaled_condition if problem.cond is None else found.condition
-    full_rank, accurate = condition < 1 / (_MARGIN * problem.tol), found.error <= allowed_error(problem)
+    full_rank, accurate = condition < 1 / (_MARGIN * problem.tol), found.error <= _allowed_error(problem)
     if not (full_rank & accurate).all():
         with np.errstate(all="ignore"):
             _mend(problem, found, full_rank, accurate)
@@ -207,7 +209,7 @@ def solve_again(problem: Problem, known: Solution) -> Array:
     """The x of another problem with the same M, and as accurate. Where it can, it makes no new QR."""
     peaks = abs(on_host(problem.b)).max(axis=1)
     if known.plain.all() and np.isfinite(peaks).all() and abs(np.frexp(peaks)[1]).max() < _core.fit_range:
-        doubled = bool(known.condition.max() > allowed_error(problem))
+        doubled = bool(known.condition.max() > _allowed_error(problem))
         x, converged = refined(problem, Gram(known.triangle, known.scaled_condition), doubled)
         if converged.all():
             return np.asarray(x, like=home_of(problem.b)) if isinstance(x, np.ndarray) else x

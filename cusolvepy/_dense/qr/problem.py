@@ -14,6 +14,7 @@ from cusolvepy._gpu.exchange import empty_result
 from cusolvepy._runtime.devices import Place
 
 EPS = float(np.finfo(np.float64).eps)  # of the arithmetic, whatever the data's
+_LONGEST_SUM = 2048  # of terms that are added one after another: the rows of a fold on the CPU
 _FEW_ENTRIES = 2**15  # an R of no more comes to the host, even for arrays on a GPU
 
 
@@ -40,9 +41,11 @@ class Problem(NamedTuple):
     def tol(self) -> float:
         """The singular values that count as zero, relative to the largest.
 
-        Those of a deficient matrix come out as a few eps of the data. Long sums in the QR may add to that.
+        Those of a deficient matrix come out as a few eps of the data. The QR's errors add up at random from
+        fold to fold, but within one, constant columns were seen to lose an eps for every 30 rows.
         """
-        return self.cond or max(4 * self.eps, math.sqrt(self.m.shape[1]) * EPS)
+        rows = self.m.shape[1]
+        return self.cond or max(4 * self.eps, math.sqrt(rows) * EPS, min(rows, _LONGEST_SUM) / 8 * EPS)
 
     def part(self, items: Array) -> Problem:
         return self._replace(m=part(self.m, items), b=part(self.b, items))
