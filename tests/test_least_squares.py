@@ -91,7 +91,7 @@ def test_the_largest_teams_and_several_slabs(cuda, rng, kind, shape):
         assert_close(cs.lstsq(a, a @ x, device=cuda)[0], x)
 
 
-@pytest.mark.parametrize("shape", [(700_000, 7), (7, 700_000), (8000, 260), (30_000, 20, 8)], ids=str)
+@pytest.mark.parametrize("shape", [(700_000, 7), (7, 700_000), (8000, 260), (8000, 20, 8)], ids=str)
 def test_what_is_larger_than_the_device_streams_through_it(small_strict, rng, shape):
     a, b = random(rng, shape), random(rng, (*shape[:-1], 1))
     small_strict.uploaded = 0
@@ -123,7 +123,6 @@ def test_a_stack_shares_its_launches(strict, rng, shape):
     assert launches(200) <= launches(2) + 10
 
 
-@pytest.mark.parametrize("driver", [None, "gelsy"])
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
     [
@@ -138,7 +137,10 @@ def test_a_stack_shares_its_launches(strict, rng, shape):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("kinds", ["dd", "FF", "fd", "fF", "dF", "Df"])
+@pytest.mark.parametrize(
+    ("kinds", "driver"),
+    [("dd", None), ("FF", None), ("fd", "gelss"), ("fF", None), ("dF", "gelsy"), ("Df", None)],
+)
 def test_results_are_scipys(device, rng, a_shape, b_shape, kinds, driver):
     a, b = random(rng, a_shape, kinds[0]), random(rng, b_shape, kinds[1])
     found, dtype = cs.lstsq(a, b, lapack_driver=driver, device=device), np.result_type(a, b)

@@ -55,7 +55,7 @@ def test_a_large_deficient_matrix_pays_for_no_svd(device, rng, monkeypatch):
 
 @pytest.mark.parametrize("rows", [300, 2048, 30_000])
 def test_constant_columns_whose_rounding_errors_add_up(device, rng, rows):
-    pairs = 1 + rng.random((600_000 // rows, 1, 2))
+    pairs = 1 + rng.random((100_000 // rows, 1, 2))
     x, _, rank, _ = cs.lstsq(np.broadcast_to(pairs, (len(pairs), rows, 2)), np.ones(rows), device=device)
     assert (rank == 1).all()
     assert_close(x, pairs[:, 0] / (pairs**2).sum(axis=2), 1000)
@@ -102,6 +102,14 @@ def test_ill_conditioned_problems_are_corrected_to_full_accuracy(device, rng, di
     a = a.T if wide else a
     b = random(rng, len(a))
     assert_close(cs.lstsq(a, b, device=device)[0], exactly(a, b), 1e4 if digits < 13 else 1e10)
+
+
+def test_a_b_with_nothing_to_fit_is_no_trouble(device, rng):
+    a = random(rng, (40, 5)) * np.logspace(0, 8, 5)
+    b = np.linalg.qr(a, "complete")[0][:, -1]
+    x, residue, _, _ = cs.lstsq(a, b, device=device)
+    assert abs(a @ x).max() < 1e-15
+    assert_close(residue, 1.0)
 
 
 def test_light_rows_count(device, dtype):

@@ -36,7 +36,7 @@ def _mean_row_exponents(m: Array) -> Array:
 def _inverse(a: Array) -> Array:
     """Of a positive definite matrix whose rows and columns were scaled, which would mislead any pivoting."""
     if len(a) < 2:
-        return 1 / a
+        return np.asarray(1 / a)
     half = len(a) // 2
     first = _inverse(a[:half, :half])
     right, below = first @ a[:half, half:], a[half:, :half] @ first

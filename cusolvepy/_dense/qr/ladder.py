@@ -56,18 +56,12 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
         if not better and not needed:
             continue
         x, doubtful = graded.solve(problem, b)
-        full = graded.rank == m.shape[1]
-        if not full and (
-            doubtful or (graded.rank <= found.rank[item] and not _fits_as_well(problem, m, b, x, rival))
-        ):
+        fits = graded.rank > found.rank[item] or _fits_as_well(problem, m, b, x, rival)
+        if graded.rank < m.shape[1] and (doubtful or not fits):
             found.doubtful[item] = True
             continue
-        found.x[item], found.rank[item], found.doubtful[item], found.plain[item] = (
-            x,
-            graded.rank,
-            doubtful,
-            False,
-        )
+        found.x[item], found.rank[item] = x, graded.rank
+        found.doubtful[item], found.plain[item] = doubtful, False
         if not problem.shortest:
             found.residuals[item] = np.hypot.reduce(abs(b - m @ x))
 
@@ -103,7 +97,7 @@ def _drop_null_space(
     n = reduced.shape[1]
     regular = rank.stacked(problem, reduced[..., :n], adjoint(null) * units, reduced[..., n:])
     basis = np.linalg.qr(null / units.swapaxes(1, 2))[0] * null.any(axis=1, keepdims=True)
-    gram = Gram(regular.triangle, regular.scaled_condition, basis * ~_uneven(units)[:, None, None])
+    gram = Gram(regular.triangle, regular.contraction, basis * ~_uneven(units)[:, None, None])
     if problem.shortest:
         _correct(problem, found, items, gram, None)
     else:
@@ -121,14 +115,12 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
     nullity, least = dropped.sum(axis=1), np.where(dropped, 1, values).min(axis=1)
     found.rank[items], found.plain[items] = n - nullity, nullity == 0
     null, weighted = (vectors * dropped[:, None])[..., : nullity.max()], np.zeros(len(items), bool)
-    if problem.cond is None:
-        found.doubtful[items] = least <= rank.DOUBT * tol
-        if len(own := np.flatnonzero(nullity)):
-            noise = tol / least[own]
-            weighted[own] = ~rank.holds_for_every_row(problem.part(items[own]), null[own], units[own], noise)
-
+    found.doubtful[items] = (least <= rank.DOUBT * tol) & (problem.cond is None)
     if len(own := np.flatnonzero(nullity)):
         _drop_null_space(problem, found, items[own], part(reduced, own), null[own], units[own])
+        if problem.cond is None:
+            noise = tol / least[own]
+            weighted[own] = ~rank.holds_for_every_row(problem.part(items[own]), null[own], units[own], noise)
     long = (nullity > 0) & _uneven(units)
     if not problem.shortest and problem.m.shape[1] * n > _MANY_ENTRIES:
         for at in np.flatnonzero(long & ~weighted).tolist():
@@ -147,11 +139,8 @@ def _underflowed(problem: Problem, found: Solution, items: Array) -> Array:
 def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     own = problem.part(items).on_host()
     finite_m, finite_b = np.isfinite(own.m).all(axis=(1, 2)), np.isfinite(own.b).all(axis=1, keepdims=True)
-    found.finite_m[items], found.finite_b[items], found.plain[items] = (
-        finite_m,
-        finite_b.all(axis=(1, 2)),
-        False,
-    )
+    found.finite_m[items], found.finite_b[items] = finite_m, finite_b.all(axis=(1, 2))
+    found.plain[items] = False
     lost = items[~finite_m]
     found.x[lost], found.residuals[lost], found.reduced[lost], found.rank[lost] = np.nan, np.nan, np.nan, 0
     if not len(at := np.flatnonzero(finite_m)):
@@ -188,7 +177,7 @@ def _mend(problem: Problem, found: Solution, full_rank: Array, accurate: Array) 
     if len(items := np.flatnonzero(~full_rank & ~outside)):
         weighted, long = _find_rank(problem, found, items)
     if len(items := np.flatnonzero(found.plain & ~accurate)):
-        gram = Gram(part(found.triangle, items), found.scaled_condition[items])
+        gram = Gram(part(found.triangle, items), found.contraction[items])
         _correct(problem, found, items, gram, None if problem.shortest else on_host(part(found.x, items)))
     items = np.union1d(weighted, np.flatnonzero(found.doubtful & ~outside))
     if problem.cond is None and len(items) + len(long):
@@ -210,7 +199,7 @@ def solve_again(problem: Problem, known: Solution) -> Array:
     peaks = abs(on_host(problem.b)).max(axis=1)
     if known.plain.all() and np.isfinite(peaks).all() and abs(np.frexp(peaks)[1]).max() < _core.fit_range:
         doubled = bool(known.condition.max() > _allowed_error(problem))
-        x, converged = refined(problem, Gram(known.triangle, known.scaled_condition), doubled)
+        x, converged = refined(problem, Gram(known.triangle, known.contraction), doubled)
         if converged.all():
             return np.asarray(x, like=home_of(problem.b)) if isinstance(x, np.ndarray) else x
     return solve(problem).x

@@ -81,5 +81,13 @@ class Solution:
         self.finite_m, self.finite_b = self.plain.copy(), self.plain.copy()
 
     @property
+    def contraction(self) -> Array:
+        """About the most of its error that a correction leaves in x, if it converges at all."""
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                np.fmin(EPS * self.scaled_condition * np.fmax(self.scaled_condition, self.condition), 1)
+            )
+
+    @property
     def triangle(self) -> Array:
         return self.reduced[..., : self.reduced.shape[1]]

@@ -57,7 +57,7 @@ def _by_iteration(problem: Problem, r: Array) -> tuple[Array, Array] | None:
     if not norm:
         return np.zeros((1, n)), np.eye(n, dtype=r.dtype)[None]
     damped = stacked(problem, r[None], level * norm * np.eye(n)[None])
-    gram = Gram(damped.triangle, damped.scaled_condition)
+    gram = Gram(damped.triangle, damped.contraction)
     width = int((abs(r.diagonal()) <= level * norm).sum()) + _SPARE_VECTORS
     while width < n:
         vectors = _gaussian(n, width).astype(r.dtype)

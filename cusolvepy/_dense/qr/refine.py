@@ -23,7 +23,7 @@ class Gram(NamedTuple):
     """MᴴM, as RᴴR without the directions of `null`, whose columns are orthonormal or zero."""
 
     triangle: Array
-    condition: Array  # of each R, with columns of norm 1
+    contraction: Array  # see Solution
     null: Array | None = None
 
     def project(self, x: Array) -> Array:
@@ -39,7 +39,7 @@ class _Progress:
     """Follows the size of the corrections relative to x, for each item and column."""
 
     def __init__(self, gram: Gram) -> None:
-        self._contraction = np.minimum(EPS * gram.condition[:, None] ** 2, 1)
+        self._contraction = gram.contraction[:, None]
         self._steps: list[Array] = []
         self._ended: Array = np.zeros((), bool)
 

@@ -20,7 +20,7 @@ _OVERHEAD, _PROMPT_ORDER = 16, 128
 
 def deliver_at(home: Home | None, values: Array) -> Any:
     """Host values as the caller's kind of array."""
-    return values if home is None else deliver(home.asarray(values))
+    return deliver(np.asarray(values, like=home))
 
 
 class SingularValues:
