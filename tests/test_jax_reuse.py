@@ -100,7 +100,7 @@ def test_memory_stays_flat(jax_device, how):
     cs.free_memory()
     make, count = STEPS[how]
     empty, step, values = held(jax_device)[1], make(make_loss()), jnp.asarray(A.data)
-    for _ in range(jax_shelf._FIRST_DEPTH if how == "never pulled back" else 2):
+    for _ in range(2 + jax_shelf._FIRST_DEPTH * (how == "never pulled back")):
         jax.block_until_ready(step(values))
     before = held(jax_device)
     for _ in range(count):
