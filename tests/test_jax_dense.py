@@ -155,3 +155,19 @@ def test_bad_arguments_are_refused_while_tracing(a, b, options, error, text):
 def test_other_calls_refuse(name):
     with pytest.raises(TypeError, match="a is being traced by JAX"):
         jax.eval_shape(getattr(cs, name), np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, b: cs.lstsq(a, b),
+        lambda a, b: cs.lu_solve((a, np.arange(2)), b),
+        lambda a, b: cs.cho_solve((a, True), b),
+    ],
+    ids=["lstsq", "lu_solve", "cho_solve"],
+)
+def test_other_solves_refuse(call):
+    a, b = np.eye(2), np.ones(2)
+    for partly, traced in ((partial(call, a), b), (partial(call, b=b), a)):
+        with pytest.raises(TypeError, match="is being traced by JAX"):
+            jax.eval_shape(partly, traced)

@@ -1,5 +1,7 @@
 """Sparse solves under JAX's transformations."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -116,6 +118,16 @@ def test_matrices_as_arguments(rng, native_work):
     assert native_work == {"analyses": 2, "factorizations": 4, "columns": 8}
 
 
+def test_an_analysis_of_a_padded_matrix(rng):
+    indices, values = np.array([[1, 1], [2, 2], [0, 0], [0, 1], [1, 1]]), np.array([2.0, 9, 3, 1, 4])
+
+    def by_jax(values, b):
+        return jnp.linalg.solve(BCOO((values, indices), shape=(2, 2)).todense(), b)
+
+    ours = by_analysis(BCOO((values, indices), shape=(2, 2)), method="lu")
+    assert_same_derivatives(ours, by_jax, values, random(rng, 2))
+
+
 def test_the_functions_that_factor(rng):
     a, b = definite(rng, 5), random(rng, 5)
     makers = sparse.factor, sparse.cho_factor, sparse.lu_factor, sparse.qr_factor
@@ -186,6 +198,12 @@ def matrix(values, shape=(2, 2)):
     return BCOO((values, INDICES), shape=shape)
 
 
+def refactored(values):
+    factors = sparse.factor(A)
+    factors.refactor(values)
+    return factors
+
+
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
@@ -206,7 +224,11 @@ def matrix(values, shape=(2, 2)):
         (lambda v: sparse.lstsq(matrix(v), np.ones(2)), TypeError, "traced by JAX"),
         (lambda v: sparse.lstsq(A, v[:2]), TypeError, "b is being traced by JAX"),
         (lambda v: sparse.qr_factor(A).lstsq(v[:2]), TypeError, "b is being traced by JAX"),
-        (lambda v: [f := sparse.factor(A), f.refactor(v), f.slogdet()], TypeError, "JAX"),
+        (lambda v: sparse.cho_factor(A).solve_L(v[:2]), TypeError, "b is being traced by JAX"),
+        (lambda v: sparse.csrlsvqr(matrix(v), np.ones(2)), TypeError, "traced by JAX"),
+        (lambda v: refactored(v).slogdet(), TypeError, "JAX traces"),
+        (lambda v: refactored(v).inv_diagonal(), TypeError, "JAX traces"),
+        (lambda v: pickle.dumps(refactored(v)), TypeError, "JAX traces"),
         (
             lambda v: jax.vmap(lambda i: sparse.spsolve(BCOO((v, i), shape=(2, 2)), v[:2]))(INDICES[None]),
             ValueError,
