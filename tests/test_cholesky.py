@@ -58,13 +58,13 @@ def assert_all_is_right(rng, a, lower, device):
 
 @pytest.fixture
 def force_tile(monkeypatch):
-    """A slab is then two tiles."""
+    """A slab is then the next multiple of 32."""
     return lambda width: monkeypatch.setitem(options._METHODS, "auto", width)
 
 
 @pytest.fixture(params=["whole", "blocked"])
 def any_route(request, force_tile):
-    force_tile(0 if request.param == "whole" else 3)
+    force_tile(0 if request.param == "whole" else 20)
 
 
 @pytest.mark.parametrize("stack", [(), (3,)])
@@ -73,7 +73,7 @@ def test_orders_beside_the_edges_of_tiles(device, dtype, rng, stack):
         assert_all_is_right(rng, definite(rng, (*stack, n, n), dtype), n % 2 == 0, device)
 
 
-@pytest.mark.parametrize(("tile", "n"), [(1, 13), (5, 10), (5, 11), (5, 73), (32, 64), (40, 170)])
+@pytest.mark.parametrize(("tile", "n"), [(1, 13), (5, 32), (5, 33), (16, 170), (32, 64), (40, 170)])
 def test_small_tiles(device, dtype, rng, force_tile, tile, n):
     force_tile(tile)
     assert_all_is_right(rng, definite(rng, (n, n), dtype), n % 2 == 0, device)
@@ -118,8 +118,8 @@ def test_little_more_than_the_triangle_crosses_the_link(strict, rng, force_tile,
 
 
 def test_every_order_of_the_queues_gives_the_same_bits(strict, rng, force_tile):
-    force_tile(4)
-    a, found = definite(rng, (90, 90)), set()
+    force_tile(16)
+    a, found = definite(rng, (250, 250)), set()
     for strict.seed in range(12):
         factors = cs.cho_factor(a, device="cuda")
         found.add((factors[0].tobytes(), factors.rcond()))
@@ -323,7 +323,7 @@ def test_long_stacks_and_many_columns_take_several_steps(small_strict, rng):
 
 
 def test_faults(strict, any_route, rng):
-    a, b = definite(rng, (14, 14), complex), random(rng, (14,), complex)
+    a, b = definite(rng, (70, 70), complex), random(rng, (70,), complex)
 
     def call():
         with cs.cho_factor(a, device="cuda") as factors:

@@ -57,12 +57,10 @@ static cs_status solve_batch(cs_queue *queue, cublasHandle_t blas, const cs_view
     }
 }
 
-static cs_status trsm(cs_queue *queue, const cs_trsm_args *args, cs_error *err) {
+static cs_status solve_triangle(cs_queue *queue, const cs_trsm_args *args, cs_trans trans, cs_error *err) {
     const cs_view *l = &args->l, *b = &args->b;
     if (args->workspace)
-        return cs_cuda_narrow_triangle(queue, l, b, args->trans, args->workspace, err);
-    if (b->cols <= MOST_SUBSTITUTED_COLUMNS && (args->batched || l->count == 1) && l->rows <= 1024)
-        return cs_cuda_substitute_stack(queue, args, err);
+        return cs_cuda_narrow_triangle(queue, l, b, trans, args->workspace, err);
     cublasHandle_t blas;
     CS_CHECK(cs_queue_blas(queue, &blas, err));
     const int64_t most = args->batched ? MOST_PER_CALL : 1;
@@ -72,11 +70,20 @@ static cs_status trsm(cs_queue *queue, const cs_trsm_args *args, cs_error *err) 
         for (int64_t col = 0; col < b->cols; col += MOST_PER_CALL) {
             const cs_view sides =
                 cs_view_cols(cs_view_items(*b, first, count), col, cs_min(MOST_PER_CALL, b->cols - col));
-            CS_CHECK(args->batched ? solve_batch(queue, blas, &triangles, &sides, args->trans, err)
-                                   : solve_item(blas, &triangles, &sides, args->trans, err));
+            CS_CHECK(args->batched ? solve_batch(queue, blas, &triangles, &sides, trans, err)
+                                   : solve_item(blas, &triangles, &sides, trans, err));
         }
     }
     return CS_OK;
 }
 
-const cs_cholesky_ops cs_cuda_cholesky_ops = {cs_cuda_potrf, downdate, trsm, cs_cuda_inspect_cholesky};
+static cs_status trsm(cs_queue *queue, const cs_trsm_args *args, cs_error *err) {
+    if (!args->workspace && args->b.cols <= MOST_SUBSTITUTED_COLUMNS &&
+        args->l.rows <= CS_MOST_SUBSTITUTED_ROWS)
+        return cs_cuda_substitute_stack(queue, args, err);
+    CS_CHECK(args->forward ? solve_triangle(queue, args, CS_NO_TRANSPOSE, err) : CS_OK);
+    return args->backward == CS_NO_TRANSPOSE ? CS_OK : solve_triangle(queue, args, args->backward, err);
+}
+
+const cs_cholesky_ops cs_cuda_cholesky_ops = {cs_cuda_take_triangle, cs_cuda_potrf, downdate, trsm,
+                                              cs_cuda_inspect_cholesky};

@@ -3,7 +3,6 @@
  */
 #include <stdlib.h>
 
-#include "backend/cholesky_ops.h"
 #include "backend/convert.h"
 #include "base/tune.h"
 #include "dense/cholesky/blocked.h"
@@ -12,26 +11,28 @@ enum { CHOLESKY_KIND = CS_LU_KIND + 1, TRIANGULAR_KIND };
 
 /* A lone matrix of a lower order is factored sooner by one launch than by the blocked schedule. */
 #define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_ORDER", 1025)
+/* Larger items of a stack fill the device one by one. */
+enum { MOST_BATCHED_ORDER = 1024 };
 /* A triangle travels as a staircase. Shorter or smaller steps would cost more than they save. */
 enum { MOST_STAIRS = 8, LEAST_STAIR = 32 };
 #define LEAST_STAIR_BYTES (256 * CS_KIB)
-/* The CPU mirrors a triangle in bands of so many columns, which stay in its cache. */
-enum { HOST_BAND = 32 };
 
 static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job, const cs_view *shape,
                                    cs_route *route, cs_error *err) {
-    route->batched = shape->count > 1 && shape->rows < LEAST_BLOCKED_ORDER;
+    route->batched = shape->count > 1 && shape->rows <= MOST_BATCHED_ORDER;
     return CS_OK;
 }
 
 static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_view *shape, cs_route *route,
                         cs_error *err) {
     const bool large = !context->backend->on_host && shape->rows >= LEAST_BLOCKED_ORDER;
+    route->loads = cs_job_factors(job) && cs_takes_directly(job);
     if (!cs_job_factors(job) || (job->method <= 0 && !large))
         return choose_for_solves(context, job, shape, route, err);
     route->exclusive = route->loads = true;
     route->blocking.tile = job->method > 0 ? job->method : CS_TUNE("CHOLESKY_TILE", 256);
-    route->blocking.slab = job->method > 0 ? 2 * (int64_t)job->method : CS_TUNE("CHOLESKY_SLAB", 512);
+    route->blocking.slab =
+        job->method > 0 ? cs_round_up(job->method + 1, CS_TAKEN_COLUMNS) : CS_TUNE("CHOLESKY_SLAB", 512);
     return CS_OK;
 }
 
@@ -54,36 +55,25 @@ static cs_status no_workspace(const cs_batch *batch, int64_t *bytes, cs_error *e
     return CS_OK;
 }
 
-/* Zeroes all but the main diagonal and so many below it. */
-static cs_status keep_lower(const cs_batch *batch, int64_t below, cs_error *err) {
-    const cs_restrict_args args = {batch->lu.factors, below, 0, CS_NO_TRANSPOSE};
-    return batch->context->backend->dense->restrict_band(batch->queue, &args, err);
-}
-
-static cs_status factor_whole(const cs_batch *batch, cs_error *err) {
-    const cs_backend *backend = batch->context->backend;
-    const int64_t n = batch->lu.factors.rows, band = backend->on_host ? HOST_BAND : n;
-    for (int64_t left = 0; left < n; left += band)
-        CS_CHECK(cs_measure_hermitian(batch, batch->queue, left, cs_min(left + band, n), err));
-    return backend->cholesky->potrf(batch->queue, &(cs_potrf_args){batch->lu.factors}, err);
+/* Only a job that factors has one. */
+static cs_status workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
+    *bytes = batch->lu.factors.count * cs_column_sums(batch->lu.factors.rows) * (int64_t)sizeof(double);
+    return CS_OK;
 }
 
 static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
-    CS_CHECK(batch->route.exclusive ? cs_blocked_cholesky(batch, cs_view_items(job->a, batch->first, 1), err)
-                                    : factor_whole(batch, err));
-    return job->x.data ? CS_OK : keep_lower(batch, INT64_MAX, err);
+    const cs_cholesky_ops *ops = batch->context->backend->cholesky;
+    if (batch->route.exclusive)
+        return cs_blocked_cholesky(batch, job, err);
+    const cs_take_args whole = cs_batch_taking(batch, job);
+    CS_CHECK(ops->take(batch->queue, &whole, err));
+    return ops->potrf(batch->queue, &(cs_potrf_args){whole.to}, err);
 }
 
 static cs_status inspect(const cs_batch *batch, cs_error *err) {
     const cs_inspect_cholesky_args args = {batch->lu.factors, batch->lu.pivots, cs_batch_reports(batch),
-                                           batch->standard.orphans};
+                                           batch->workspace, batch->standard.orphans};
     return batch->context->backend->cholesky->inspect(batch->queue, &args, err);
-}
-
-static cs_status substitute(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *narrow,
-                            cs_error *err) {
-    const cs_trsm_args args = {batch->lu.factors, b, trans, batch->route.batched, narrow};
-    return batch->context->backend->cholesky->trsm(queue, &args, err);
 }
 
 /* A is its own adjoint, and its transpose is its conjugate. */
@@ -91,17 +81,25 @@ static cs_status solve(const cs_batch *batch, cs_queue *queue, cs_view b, cs_tra
                        cs_error *err) {
     const cs_backend *backend = batch->context->backend;
     const bool conjugated = trans == CS_TRANSPOSE && cs_dtype_is_complex(b.dtype);
+    const cs_trsm_args both = {batch->lu.factors, b, true, CS_ADJOINT, batch->route.batched, narrow};
     const cs_convert_args conjugate = {b, b, .format = (int)b.dtype, .conjugate = true};
     CS_CHECK(conjugated ? backend->convert(queue, &conjugate, err) : CS_OK);
-    CS_CHECK(substitute(batch, queue, b, CS_NO_TRANSPOSE, narrow, err));
-    CS_CHECK(substitute(batch, queue, b, CS_ADJOINT, narrow, err));
+    CS_CHECK(backend->cholesky->trsm(queue, &both, err));
     return conjugated ? backend->convert(queue, &conjugate, err) : CS_OK;
 }
 
 static cs_status measure_triangle(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
-    const cs_norm_args args = {batch->lu.factors, cs_batch_reports(batch), CS_NORM};
-    CS_CHECK(keep_lower(batch, job->below, err));
-    return batch->context->backend->dense->norm(batch->queue, &args, err);
+    const cs_dense_ops *ops = batch->context->backend->dense;
+    const cs_view a = batch->lu.factors;
+    CS_CHECK(ops->restrict_band(batch->queue, &(cs_restrict_args){a, job->below, 0, CS_NO_TRANSPOSE}, err));
+    return ops->norm(batch->queue, &(cs_norm_args){a, cs_batch_reports(batch), CS_NORM}, err);
+}
+
+static cs_status substitute(const cs_batch *batch, cs_queue *queue, cs_view b, cs_trans trans, void *narrow,
+                            cs_error *err) {
+    const cs_trsm_args args = {batch->lu.factors,    b,     trans == CS_NO_TRANSPOSE, trans,
+                               batch->route.batched, narrow};
+    return batch->context->backend->cholesky->trsm(queue, &args, err);
 }
 
 /* With zeros above it, the diagonal reads as the U of an LU. */
@@ -116,7 +114,7 @@ static cs_status determinant(const cs_batch *batch, cs_view out, cs_error *err) 
 
 const cs_dense_method *cs_unpivoted_method(int kind) {
     static const cs_dense_method cholesky = {.choose = choose,
-                                             .workspace = no_workspace,
+                                             .workspace = workspace,
                                              .factor = factor,
                                              .inspect = inspect,
                                              .solve = solve,
