@@ -228,6 +228,7 @@ def test_no_call_drops_a_gradient(real):
         lambda: cs.lu(a),
         lambda: tuple(cs.lu_factor(a)),
         lambda: cs.lu_solve((pair[0].clone().requires_grad_(), pair[1]), b),
+        torch.no_grad()(lambda: torch.func.jvp(lambda lu: cs.lu_solve((lu, pair[1]), b), pair[:1], pair[:1])),
         lambda: cs.cholesky(a),
         lambda: tuple(cs.cho_factor(a)),
         lambda: torch.func.jvp(cs.lu, (a.detach(),), (a.detach(),)),

@@ -19,13 +19,24 @@ from cusolvepy._gpu.array import DeviceArray
 is_transforming: Callable[[], bool] = torch._C._are_functorch_transforms_active  # in a call of torch.func's
 
 
+def _has_tangent(tensor: Tensor) -> bool:
+    return tensor.layout is torch.strided and forward_ad.unpack_dual(tensor).tangent is not None
+
+
 def is_tracked(value: object) -> bool:
     """Whether it carries a derivative of either mode, or is an argument of a transform of `torch.func`."""
     if not isinstance(value, Tensor):
         return False
     if value.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(value):
         return True
-    return value.layout is torch.strided and forward_ad.unpack_dual(value).tangent is not None
+    return _has_tangent(value)
+
+
+def needs_derivative(value: Any) -> bool:
+    """`torch.no_grad()` turns off the reverse mode only."""
+    if not is_tracked(value):
+        return False
+    return bool(torch.is_grad_enabled() or not value.requires_grad or _has_tangent(value))
 
 
 def untracked(value: Any) -> Any:

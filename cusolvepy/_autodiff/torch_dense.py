@@ -18,7 +18,7 @@ from cusolvepy._autodiff import torch_solves
 from cusolvepy._autodiff.torch_calls import (
     Call,
     as_tensor,
-    is_tracked,
+    needs_derivative,
     plainly,
     refusing_gradient,
     result_tensor,
@@ -235,7 +235,7 @@ def pair_solve(call: Call) -> Any:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         return call.plain(**call.arguments)
     is_lu = "trans" in call.arguments
-    if is_lu and is_tracked(pair[0]) and torch.is_grad_enabled():
+    if is_lu and needs_derivative(pair[0]):
         raise ValueError("lu requires a gradient, which a pair cannot have: pass what lu_factor returned")
     factors = _square(pair[0], "lu" if is_lu else "c")
     second, options = copy.deepcopy(pair[1]), call.options("on_singular", "device")

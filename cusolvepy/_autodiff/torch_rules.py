@@ -8,10 +8,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from cusolvepy._autodiff.torch_calls import Call, is_tracked, is_transforming, plainly, result_tensor
+from cusolvepy._autodiff.torch_calls import (
+    Call,
+    is_tracked,
+    is_transforming,
+    needs_derivative,
+    plainly,
+    result_tensor,
+)
 from cusolvepy._autodiff.torch_forms import Source
 from cusolvepy._factor_object import FactorObject
 
@@ -58,9 +64,7 @@ def _constant(call: Call) -> Any:
 
 
 def _refuse(call: Call) -> Any:
-    if torch.is_grad_enabled() or any(
-        is_tracked(value) and not value.requires_grad for value in _inputs(call)
-    ):
+    if any(map(needs_derivative, _inputs(call))):
         name = call.plain.__name__.replace("_as_pair", "unpacking the factors")
         raise ValueError(
             f"{name} has no gradient, but its input requires a gradient: detach that, or use torch.no_grad()"

@@ -48,10 +48,6 @@ from cusolvepy.sparse._square import require_no_empty_line
 from cusolvepy.sparse._structure import Structure
 
 
-def _is_dense(A: Any) -> bool:
-    return not is_sparse(A)
-
-
 def _home(matrix: Canonical, b: Any) -> Any:
     """The GPU of A or else of b, if either is on one."""
     own, other = home_of(matrix.data), home_of_values(b)
@@ -79,7 +75,7 @@ def _by_qr(
     """`b`, if it is known already, has a say in the device."""
     require_finite(matrix.data, "A")
     damping, tolerance = read_damp(damp, matrix.shape[1]), read_tol(tol)
-    analysis = Analysis(Structure(matrix, ordering, dense=_is_dense(A)))
+    analysis = Analysis(Structure(matrix, ordering, dense=not is_sparse(A)))
     site = site_for(analysis, matrix.data, device, _home(matrix, b), damping, _count_solves(b))
     return QR(analysis, site, matrix.data, damping, tolerance, on_singular)
 
@@ -101,7 +97,7 @@ def _by_method(
         if refuses:
             require_no_empty_line(matrix.shape, matrix.indptr, matrix.indices, data)
         return _by_qr(A, matrix, None, None, ordering, on_singular, device, b)
-    structure = Structure(matrix, ordering, dense=_is_dense(A))
+    structure = Structure(matrix, ordering, dense=not is_sparse(A))
     sample = Sample(structure, data, request)
     sample.require_fit(on_singular)
     if refuses and sample.survey.zero >= 0:
@@ -162,7 +158,7 @@ def analyze(
     `ordering` is "auto", "amd", "nd", "natural" or an array p, meaning `A[:, p]` (the rows, for a wide A).
     """
     request, matrix = Request.read(method, triangle, hermitian), canonical(A)
-    structure = Structure(matrix, ordering, dense=_is_dense(A))
+    structure = Structure(matrix, ordering, dense=not is_sparse(A))
     if method == "qr":
         return Analysis(structure)
     data = matrix.data if is_finite(matrix.data) else np.ones(matrix.data.shape, matrix.data.dtype)
