@@ -29,6 +29,15 @@ def test_the_recurrence_alone_gives_the_inverse(device, dtype, rng, method):
     assert_inverts(FACTORS[method](a, device=device), a)
 
 
+def test_a_square_qr(device, dtype, rng):
+    a = scattered(rng, 40, 40, dtype)
+    assert_inverts(sparse.factor(a, method="qr", device=device), a)
+    for other in (sparse.qr_factor(a[:, :30], device=device), sparse.qr_factor(a, damp=1, device=device)):
+        for call in (other.inv_diagonal, other.selected_inv):
+            with pytest.raises(ValueError, match="covariance_diagonal serves"):
+                call()
+
+
 def test_complex_symmetric(device, rng):
     a = saddle(rng, 90, np.complex128, hermitian=False)
     assert_inverts(sparse.ldl_factor(a, device=device), a)

@@ -80,6 +80,48 @@ class _SquareMembers(HeldFactors[P]):
         problem, structure = self._current_with_structure()
         return self._inverse(problem, Wanted(structure.pattern.shape[0], structure.pattern, transposed))
 
+    def _invertible(self) -> tuple[P, Structure]:
+        problem, structure = self._current_with_structure()
+        if problem.square() is None:
+            raise ValueError(
+                "an inverse needs a square matrix, factored with no damp and no tol: covariance_diagonal "
+                "serves least squares"
+            )
+        return problem, structure
+
+    @differentiable("sparse.Factors.inv_diagonal")
+    def inv_diagonal(self) -> Array:
+        """The diagonal of A⁻¹, of shape (n,) or for a stack (k, n), at the cost of a few factorizations.
+
+        It is on the GPU if the values were. It is never a perturbed matrix's, which may take further
+        factorizations or solves, or raise `LinAlgError`. A singular A raises `SingularMatrixError`, or gives
+        NaN with `on_singular="nan"`. A `QR` runs an elimination for it, and must be square with no `damp` or
+        `tol`.
+        """
+        problem, structure = self._invertible()
+        return deliver(self._inverse(problem, Wanted(structure.pattern.shape[0])))
+
+    @differentiable("sparse.Factors.selected_inv")
+    def selected_inv(self, trans: str | int = "N", *, values: bool = False) -> Any:
+        """op(A)⁻¹ on the stored pattern of A, as a CSR array, or for a stack a list of them.
+
+        With `values=True` it is a plain array in the order of `A.data`, as `refactor` takes one, and is on
+        the GPU if the values were. `trans="T"` gives the gradient of log det A. See `inv_diagonal`.
+        """
+        (problem, structure), code = self._invertible(), parse_trans(trans)
+        pattern, site = structure.pattern, self._site
+        order = kept(site, structure, "plain", lambda: _plain_order(structure)) if values else None
+        found = self._inverse(problem, Wanted(pattern.shape[0], pattern, code != 0))
+        found = found.conj() if code == 2 else found
+        if values:
+            return deliver(order.apply(padded(found), site.tables) if order else found)
+        indptr = pattern.indptr.astype(sp.get_index_dtype(maxval=pattern.indices.size))
+        matrices = [
+            sp.csr_array((own, pattern.indices, indptr), shape=pattern.shape, copy=True)
+            for own in np.atleast_2d(on_host(found))
+        ]
+        return _one_or_all(problem, matrices)
+
     @differentiable("sparse.Factors.slogdet")
     def slogdet(self) -> SlogdetResult:
         """The sign and the natural logarithm of each determinant, as `numpy.linalg.slogdet` gives them.
@@ -110,38 +152,6 @@ class InverseMembers(_SquareMembers[EliminationProblem]):
         negative = invariants.negative_eigenvalues(problem.square())
         counts = self._shape[-1] - negative, negative, 0 * negative
         return Inertia(*(counts if problem.stack else (int(count[0]) for count in counts)))
-
-    @differentiable("sparse.Factors.inv_diagonal")
-    def inv_diagonal(self) -> Array:
-        """The diagonal of A⁻¹, of shape (n,) or for a stack (k, n), at the cost of a few factorizations.
-
-        It is on the GPU if the values were. It is never a perturbed matrix's, which may take further
-        factorizations or solves, or raise `LinAlgError`. A singular A raises `SingularMatrixError`, or gives
-        NaN with `on_singular="nan"`.
-        """
-        problem = self._current()
-        return deliver(self._inverse(problem, Wanted(problem.square().square.n)))
-
-    @differentiable("sparse.Factors.selected_inv")
-    def selected_inv(self, trans: str | int = "N", *, values: bool = False) -> Any:
-        """op(A)⁻¹ on the stored pattern of A, as a CSR array, or for a stack a list of them.
-
-        With `values=True` it is a plain array in the order of `A.data`, as `refactor` takes one, and is on
-        the GPU if the values were. `trans="T"` gives the gradient of log det A. See `inv_diagonal`.
-        """
-        (problem, structure), code = self._current_with_structure(), parse_trans(trans)
-        pattern, site = structure.pattern, problem.square().site
-        order = kept(site, structure, "plain", lambda: _plain_order(structure)) if values else None
-        found = self._inverse(problem, Wanted(pattern.shape[0], pattern, code != 0))
-        found = found.conj() if code == 2 else found
-        if values:
-            return deliver(order.apply(padded(found), site.tables) if order else found)
-        indptr = pattern.indptr.astype(sp.get_index_dtype(maxval=pattern.indices.size))
-        matrices = [
-            sp.csr_array((own, pattern.indices, indptr), shape=pattern.shape, copy=True)
-            for own in np.atleast_2d(on_host(found))
-        ]
-        return _one_or_all(problem, matrices)
 
 
 class TriangleMembers(HeldFactors[EliminationProblem]):
