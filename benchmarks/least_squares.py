@@ -17,11 +17,11 @@ import torch
 from peers import Array, release_memory
 
 import cusolvepy as cs
-from dense import uniform
+from dense import median_ms, uniform
 
 TARGET = 2.5
 CASES = [(10**6, 64), (10**5, 1000), (16384, 4096)]
-OTHERS = [(1000, 10**5), (10**7, 4), (2000, 200), (10**5, 16, 4), (1000, 256, 64)]
+OTHERS = [(1000, 10**5), (10**6, 4), (2000, 200), (10**5, 16, 4), (1000, 256, 64)]
 MOST_ERROR = 1e-10
 
 SOLVERS: dict[str, tuple[Callable[[Array], Any], Callable[[Any, Any], Any], Callable[[Any], Array]]] = {
@@ -35,23 +35,12 @@ SOLVERS: dict[str, tuple[Callable[[Array], Any], Callable[[Any, Any], Any], Call
 }
 
 
-def milliseconds(call: Callable[[], Any], repeats: int) -> float:
-    """The median, warm. A call of over a second is timed once."""
-    times: list[float] = []
-    while len(times) <= repeats and max(times[1:], default=0) < 1000:
-        start = time.perf_counter()
-        call()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) * 1e3)
-    return statistics.median(times[1:])
-
-
 def error_of(a: Array, b: Array, x: Array) -> float:
     """How far the residual is from orthogonal to the columns."""
     return float(abs(a.swapaxes(-1, -2) @ (b - a @ x)).max() / abs(a.swapaxes(-1, -2) @ b).max())
 
 
-def measure(name: str, a: Array, b: Array, repeats: int) -> tuple[float, float]:
+def measure(name: str, a: Array, b: Array, seconds: float) -> tuple[float, float]:
     """From the host, and on the device."""
     up, solve, down = SOLVERS[name]
 
@@ -62,12 +51,15 @@ def measure(name: str, a: Array, b: Array, repeats: int) -> tuple[float, float]:
     for x in (from_host(), down(solve(*resident))):
         if not error_of(a, b, x) <= MOST_ERROR:
             raise SystemExit(f"{name} is wrong for the shape {a.shape}")
-    return milliseconds(from_host, repeats), milliseconds(lambda: solve(*resident), repeats)
+    time.sleep(0.15)  # for the BLAS threads of the check to stop spinning
+    return median_ms(from_host, seconds), median_ms(
+        lambda: (solve(*resident), torch.cuda.synchronize()), seconds
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each timing")
     parser.add_argument("--peers", nargs="+", choices=["PyTorch", "CuPy"], default=["PyTorch", "CuPy"])
     parser.add_argument("--all", action="store_true", help="wide, narrow and small matrices, and stacks too")
     options = parser.parse_args()
@@ -79,7 +71,7 @@ def main() -> None:
         times = {}
         for name in names:
             if name != "CuPy" or len(shape) == 2:  # it takes no stacks
-                times[name] = measure(name, a, b, options.repeats)
+                times[name] = measure(name, a, b, options.seconds)
                 release_memory(name)
         ratios.append(
             min((times[name][0] for name in options.peers if name in times), default=np.nan)

@@ -30,7 +30,7 @@ def _mean_row_exponents(m: Array) -> Array:
     means, shares = logs.sum(axis=1, keepdims=True) / counts, present / counts
     laplacian = np.diag(present.sum(axis=0) + _GROUNDING) - present.T @ shares
     columns = np.linalg.solve(laplacian, logs.sum(axis=0)[:, None] - present.T @ means)
-    return np.rint(means - shares @ columns).astype(int)
+    return np.asarray(np.rint(means - shares @ columns), int)
 
 
 def _inverse(a: Array) -> Array:

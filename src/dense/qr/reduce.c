@@ -131,7 +131,7 @@ static cs_status prepare(const cs_reduction *job, int64_t top, slab *own, cs_car
 /* The caller launches each slab while the other threads upload the next, unless that needs the same room. */
 cs_status cs_reduce(const cs_reduction *job, cs_error *err) {
     cs_context *context = job->context;
-    slab loaded = {0}, next;
+    slab loaded = {.job = job}, next;
     for (int64_t top = 0; top < job->m.rows; top += job->slabs->rows.rows) {
         cs_cargo cargo;
         CS_CHECK(cs_workers_poll(context->workers, err));
