@@ -154,6 +154,7 @@ static cs_status fit_batch(fit own, int64_t first, cs_error *err) {
                               .residuals = cs_view_items(job->residuals, first, count)};
     own.reduced.count = own.solutions.count = own.defect.count = own.copy.count = own.norms.count = count;
     own.measured = place_norms(&own);
+    CS_CHECK(cs_workers_poll(own.context->workers, err));
     CS_CHECK(reduce(&own, &batch, err));
     CS_CHECK(solve(&own, err));
     CS_CHECK(job->shortest ? make_shortest(&own, &batch, err) : CS_OK);

@@ -131,15 +131,16 @@ static cs_status prepare(const cs_reduction *job, int64_t top, slab *own, cs_car
 /* The caller launches each slab while the other threads upload the next, unless that needs the same room. */
 cs_status cs_reduce(const cs_reduction *job, cs_error *err) {
     cs_context *context = job->context;
-    slab loaded = {.job = job}, next;
-    for (int64_t top = 0; top < job->m.rows; top += job->slabs->rows.rows) {
-        cs_cargo cargo;
+    const int64_t height = job->slabs->rows.rows;
+    slab loaded, next;
+    cs_cargo cargo;
+    CS_CHECK(prepare(job, 0, &loaded, &cargo, err));
+    CS_CHECK(cs_ship(context, &cargo, NULL, (cs_aside){0}, err));
+    for (int64_t top = height; top < job->m.rows; top += height, loaded = next) {
         CS_CHECK(cs_workers_poll(context->workers, err));
         CS_CHECK(prepare(job, top, &next, &cargo, err));
-        CS_CHECK(top > 0 && job->depth == 1 ? fold_slab(&loaded, err) : CS_OK);
-        const cs_aside launch = {top > 0 && job->depth > 1 ? fold_slab : NULL, &loaded};
-        CS_CHECK(cs_ship(context, &cargo, NULL, launch, err));
-        loaded = next;
+        CS_CHECK(job->depth == 1 ? fold_slab(&loaded, err) : CS_OK);
+        CS_CHECK(cs_ship(context, &cargo, NULL, (cs_aside){job->depth > 1 ? fold_slab : NULL, &loaded}, err));
     }
     CS_CHECK(fold_slab(&loaded, err));
     cs_queue *first;
