@@ -6,7 +6,7 @@ import contextlib
 import math
 import operator
 import sys
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -240,12 +240,12 @@ def _hand_over(array: DeviceArray, dtype: DType) -> Any:
     return copy
 
 
-def result_at(home: Home | None, shape: Shape, dtype: DType) -> Any:
+def result_at(home: Home | None, shape: Shape, dtype: DType) -> Array:
     """Room in C order, for what may well be delivered as it is."""
     if home is None:
         return np.empty(shape, dtype)
     room = _room_in_library(home, shape, dtype)
-    return home.empty(shape, dtype) if room is None else room
+    return cast(Array, home.empty(shape, dtype) if room is None else room)
 
 
 def empty_result(shape: Shape, dtype: DType, like: Array) -> Any:

@@ -102,7 +102,7 @@ def _jax(jax: Any) -> Library:
         """Each run has a buffer of its own. Compiled ahead, it runs even while the caller is being traced."""
         (device,) = (own for own in jax.local_devices(backend="gpu") if own.local_hardware_id == ordinal)
         there = jax.sharding.SingleDeviceSharding(device)
-        program = jax.jit(lambda: jax.numpy.zeros(shape, FLOATING[code]), out_shardings=there)
+        program = jax.jit(lambda: jax.numpy.empty(shape, FLOATING[code]), out_shardings=there)
         compiled: Callable[[], Any] = program.lower().compile()
         return compiled
 

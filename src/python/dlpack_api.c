@@ -104,7 +104,7 @@ static PyObject *export_dlpack(PyObject *module, PyObject *args) {
                           &made.bits, &PyTuple_Type, &shape, &versioned, &copied))
         return NULL;
     made.axes = (int32_t)PyTuple_GET_SIZE(shape);
-    loan *self = cs_alloc(1, sizeof(loan) + 2 * (size_t)made.axes * sizeof(int64_t), &err);
+    loan *self = cs_alloc(1, (int64_t)sizeof(loan) + 2 * (int64_t)sizeof(int64_t) * made.axes, &err);
     if (!self) {
         cs_py_raise(state, &err);
         return NULL;
