@@ -2,7 +2,6 @@
 #include <complex.h>
 
 #include "backend/householder_math.h"
-#include "base/tune.h"
 #include "cpu/lapack.h"
 #include "cpu/share.h"
 
@@ -20,7 +19,7 @@ static char *item_of(const cs_view *view, int64_t item) {
 
 /* A panel this tall stays in the second cache. */
 static int64_t fold_rows(cs_queue *queue, cs_dtype dtype, int64_t count) {
-    return CS_TUNE("HOST_FOLD_ROWS", 16 * CS_KIB / cs_dtype_size(dtype));
+    return 16 * CS_KIB / cs_dtype_size(dtype);
 }
 
 static cs_status fold(cs_queue *queue, const cs_fold_args *args, cs_error *err) {

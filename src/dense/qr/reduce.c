@@ -11,10 +11,9 @@
  *     slab 3, queue 3                   being uploaded
  *
  * The panels of one slab, which are bound by latency, thus run beside the updates of the others. */
-#include "base/tune.h"
 #include "dense/qr/slabs.h"
 
-#define TILE CS_TUNE("QR_TILE", CS_MOST_SUBSTITUTED)
+#define TILE ((int64_t)CS_MOST_SUBSTITUTED)
 
 typedef struct {
     const cs_reduction *job;

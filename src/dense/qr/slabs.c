@@ -3,11 +3,12 @@
 
 #include "base/tune.h"
 
+/* On an H200, 100,000 by 1,000 takes 34 ms from the host in slabs of 64 MiB, and 27 to 30 in 128 or 256. */
 #define SLAB_BYTES (CS_TUNE("SLAB_MIB", 128) * CS_MIB)
 /* On the CPU a slab stays in the cache. */
 #define HOST_SLAB_BYTES (2 * CS_MIB)
 /* Every slab pays a latency for each column, and reads all of R. So it gets this many rows, over all its
- * items, where there is room. */
+ * items, where there is room. 16,384 by 4,096 takes 57 ms with 4,096, and 51 with 8,192 or more. */
 #define LEAST_ROWS CS_TUNE("LEAST_SLAB_ROWS", 8192)
 enum { HOST_LEAST_ROWS = 2048 };
 /* The slabs together take at most this share of the device. */
@@ -32,7 +33,7 @@ cs_cut cs_cut_job(const cs_context *context, const cs_view *m, int64_t columns, 
     const int64_t wanted = cs_clamp(most / line_bytes, 1, cs_max(target / line_bytes, least));
     const int64_t slabs = cs_ceil_div(m->rows, wanted);
     cut.rows = cs_ceil_div(m->rows, slabs);
-    cut.depth = on_host ? 1 : (int)cs_min(CS_TUNE("SLAB_DEPTH", CS_COMPUTE_QUEUES), slabs);
+    cut.depth = on_host ? 1 : (int)cs_min(CS_COMPUTE_QUEUES, slabs);
     cut.roomy = !on_host && cs_size_mul(matrix_bytes, cut.items) <= budget;
     return cut;
 }
