@@ -58,8 +58,8 @@ def test_forcing_takes_the_blocked_path_and_a_gpu_without_clusters_does_not(stri
 @pytest.mark.parametrize(
     ("shape", "ours"),
     [
-        ((320, 320), False),
-        ((321, 321), True),
+        ((192, 192), False),
+        ((193, 193), True),
         ((2, 452, 452), False),
         ((2, 453, 453), True),
         ((200, 95), False),
@@ -153,7 +153,7 @@ def test_faults(strict, rng, force_tile):
     assert sweep(strict, lambda: cs.solve(a, b, device="cuda"), lambda x: assert_solves(a, x, b)) > 100
 
 
-@pytest.mark.parametrize("n", [320, 321, 352, 353, 1025])
+@pytest.mark.parametrize("n", [192, 193, 224, 300, 1025])
 @pytest.mark.parametrize("trans", range(3))
 def test_narrow_solves(gpu, dtype, rng, n, trans):
     a = random(rng, (n, n), dtype)
@@ -183,7 +183,7 @@ KINDS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("n", [129, 256, 320, 321, 511, 513, 1023, 1024, 1025, 2049])
+@pytest.mark.parametrize("n", [192, 193, 256, 320, 321, 511, 513, 1023, 1024, 1025, 2049])
 def test_default_tiles(cuda, dtype, rng, kind, n):
     a, b = (random(rng, (n, n), dtype) * KINDS[kind](rng, n)).astype(dtype), random(rng, (n, 3), dtype)
     assert_solves_as_well_as_lapack(a, cs.solve(a, b, device=cuda), b)

@@ -49,8 +49,8 @@ def test_every_kernel(device, dtype, rng, n):
 
 @pytest.mark.parametrize(
     ("count", "n"),
-    [(1, 256), (1, 320), (1, 321), (2, 321), (3, 512), (3, 513)]
-    + [pytest.param(*case, marks=pytest.mark.slow) for case in [(10, 1024), (11, 1024), (11, 1025)]],
+    [(1, 192), (1, 193), (1, 320), (1, 321), (2, 321), (8, 512), (9, 513)]
+    + [pytest.param(*case, marks=pytest.mark.slow) for case in [(20, 1024), (32, 1024), (32, 1025)]],
 )
 def test_middle_orders(cuda, dtype, rng, count, n):
     a, b = random(rng, (count, n, n), dtype), random(rng, (count, n, 1), dtype)
@@ -58,6 +58,8 @@ def test_middle_orders(cuda, dtype, rng, count, n):
     factors = cs.lu_factor(a, device=cuda)
     assert_each_factored(a[:2], [part[:2] for part in factors])
     assert_solves(transposed(a, 2), factors.solve(b, 2), b)
+    b = random(rng, (count, n, 20), dtype)
+    assert_solves(transposed(a, 1), factors.solve(b, 1), b)
 
 
 @pytest.mark.parametrize(
@@ -67,11 +69,11 @@ def test_middle_orders(cuda, dtype, rng, count, n):
         (2, 50, 3),
         (2, 65, 8),
         (2, 65, 9),
-        (2, 8, 1024),
-        (2, 8, 1025),
+        (2, 8, 256),
+        (2, 8, 257),
         (2, 40, 49),
-        (15, 70, 140),
-        (16, 70, 140),
+        (1, 130, 252),
+        (1, 130, 253),
     ],
 )
 def test_both_sides_of_the_most_columns(device, dtype, rng, count, n, columns):
@@ -182,6 +184,7 @@ def test_the_layout_changes_no_bit(library, rng, layout, n):
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (256, 256), (500, 4, 4), (3, 100, 100)], ids=str)
+@pytest.mark.parametrize("dtype", "fd")
 def test_gpu_arrays_take_one_launch_and_one_wait(strict, dtype, rng, shape):
     a, b = well_conditioned(rng, shape, dtype), random(rng, (*shape[:-1], 1), dtype)
     up = KnownArray.up(a), KnownArray.up(b)

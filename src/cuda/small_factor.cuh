@@ -163,17 +163,31 @@ __device__ void fetch_tile(const Team &team, const Stored<Team> &matrix, bool tr
     const int count =
         min(rows, cols) <= 0 ? 0 : min(across ? (rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE : cols, WIDTH);
     const int r = origin + way * (top + row), c = origin + way * (left + col);
-    const int down = across ? way * ROWS_AT_ONCE : 0, along = across ? 0 : way;
+    const int stored_row = transposed ? c : r, stored_col = transposed ? r : c;
+    const int step = across ? way * ROWS_AT_ONCE : way, gap = across ? ROWS_AT_ONCE * Team::STRIDE : 1;
     auto *to = team.panel + row * Team::STRIDE + col;
     __syncwarp();
-    in_batches<Team::BATCH>(
-        count,
-        [&](int i) {
-            return matrix((transposed ? c : r) + i * (transposed ? along : down),
-                          (transposed ? r : c) + i * (transposed ? down : along));
-        },
-        [&](int i, auto entry) { to[i * (across ? ROWS_AT_ONCE * Team::STRIDE : 1)] = entry; });
-    __syncwarp();
+    if (matrix.col_step == 1) {
+        constexpr int RUN = 4;
+        const auto *column = matrix.data + stored_col;
+#pragma unroll 1
+        for (int first = 0; first < count; first += RUN) {
+            int offsets[RUN];
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                offsets[i] = matrix.order[stored_row + min(first + i, count - 1) * step] * matrix.row_step;
+#pragma unroll
+            for (int i = 0; i < RUN; i++, to += gap)
+                if (first + i < count)
+                    start_copy(to, column + offsets[i]);
+        }
+    } else if (count > 0) {
+        const auto *from = &matrix(stored_row, stored_col);
+#pragma unroll 4
+        for (int i = 0; i < count; i++, from += step * matrix.col_step, to += gap)
+            start_copy(to, from);
+    }
+    finish_copies();
 }
 
 /* For a block, `matrix` is row-major, and otherwise it is the panel. */

@@ -19,10 +19,12 @@ template <typename Team> struct Solver {
      * coefficient of each. */
     template <bool BACKWARD, int COLUMNS, typename Entry>
     __device__ void substitute(T (&x)[COLUMNS], T scale, int left, int count, T *known, Entry entry) const {
+        T next = entry(BACKWARD ? count - 1 : 0);
 #pragma unroll 4
         for (int step = 0; step < count; step++) {
             const int k = BACKWARD ? count - 1 - step : step;
-            const T coefficient = entry(k);
+            const T coefficient = next;
+            next = entry(BACKWARD ? max(k - 1, 0) : min(k + 1, count - 1));
 #pragma unroll
             for (int c = 0; c < COLUMNS; c++) {
                 const T value = from_member<Team::LANES>(x[c] * scale, left + k);

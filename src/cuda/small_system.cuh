@@ -64,10 +64,10 @@ template <typename Team> struct System {
                 const char *column = cs_view_at(&a, item, 0, own);
                 lu = {copy, leading, 1, team.order};
                 in_batches<Team::BATCH>(
-                    inside ? n : 0, [&](int row) { return *(const T *)(column + row * a.row_stride); },
-                    [&](int row, T entry) {
+                    inside ? n : 0, [&](unsigned row) { return *(const T *)(column + row * a.row_stride); },
+                    [&](unsigned row, T entry, bool counts) {
                         copy[row * leading + own] = entry;
-                        sum += magnitude(entry);
+                        sum += magnitude(counts ? entry : T());
                     });
             }
             team.sync();
@@ -77,10 +77,10 @@ template <typename Team> struct System {
             const char *from = cs_view_at(&a, item, across ? 0 : own, across ? own : 0);
             const int64_t stride = across ? a.row_stride : a.col_stride;
             T *to = team.panel + team.rank * (across ? 1 : Team::STRIDE);
-            in_batches<Team::BATCH>(
-                n, [&](int i) { return *(const T *)(from + i * stride); },
-                [&](int i, T entry) { to[i * (across ? Team::STRIDE : 1)] = entry; });
-            team.sync();
+#pragma unroll 4
+            for (int i = 0; i < n; i++, from += stride, to += across ? Team::STRIDE : 1)
+                start_copy(to, (const T *)from);
+            finish_copies();
 #pragma unroll 4
             for (int row = 0; row < (args.factored ? 0 : n); row++)
                 sum += magnitude(team.panel[row * Team::STRIDE + own]);
@@ -108,9 +108,9 @@ template <typename Team> struct System {
         };
         const bool orphan = args.standard.orphans;
         double peak = 0;
-        in_batches<Team::IS_BLOCK ? Team::BATCH : 4>(
-            own + 1, [&](int row) { return lu(row, own); },
-            [&](int, T entry) { peak = cs_worse(peak, magnitude(entry)); });
+        in_batches<Team::BATCH>(
+            own + 1, [&](unsigned row) { return lu(row, own); },
+            [&](unsigned, T entry, bool) { peak = cs_worse(peak, magnitude(entry)); });
 #pragma unroll 1
         for (int row = own + 1; orphan && row < n; row++)
             peak = is_finite(lu(row, own)) ? peak : NAN;
@@ -130,9 +130,9 @@ template <typename Team> struct System {
 
     __device__ void store_factors() const {
         if (args.lu.data && stores)
-            in_batches<Team::IS_BLOCK ? Team::BATCH : 4>(
-                n, [&](int col) { return lu(own, col); },
-                [&](int col, T entry) { at(args.lu, own, col) = entry; });
+            in_batches<Team::BATCH>(
+                n, [&](unsigned col) { return lu(own, col); },
+                [&](unsigned col, T entry, bool) { at(args.lu, own, col) = entry; });
         if (args.pivots && !args.factored && stores)
             args.pivots[item * n + own] = team.pivots[own] + 1;
         if (args.norms && stores && own == 0)
@@ -220,15 +220,15 @@ template <typename Team> struct System {
             const int cols = (int)cs_min(args.x.cols - left, leading), rows = team.rank < cols ? n : 0;
             const int64_t col = left + team.rank;
             in_batches<Team::BATCH>(
-                rows, [&](int row) { return side(transposed ? row : sources[row], col); },
-                [&](int row, T entry) {
+                rows, [&](unsigned row) { return side(transposed ? (int)row : sources[row], col); },
+                [&](unsigned row, T entry, bool) {
                     bad_b |= !is_finite(entry);
                     x[row * leading + team.rank] = mirrored(entry);
                 });
             solver.solve_many(x, leading, cols, transposed);
             in_batches<Team::BATCH>(
-                rows, [&](int row) { return x[row * leading + team.rank]; },
-                [&](int row, T entry) {
+                rows, [&](unsigned row) { return x[row * leading + team.rank]; },
+                [&](unsigned row, T entry, bool) {
                     bad_x |= !is_finite(entry);
                     at(args.x, transposed ? sources[row] : row, col) = mirrored(entry);
                 });

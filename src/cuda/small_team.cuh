@@ -2,6 +2,7 @@
 #ifndef CS_CUDA_SMALL_TEAM_CUH
 #define CS_CUDA_SMALL_TEAM_CUH
 
+#include <cuda_pipeline_primitives.h>
 #include <string.h>
 
 #include "cuda/arithmetic.cuh"
@@ -80,20 +81,31 @@ template <int LANES, typename Real> __device__ Complex<Real> from_member(Complex
     return {from_member<LANES>(value.re, member), from_member<LANES>(value.im, member)};
 }
 
-/* Calls use(i, get(i)) for each i below `count`, with BATCH loads in flight. */
+/* Calls use(i, get(i), true) for each i below `count`, with BATCH loads in flight. The last batch is filled
+ * up by repeating the last i, with false: a condition would let the compiler wait for each load in turn. */
 template <int BATCH, typename Get, typename Use> __device__ void in_batches(int count, Get get, Use use) {
 #pragma unroll 1
     for (int first = 0; first < count; first += BATCH) {
-        decltype(get(0)) values[BATCH] = {};
+        decltype(get(0)) values[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            if (first + i < count)
-                values[i] = get(first + i);
+            values[i] = get((unsigned)min(first + i, count - 1));
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            if (first + i < count)
-                use(first + i, values[i]);
+            use((unsigned)min(first + i, count - 1), values[i], first + i < count);
     }
+}
+
+/* Starts a copy from global to shared memory, which takes no register. */
+template <typename T> __device__ void start_copy(T *to, const T *from) {
+    __pipeline_memcpy_async(to, from, sizeof(T));
+}
+
+/* Waits for those of the warp. */
+__device__ inline void finish_copies() {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncwarp();
 }
 
 /* With MEMBERS up to a warp, the panel holds the whole matrix, and the teams of a warp keep in step. With
@@ -107,14 +119,14 @@ template <typename Element, int MEMBERS, int PANEL_WIDTH = MEMBERS> struct Team 
     static constexpr int STRIDE = WIDTH + (IS_BLOCK ? Piece<T>::COUNT : 1);
     /* The columns that are factored in registers at once. */
     static constexpr int STRIP = WIDTH < 8 ? WIDTH : IS_BLOCK || WIDTH == 8 || sizeof(T) > 8 ? 8 : 16;
-    static constexpr int BATCH = IS_BLOCK || WIDTH > 16 ? WIDTH / 2 : WIDTH;
+    static constexpr int BATCH = IS_BLOCK ? WIDTH / 2 : 4;
     static constexpr int MOST_COLUMNS = 4, MOST_REDUCED_BYTES = 32;
     static constexpr int THREADS = IS_BLOCK ? MEMBERS : 64;
     /* The threads that a multiprocessor should hold, which bounds their registers. */
-    static constexpr int CROWD = IS_BLOCK                     ? MEMBERS
-                                 : sizeof(T) > 8              ? 512
-                                 : sizeof(T) > 4 && WIDTH > 8 ? 640
-                                                              : 768;
+    static constexpr int CROWD = IS_BLOCK                      ? MEMBERS
+                                 : sizeof(T) > 8               ? 512
+                                 : sizeof(T) > 4 && WIDTH > 16 ? 640
+                                                               : 768;
 
     /* A warp's best row. */
     struct Offer {

@@ -1,7 +1,7 @@
 /* Applying a block's panel to some columns of a row-major matrix: a triangular solve, and then an update.
  *
- * Products are summed apart, which rounds less. The entries that they are added to are asked for a turn
- * ahead. */
+ * Products are summed apart, which rounds less. The entries that they are added to are asked for well ahead.
+ */
 #ifndef CS_CUDA_SMALL_UPDATE_CUH
 #define CS_CUDA_SMALL_UPDATE_CUH
 
@@ -107,18 +107,13 @@ template <typename Team, bool FACTORING> struct Trailing {
                 return (Pair &)at(min(row + group, last), left + 8 * tile + 2 * member);
             };
             T u[STEPS][TILES];
-            Pair pairs[2 * TILES];
-            const auto fetch = [&](int top) {
+            Pair pairs[2][2 * TILES];
+            const auto fetch = [&](int turn, int top) {
 #pragma unroll
                 for (int i = 0; i < 2 * TILES; i++)
-                    pairs[i] = pair(top + 8 * (i % 2), i / 2);
+                    pairs[turn][i] = pair(top + 8 * (i % 2), i / 2);
             };
-#pragma unroll
-            for (int i = 0; i < STEPS * TILES; i++)
-                u[i / TILES][i % TILES] = -at(i / TILES * 4 + member, left + i % TILES * 8 + group);
-            fetch(WIDTH);
-#pragma unroll 1
-            for (int top = WIDTH; top <= last; top += 16) {
+            const auto apply = [&](int turn, int top) {
                 const T *l = (const T *)multipliers(min(top + group, last)) + member;
                 const T *below = (const T *)multipliers(min(top + 8 + group, last)) + member;
                 T sums[TILES][4] = {};
@@ -128,12 +123,23 @@ template <typename Team, bool FACTORING> struct Trailing {
                                  u[i / TILES][i % TILES]);
 #pragma unroll
                 for (int i = 0; i < 2 * TILES; i++) {
-                    const T *sum = sums[i / 2] + 2 * (i % 2);
-                    const Pair total = {{pairs[i].entries[0] + sum[0], pairs[i].entries[1] + sum[1]}};
+                    const T *sum = sums[i / 2] + 2 * (i % 2), *old = pairs[turn][i].entries;
                     if (top + 8 * (i % 2) + group <= last)
-                        store(pair(top + 8 * (i % 2), i / 2), total);
+                        store(pair(top + 8 * (i % 2), i / 2), {{old[0] + sum[0], old[1] + sum[1]}});
                 }
-                fetch(top + 16);
+                if (top + 32 <= last)
+                    fetch(turn, top + 32);
+            };
+#pragma unroll
+            for (int i = 0; i < STEPS * TILES; i++)
+                u[i / TILES][i % TILES] = -at(i / TILES * 4 + member, left + i % TILES * 8 + group);
+            fetch(0, WIDTH);
+            fetch(1, WIDTH + 16);
+#pragma unroll 1
+            for (int top = WIDTH; top <= last; top += 32) {
+                apply(0, top);
+                if (top + 16 <= last)
+                    apply(1, top + 16);
             }
         }
     }

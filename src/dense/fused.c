@@ -5,29 +5,38 @@
 #include "base/tune.h"
 #include "dense/batch.h"
 
-/* docs/performance.md has the measurements behind these. On a GPU an item gets one block at most, so beyond
- * this order it takes several items to beat the blocked LU. */
+/* docs/performance.md has the measurements behind these. On a GPU an item gets one block at most, so the
+ * routines that spread it out win beyond these orders: the first for real matrices whose factors are not
+ * wanted. */
 #define MOST_LONE_ORDER CS_TUNE("FUSED_ORDER", 320)
-/* Beyond a few columns, a lone B of more entries than this is solved sooner by getrs, which spreads it out.
- */
-#define MOST_LONE_ENTRIES CS_TUNE("FUSED_ENTRIES", 8192)
-#define LEAST_WIDE_ITEMS CS_TUNE("FUSED_ITEMS", 16)
+#define MOST_KEPT_ORDER CS_TUNE("FUSED_KEPT_ORDER", 192)
+/* Above this order the panels are half as wide. */
+enum { MOST_WIDE_ORDER = 512 };
+/* getrs takes the items one by one. It wins if an item's B has more entries than this times the stack's
+ * length, or is far wider than the stack is long. */
+#define ENTRIES_AN_ITEM CS_TUNE("FUSED_ENTRIES", 32768)
+enum { MOST_LONE_COLUMNS = 256 };
 /* On the CPU the rival is LAPACK. */
 enum { MOST_HOST_ORDER = 64, MOST_HOST_COLUMNS = 2, MOST_HOST_ENTRIES = 100 };
 
-static bool is_small(bool on_host, const cs_view *shape) {
-    const int64_t n = shape->rows;
+static bool is_small(bool on_host, const cs_dense_job *job, const cs_view *shape, bool keeps) {
+    const int64_t n = shape->rows, count = shape->count;
+    const bool is_complex = cs_dtype_is_complex(job->dtype), factors = cs_job_factors(job);
     if (n != shape->cols || n > (on_host ? MOST_HOST_ORDER : CS_MOST_SMALL_ORDER))
         return false;
-    return shape->count >= cs_ceil_div(n * n, MOST_LONE_ORDER * MOST_LONE_ORDER);
+    if (count == 1)
+        return n <= (factors && !keeps && !is_complex ? MOST_LONE_ORDER : MOST_KEPT_ORDER);
+    const int64_t effort = n * n * (1 + is_complex) * (1 + (n > MOST_WIDE_ORDER));
+    return !factors || cs_prefers_batched(count, n, n) ||
+           count >= cs_ceil_div(effort, MOST_LONE_ORDER * MOST_LONE_ORDER);
 }
 
 static bool has_few_columns(bool on_host, const cs_view *x) {
-    const int64_t entries = x->rows * x->cols;
+    const int64_t entries = cs_size_mul(x->rows, x->cols);
     if (on_host)
         return x->cols <= MOST_HOST_COLUMNS || entries <= MOST_HOST_ENTRIES;
-    return x->cols <= CS_FEW_SMALL_COLUMNS || entries <= MOST_LONE_ENTRIES ||
-           (x->count >= LEAST_WIDE_ITEMS && x->cols <= cs_max(2 * x->rows, x->count));
+    return cs_ceil_div(entries, ENTRIES_AN_ITEM) <= x->count &&
+           x->cols <= cs_max(cs_max(2 * x->rows, x->count), MOST_LONE_COLUMNS);
 }
 
 static bool reaches(const cs_context *context, const cs_view *view, cs_dtype dtype) {
@@ -37,8 +46,10 @@ static bool reaches(const cs_context *context, const cs_view *view, cs_dtype dty
 cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const cs_view *shape,
                            cs_route *route, cs_error *err) {
     const bool on_host = context->backend->on_host, solves = job->x.data && has_few_columns(on_host, &job->x);
+    const bool keeps = job->resident.factors.data || job->factors_out.data || job->pivots_out.data ||
+                       job->norms_out.data || (job->x.data && !solves);
     const bool only_solves = !job->a.data && job->condition == CS_SKIP_CONDITION;
-    if (job->method != CS_FASTEST_METHOD || !is_small(on_host, shape) || (only_solves && !solves))
+    if (job->method != CS_FASTEST_METHOD || !is_small(on_host, job, shape, keeps) || (only_solves && !solves))
         return CS_OK;
     const cs_view matrices = cs_view_packed(NULL, job->dtype, shape->count, shape->rows, shape->cols);
     cs_queue *queue;
@@ -54,8 +65,7 @@ cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const c
         .on = true,
         .workspaces = cs_job_factors(job) + (solves && job->x.cols > CS_FEW_SMALL_COLUMNS),
         .solves = solves,
-        .keeps = job->resident.factors.data || job->factors_out.data || job->pivots_out.data ||
-                 job->norms_out.data || (job->x.data && !solves),
+        .keeps = keeps,
         .reads_b = solves && reaches(context, &job->b, job->dtype),
         .writes_x = solves && reaches(context, &job->x, job->dtype),
         .writes_determinants = job->determinants_out.on_device,
