@@ -82,7 +82,7 @@ def test_both_sides_of_the_most_columns(device, dtype, rng, count, n, columns):
     factors = cs.lu_factor(a, device=device)
     for trans in (0, 2):
         assert_solves(transposed(a, trans), factors.solve(b, trans), b)
-    b[1, -1, -1] = np.inf
+    b[-1, -1, -1] = np.inf
     with pytest.raises(ValueError, match="b must not"):
         cs.solve(a, b, device=device)
 

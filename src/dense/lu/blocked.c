@@ -23,7 +23,7 @@ enum { SLAB_QUEUES = CS_COMPUTE_QUEUES - 1 };
 enum { FIRST_TILE_EVENT = SLAB_QUEUES, TILE_EVENTS = CS_EVENTS - FIRST_TILE_EVENT };
 
 /* The least order that this LU takes: see docs/performance.md. It takes a stack's items one by one, each with
- * its own upload and wait. Long stacks of small squares go to the batched routines; rectangles have none. */
+ * its own upload and wait. Small squares go to the fused operation; rectangles have none. */
 #define LEAST_ORDER CS_TUNE("BLOCKED_ORDER", 96)
 #define LEAST_RECTANGLES_ORDER CS_TUNE("BLOCKED_RECTANGLES_ORDER", 512)
 /* A matrix arrives in about so many slabs, within these widths. */
