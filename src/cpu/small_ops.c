@@ -18,16 +18,23 @@ static void draw_gaussian(void) {
         gaussian[row] = (float)cs_gaussian(row);
 }
 
+static cs_small_leaf *leaf_of(cs_dtype dtype) {
+    switch (dtype) {
+    case CS_FLOAT32: return cs_small_float32;
+    case CS_FLOAT64: return cs_small_float64;
+    case CS_COMPLEX64: return cs_small_complex64;
+    default: return cs_small_complex128;
+    }
+}
+
 static cs_status serve_run(void *arg, int64_t index, int thread, cs_error *err) {
-    static cs_small_leaf *const leaves[] = {cs_small_float32, cs_small_float64, cs_small_complex64,
-                                            cs_small_complex128};
     const item_loop *loop = arg;
     const cs_view *a = &loop->args->a;
     void *room = cs_alloc(cs_small_room_bytes(a->dtype, a->rows), 1, err);
     if (!room)
         return CS_NO_HOST_MEMORY;
     for (int64_t item = index * loop->run; item < cs_min((index + 1) * loop->run, a->count); item++)
-        if (leaves[a->dtype](loop->args, item, gaussian, room))
+        if (leaf_of(a->dtype)(loop->args, item, gaussian, room))
             __atomic_store_n(&loop->args->alarm[item / cs_alarm_items(a->count)], true, __ATOMIC_RELAXED);
     cs_free(room);
     return CS_OK;

@@ -192,7 +192,8 @@ INLINE void solve_sides(small_system *own) {
     const cs_small_args *args = own->args;
     for (int64_t col = 0; col < args->x.cols; col++) {
         for (int64_t row = 0; row < own->n; row++)
-            own->x[row] = args->b.data ? read_entry(cs_view_at(&args->b, own->item, row, col)) : row == col;
+            own->x[row] = args->b.data ? read_entry(cs_view_at(&args->b, own->item, row, col))
+                                       : make((REAL)(row == col), 0);
         own->report.value[CS_RHS_NORM] += poison_of(own->x, own->n);
         solve(own, args->trans);
         own->report.value[CS_SOLUTION] += poison_of(own->x, own->n);
