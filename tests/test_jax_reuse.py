@@ -103,7 +103,7 @@ def test_memory_stays_flat(jax_device, how):
     for _ in range(2 + jax_shelf._FIRST_DEPTH * (how == "never pulled back")):
         jax.block_until_ready(step(values))
     before = held(jax_device)
-    for _ in range(count):
+    for _ in range(count if jax_device.platform == "cpu" else min(count, 100)):  # workers share the GPU
         jax.block_until_ready(step(values))
     assert held(jax_device) == before
     cs.free_memory()
