@@ -32,6 +32,7 @@ from cusolvepy._dense.cholesky import Cholesky
 from cusolvepy._dense.cost import gpu_is_faster
 from cusolvepy._dense.lu import LU
 from cusolvepy._dense.options import band_of, method_of, spares_lu
+from cusolvepy._dense.qr.singular_values import SingularValues
 from cusolvepy._dense.system import distinct_matrices
 from cusolvepy._gpu.array import home_of, on_host
 
@@ -257,6 +258,16 @@ def pair_solve(call: Call) -> Any:
     )
 
 
+class _MarkedValues(SingularValues):
+    """Singular values that are marked, once they are computed, as having no gradient."""
+
+    def __init__(self, plain: SingularValues, mark: Callable[[Tensor], Tensor]) -> None:
+        self.shape, self.dtype, self._plain, self._mark = plain.shape, plain.dtype, plain, mark
+
+    def compute(self) -> Any:
+        return self._mark(result_tensor(self._plain.compute()))
+
+
 def lstsq(call: Call) -> tuple[Any, ...]:
     a = as_tensor(call["a"], "a")
     b, options = _sides(call, a), call.options("cond", "check_finite", "lapack_driver", "device")
@@ -272,4 +283,7 @@ def lstsq(call: Call) -> tuple[Any, ...]:
     x = torch_solves.solve(factored, a, b, x)
     if residues.numel():
         residues = torch_solves.residual_size(residues, DENSE, a, x, b, vector=False, squared=True)
-    return x, residues, rank, refusing_gradient(s, "the singular values", a) if isinstance(s, Tensor) else s
+    mark = partial(refusing_gradient, name="the singular values", source=a)
+    if isinstance(s, SingularValues):
+        return x, residues, rank, _MarkedValues(s, mark)
+    return x, residues, rank, None if s is None else mark(s)
