@@ -118,7 +118,7 @@ def test_lstsq_of_deficient_rank(real):
     assert_agree(lambda b: cs.lstsq(a.detach(), b, 1e-10)[0], lambda b: torch.linalg.pinv(a, 1e-10) @ b, b)
     for rows in 5, 200:  # which have their singular values at once, and on first use
         with pytest.raises(ValueError, match="no gradient for the singular values"):
-            cs.lstsq(real.random(rows, rows - 2), real.random(rows))[3].sum().backward()
+            cs.lstsq(real.random(rows, rows - 2), real.random(rows), device=real.device)[3].sum().backward()
 
 
 @pytest.mark.parametrize("a_type", ["bfloat16", "float32", "float64", "complex64"])
