@@ -10,6 +10,7 @@ import scipy.linalg
 from checks import assert_close, assert_solves, random, transposed
 from faults import sweep
 from figures import assert_at_most
+from gpu_arrays import DLPackArray
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -51,7 +52,7 @@ def assert_factors(a, c, lower):
 def assert_all_is_right(rng, a, lower, device):
     with cs.cho_factor(only(a, lower), lower, device=device) as factors:
         assert_factors(a, factors[0], lower)
-        for columns in (1, 4, 5):
+        for columns in (1, 4, 5, 9):
             b = random(rng, (*a.shape[:-1], columns), a.dtype)
             assert_solves(a, factors.solve(b), b)
 
@@ -84,12 +85,40 @@ def test_small_tiles(device, dtype, rng, force_tile, tile, n):
 )
 def test_beside_the_limits_of_one_launch(cuda, dtype, rng, shape):
     a = definite(rng, (*shape, shape[-1]), dtype)
-    b = random(rng, (*shape, 5), dtype)
+    b = random(rng, (*shape, 9), dtype)
     with cs.cho_factor(a, True, device=cuda) as factors:
         sample = np.s_[:: max(len(a) // 50, 1) if a.ndim == 3 else 1]
         assert_factors(a[sample], factors[0][sample], True)
-        for own in (b, b[..., :1]):
+        for own in (b, b[..., :8], b[..., :1]):
             assert_solves(a[sample], factors.solve(own)[sample], own[sample])
+
+
+@pytest.mark.parametrize(
+    ("n", "kind"), [(2559, "f"), (2560, "f"), (2560, "F"), (4479, "d"), (4480, "d"), (4479, "D"), (4480, "D")]
+)
+def test_large_gpu_arrays_beside_the_changes_of_method(peer, rng, n, kind):
+    cupy = peer("cupy").module
+    half, lower = cupy.asarray(random(rng, (n, 96), kind)), n % 2 == 1
+    a = half @ half.conj().T + cupy.eye(n, dtype=kind) * (n / 100)
+    a = (a + a.conj().T) / 2
+    wide, given = a.astype(complex), cupy.tril(a) if lower else cupy.triu(a)
+
+    def error(low):
+        low = low.astype(complex)
+        return float(cupy.linalg.norm(wide - low @ low.conj().T, 1) / cupy.linalg.norm(wide, 1))
+
+    c = cs.cholesky(given, lower)
+    bound = 3 * max(error(cupy.linalg.cholesky(a)), np.finfo(kind).eps)
+    assert_at_most("error in Cholesky", error(c if lower else c.conj().T), bound)
+    given[n - 99, n - 99] = 0
+    with pytest.raises(cs.NotPositiveDefiniteError, match=f"column {n - 99},"):
+        cs.cho_factor(given, lower)
+
+
+def test_the_vendors_routine_gets_its_workspace(strict):
+    a = np.eye(2560, dtype="f") * 4
+    x = cs.solve(DLPackArray.up(a), DLPackArray.up(a[0] + 1), assume_a="pos")
+    np.testing.assert_array_equal(DLPackArray.down(x), (a[0] + 1) / 4)
 
 
 @both_triangles

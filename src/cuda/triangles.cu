@@ -49,10 +49,12 @@ __global__ void __launch_bounds__(CS_WARP) take_kernel(cs_take_args args, int st
 #pragma unroll 4
     for (int j = 0; j < (lane < height ? width : 0); j++) {
         const int depth = lane + below - j;
-        const T entry = depth >= 0 ? tile[j * PITCH + lane] : T();
+        T entry = depth >= 0 ? tile[j * PITCH + lane] : T();
+        if constexpr (!std::is_floating_point_v<T>)
+            entry.im = depth == 0 ? 0 : entry.im;
         if (depth >= 0 ? copies : args.clears)
             out[(int64_t)j * n] = entry;
-        row_sum += cs_magnitude(DTYPE<T>, depth == 0 ? cs_make_element(widen(entry).re, 0) : widen(entry));
+        row_sum += cs_magnitude(DTYPE<T>, widen(entry));
     }
 #pragma unroll 4
     for (int i = 0; i < (lane < width ? height : 0); i++)

@@ -7,11 +7,9 @@
  * pivots, and the arithmetic is the same however the queues interleave. */
 #include "dense/cholesky/blocked.h"
 
-#include "base/tune.h"
-
 enum { TAKING_QUEUE = 1, FIRST_PRODUCT_QUEUE, PRODUCT_QUEUES = 2 };
 /* The host stays no further ahead, which bounds the wait after Ctrl-C. Each has an event of the context. */
-#define SLABS_IN_FLIGHT CS_TUNE("IN_FLIGHT", 4)
+enum { SLABS_IN_FLIGHT = 4 };
 
 typedef struct {
     const cs_batch *batch;
@@ -24,15 +22,10 @@ typedef struct {
 static cs_status apply(const schedule *plan, cs_queue *queue, int64_t first, int64_t end, int64_t left,
                        int64_t right, cs_error *err) {
     const cs_view a = plan->batch->lu.factors;
-    const int64_t depth = CS_TUNE("DEPTH", 1 << 20);
-    for (; first < end; first += depth) {
-        const int64_t stop = cs_min(first + depth, end);
-        const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, stop),
-                                       cs_view_block(a, left, right, first, stop),
-                                       cs_view_block(a, left, a.rows, left, right)};
-        CS_CHECK(plan->batch->context->backend->cholesky->downdate(queue, &args, err));
-    }
-    return CS_OK;
+    const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, end),
+                                   cs_view_block(a, left, right, first, end),
+                                   cs_view_block(a, left, a.rows, left, right)};
+    return first < end ? plan->batch->context->backend->cholesky->downdate(queue, &args, err) : CS_OK;
 }
 
 /* The event that stands for the factoring of the slab so many before this one. */
@@ -69,7 +62,7 @@ static cs_status launch_slab(void *arg, cs_error *err) {
     CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
     for (int64_t first = left; first < right; first += tile) {
         const int64_t end = cs_min(first + tile, right);
-        const cs_potrf_args panel = {cs_view_block(a, first, a.rows, first, end)};
+        const cs_potrf_args panel = {cs_view_block(a, first, a.rows, first, end), NULL};
         CS_CHECK(apply(plan, plan->urgent, latest, first, first, end, err));
         CS_CHECK(backend->cholesky->potrf(plan->urgent, &panel, err));
     }

@@ -9,13 +9,18 @@
 
 enum { CHOLESKY_KIND = CS_LU_KIND + 1, TRIANGULAR_KIND };
 
-/* A lone matrix of a lower order is factored sooner by one launch than by the blocked schedule. */
-#define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_ORDER", 1025)
+/* The blocked schedule overlaps an upload from this order on. With nothing to upload, one launch is faster
+ * up to the second: on an H200, by 15% at n = 3000 and 7% at 4096. */
+#define LEAST_STREAMED_ORDER CS_TUNE("CHOLESKY_STREAMED_ORDER", 1025)
+#define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_BLOCKED_ORDER", 4480)
+/* In single precision, for which our kernel has no tensor cores, cuSOLVER is faster from this order on. */
+#define LEAST_VENDOR_ORDER CS_TUNE("CHOLESKY_VENDOR_ORDER", 2560)
 /* Larger items of a stack fill the device one by one. */
 enum { MOST_BATCHED_ORDER = 1024 };
 /* A triangle travels as a staircase. Shorter or smaller steps would cost more than they save. */
 enum { MOST_STAIRS = 8, LEAST_STAIR = 32 };
 #define LEAST_STAIR_BYTES (256 * CS_KIB)
+enum { ALIGNMENT = 256 };
 
 static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job, const cs_view *shape,
                                    cs_route *route, cs_error *err) {
@@ -23,17 +28,36 @@ static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job,
     return CS_OK;
 }
 
+/* The vendor's routine is chosen as a step of one item with no tiles. */
 static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_view *shape, cs_route *route,
                         cs_error *err) {
-    const bool large = !context->backend->on_host && shape->rows >= LEAST_BLOCKED_ORDER;
-    route->loads = cs_job_factors(job) && cs_takes_directly(job);
-    if (!cs_job_factors(job) || (job->method <= 0 && !large))
-        return choose_for_solves(context, job, shape, route, err);
-    route->exclusive = route->loads = true;
+    CS_CHECK(choose_for_solves(context, job, shape, route, err));
+    if (!cs_job_factors(job))
+        return CS_OK;
+    const int64_t n = shape->rows;
+    const bool direct = route->loads = cs_takes_directly(job);
+    if (job->method <= 0 && direct && (cs_dtype_is_single(job->dtype) || CS_TUNE("VENDOR_DOUBLE", 0)) &&
+        n >= LEAST_VENDOR_ORDER) {
+        const cs_view packed = cs_view_packed(NULL, job->dtype, 1, n, n);
+        cs_queue *queue;
+        int64_t bytes;
+        CS_CHECK(cs_context_queue(context, 0, &queue, err));
+        CS_CHECK(context->backend->cholesky->potrf_workspace(queue, &packed, &bytes, err));
+        route->exclusive = bytes > 0;
+    }
+    const bool large =
+        !context->backend->on_host && n >= (direct ? LEAST_BLOCKED_ORDER : LEAST_STREAMED_ORDER);
+    if (route->exclusive || (job->method <= 0 && !large))
+        return CS_OK;
+    *route = (cs_route){.exclusive = true, .loads = true};
     route->blocking.tile = job->method > 0 ? job->method : CS_TUNE("CHOLESKY_TILE", 256);
     route->blocking.slab =
         job->method > 0 ? cs_round_up(job->method + 1, CS_TAKEN_COLUMNS) : CS_TUNE("CHOLESKY_SLAB", 512);
     return CS_OK;
+}
+
+static bool is_the_vendors(const cs_route *route) {
+    return route->exclusive && !route->blocking.tile;
 }
 
 /* The steps run along the lines of the caller's memory. Given factors that are to stay come whole, with their
@@ -55,19 +79,29 @@ static cs_status no_workspace(const cs_batch *batch, int64_t *bytes, cs_error *e
     return CS_OK;
 }
 
-/* Only a job that factors has one. */
+static int64_t bytes_of_sums(const cs_batch *batch) {
+    const cs_view *a = &batch->lu.factors;
+    return cs_round_up(a->count * cs_column_sums(a->rows) * (int64_t)sizeof(double), ALIGNMENT);
+}
+
+/* The sums of `take`, and then the vendor's. Only a job that factors has a workspace. */
 static cs_status workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
-    *bytes = batch->lu.factors.count * cs_column_sums(batch->lu.factors.rows) * (int64_t)sizeof(double);
+    *bytes = 0;
+    if (is_the_vendors(&batch->route))
+        CS_CHECK(
+            batch->context->backend->cholesky->potrf_workspace(batch->queue, &batch->lu.factors, bytes, err));
+    *bytes += bytes_of_sums(batch);
     return CS_OK;
 }
 
 static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error *err) {
     const cs_cholesky_ops *ops = batch->context->backend->cholesky;
-    if (batch->route.exclusive)
+    if (batch->route.blocking.tile)
         return cs_blocked_cholesky(batch, job, err);
     const cs_take_args whole = cs_batch_taking(batch, job);
+    void *room = is_the_vendors(&batch->route) ? (char *)batch->workspace + bytes_of_sums(batch) : NULL;
     CS_CHECK(ops->take(batch->queue, &whole, err));
-    return ops->potrf(batch->queue, &(cs_potrf_args){whole.to}, err);
+    return ops->potrf(batch->queue, &(cs_potrf_args){whole.to, room}, err);
 }
 
 static cs_status inspect(const cs_batch *batch, cs_error *err) {
