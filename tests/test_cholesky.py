@@ -80,6 +80,7 @@ def test_small_tiles(device, dtype, rng, force_tile, tile, n):
     assert_all_is_right(rng, definite(rng, (n, n), dtype), n % 2 == 0, device)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape", [(1024,), (1025,), (2, 1024), (2, 1025), (2100,), (20_000, 33), (70_000, 3)]
 )
@@ -93,6 +94,7 @@ def test_beside_the_limits_of_one_launch(cuda, dtype, rng, shape):
             assert_solves(a[sample], factors.solve(own)[sample], own[sample])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "kind"), [(2559, "f"), (2560, "f"), (2560, "F"), (4479, "d"), (4480, "d"), (4479, "D"), (4480, "D")]
 )
@@ -113,6 +115,20 @@ def test_large_gpu_arrays_beside_the_changes_of_method(peer, rng, n, kind):
     given[n - 99, n - 99] = 0
     with pytest.raises(cs.NotPositiveDefiniteError, match=f"column {n - 99},"):
         cs.cho_factor(given, lower)
+
+
+@pytest.mark.slow
+@pytest.mark.whole_gpu
+def test_more_than_two_billion_entries(peer):
+    """The factor of min(i, j) is a triangle of ones, and the arithmetic is exact."""
+    cupy, n = peer("cupy").module, 47_000
+    steps = cupy.arange(1, n + 1, dtype="f")
+    c = cs.cholesky(cupy.minimum(steps[:, None], steps), True)
+    np.testing.assert_array_equal(c.sum(axis=1).get(), steps.get())
+    np.testing.assert_array_equal(c.sum(axis=0).get(), steps.get()[::-1])
+    del c
+    cupy.get_default_memory_pool().free_all_blocks()
+    cs.free_memory()
 
 
 def test_the_vendors_routine_gets_its_workspace(strict):

@@ -51,6 +51,15 @@ def test_no_lu_is_made_and_half_the_matrix_stays_behind(strict, rng, name):
 
 
 @every_structure
+def test_mixed_units_need_no_lu(strict, rng, name):
+    (a, given, options), b = structured(rng, name, (40, 40)), random(rng, (40,))
+    units, factored = np.exp2(np.arange(40) // 2), strict.factored
+    x = cs.solve(given * np.outer(units, units), b * units, device="cuda", **options)
+    assert_solves(a, x * units, b)
+    assert strict.factored == factored
+
+
+@every_structure
 def test_gpu_arrays(library, rng, name):
     (a, given, options), b = structured(rng, name, (3, 40, 40), complex), random(rng, (3, 40, 2), complex)
     a[1], given[1] = -a[1], -given[1]

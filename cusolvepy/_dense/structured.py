@@ -58,11 +58,12 @@ def solve_structured(place: Place, a: Array, band: Band, system: System) -> byte
     options: dict[str, Any] = {"kind": CHOLESKY if mirror else TRIANGULAR, "trans": int(not lower)}
     options["band"] = band if diagonal else None
     found = _core.dense(place, CODES[system.dtype], SCREEN, as_lower(a, lower), system.b, system.x, **options)
-    if not found or not mirror:
+    if not found:
         return found
     findings = Findings(found, system.dtype, a.shape[:-2])
-    failed = findings.singular["item"]
+    failed = findings.singular["item"][: None if mirror else 0]
     if len(failed) == findings.mask().size:
         return None
     kept = findings.records[~np.isin(findings.records["item"], failed)]
+    kept["suspect"] = 0  # there is no pivoting for mixed units to mislead
     return np.concatenate([kept, _solve_by_lu(place, a, band, system, failed)]) if len(failed) else kept

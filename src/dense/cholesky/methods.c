@@ -15,6 +15,8 @@ enum { CHOLESKY_KIND = CS_LU_KIND + 1, TRIANGULAR_KIND };
 #define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_BLOCKED_ORDER", 4480)
 /* In single precision, for which our kernel has no tensor cores, cuSOLVER is faster from this order on. */
 #define LEAST_VENDOR_ORDER CS_TUNE("CHOLESKY_VENDOR_ORDER", 2560)
+/* Its routines are not all safe from overflow once a matrix has 2^31 entries. */
+enum { MOST_VENDOR_ORDER = 46340 };
 /* Larger items of a stack fill the device one by one. */
 enum { MOST_BATCHED_ORDER = 1024 };
 /* A triangle travels as a staircase. Shorter or smaller steps would cost more than they save. */
@@ -36,8 +38,8 @@ static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_v
         return CS_OK;
     const int64_t n = shape->rows;
     const bool direct = route->loads = cs_takes_directly(job);
-    if (job->method <= 0 && direct && (cs_dtype_is_single(job->dtype) || CS_TUNE("VENDOR_DOUBLE", 0)) &&
-        n >= LEAST_VENDOR_ORDER) {
+    const bool single = cs_dtype_is_single(job->dtype) || CS_TUNE("VENDOR_DOUBLE", 0);
+    if (job->method <= 0 && direct && single && n >= LEAST_VENDOR_ORDER && n <= MOST_VENDOR_ORDER) {
         const cs_view packed = cs_view_packed(NULL, job->dtype, 1, n, n);
         cs_queue *queue;
         int64_t bytes;
