@@ -47,7 +47,7 @@ LIBRARIES: dict[str, tuple[Solver, Callable[[Array], Any], Callable[[Any], Array
 def definite(shape: tuple[int, ...], dtype: str) -> Array:
     half = cupy.asarray(uniform(shape, dtype))
     a = half + half.swapaxes(-1, -2).conj() + 2 * shape[-1] ** 0.5 * cupy.eye(shape[-1], dtype=dtype)
-    host: Array = a.get("C")
+    host: Array = a.get(order="C")
     return host
 
 

@@ -38,7 +38,7 @@ static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_v
         return CS_OK;
     const int64_t n = shape->rows;
     const bool direct = route->loads = cs_takes_directly(job);
-    const bool single = cs_dtype_is_single(job->dtype) || CS_TUNE("VENDOR_DOUBLE", 0);
+    const bool single = cs_dtype_is_single(job->dtype);
     if (job->method <= 0 && direct && single && n >= LEAST_VENDOR_ORDER && n <= MOST_VENDOR_ORDER) {
         const cs_view packed = cs_view_packed(NULL, job->dtype, 1, n, n);
         cs_queue *queue;
