@@ -195,6 +195,7 @@ def dense(
     norms_out: Any = ...,
     determinants_out: Any = ...,
     loaded: bool = ...,
+    kind: int = ...,
 ) -> bytes: ...
 def vendor_dense(routine: int, handle: Handle, dtype: int, *, query: bool = ..., **arguments: Any) -> int: ...
 def vendor_csrlsvqr(
