@@ -10,7 +10,6 @@ import scipy.linalg
 from checks import assert_close, assert_solves, random, transposed
 from faults import sweep
 from figures import assert_at_most
-from gpu_arrays import DLPackArray
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -95,10 +94,8 @@ def test_beside_the_limits_of_one_launch(cuda, dtype, rng, shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("n", "kind"), [(2559, "f"), (2560, "f"), (2560, "F"), (4479, "d"), (4480, "d"), (4479, "D"), (4480, "D")]
-)
-def test_large_gpu_arrays_beside_the_changes_of_method(peer, rng, n, kind):
+@pytest.mark.parametrize(("n", "kind"), [(n, kind) for n in (4479, 4480) for kind in "fdFD"])
+def test_large_gpu_arrays_beside_the_change_of_method(peer, rng, n, kind):
     cupy = peer("cupy").module
     half, lower = cupy.asarray(random(rng, (n, 96), kind)), n % 2 == 1
     a = half @ half.conj().T + cupy.eye(n, dtype=kind) * (n / 100)
@@ -129,12 +126,6 @@ def test_more_than_two_billion_entries(peer):
     del c
     cupy.get_default_memory_pool().free_all_blocks()
     cs.free_memory()
-
-
-def test_the_vendors_routine_gets_its_workspace(strict):
-    a = np.eye(2560, dtype="f") * 4
-    x = cs.solve(DLPackArray.up(a), DLPackArray.up(a[0] + 1), assume_a="pos")
-    np.testing.assert_array_equal(DLPackArray.down(x), (a[0] + 1) / 4)
 
 
 @both_triangles

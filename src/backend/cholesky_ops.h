@@ -26,11 +26,9 @@ CS_INLINE int64_t cs_column_sums(int64_t n) {
 }
 
 /* Turns the first columns of Hermitian matrices, which have no fewer rows, into those of their Cholesky
- * factors. The first pivot that is not positive leaves zero or NaN on the diagonal, and garbage after it.
- * With a workspace, one square item is factored by the vendor's routine. */
+ * factors. The first pivot that is not positive leaves zero or NaN on the diagonal, and garbage after it. */
 typedef struct {
     cs_view a;
-    void *workspace;
 } cs_potrf_args;
 
 /* c = c - a bᴴ, for one item. */
@@ -61,8 +59,6 @@ typedef struct {
 
 typedef struct cs_cholesky_ops {
     cs_status (*take)(cs_queue *queue, const cs_take_args *args, cs_error *err);
-    /* Answers at once, from the shape alone. It is 0 where the vendor's routine must not be used. */
-    cs_status (*potrf_workspace)(cs_queue *queue, const cs_view *a, int64_t *bytes, cs_error *err);
     cs_status (*potrf)(cs_queue *queue, const cs_potrf_args *args, cs_error *err);
     cs_status (*downdate)(cs_queue *queue, const cs_downdate_args *args, cs_error *err);
     cs_status (*trsm)(cs_queue *queue, const cs_trsm_args *args, cs_error *err);

@@ -52,11 +52,6 @@ static cs_status take(cs_queue *queue, const cs_take_args *args, cs_error *err) 
                         err);
 }
 
-static cs_status potrf_workspace(cs_queue *queue, const cs_view *a, int64_t *bytes, cs_error *err) {
-    *bytes = 0;
-    return CS_OK;
-}
-
 static void potrf_item(const void *record, int64_t item) {
     const cs_view *a = &((const cs_potrf_args *)record)->a;
     const cs_lapack_routines *lapack = &cs_lapack[a->dtype];
@@ -132,4 +127,4 @@ static cs_status inspect(cs_queue *queue, const cs_inspect_cholesky_args *args, 
     return cs_each_item(queue, inspect_item, args, l->count, l->cols * (args->orphan ? l->rows : 1), err);
 }
 
-const cs_cholesky_ops cs_cpu_cholesky_ops = {take, potrf_workspace, potrf, downdate, trsm, inspect};
+const cs_cholesky_ops cs_cpu_cholesky_ops = {take, potrf, downdate, trsm, inspect};

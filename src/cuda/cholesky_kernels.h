@@ -10,9 +10,7 @@ extern "C" {
 #endif
 
 /* cholesky_tiles.cu */
-cs_status cs_cuda_factor_tiles(cs_queue *queue, const cs_view *a, cs_error *err);
-/* Zeroes the diagonal entry that the vendor's `info` names, if it names one. */
-cs_status cs_cuda_mark_failure(cs_queue *queue, const cs_view *a, const int *info, cs_error *err);
+cs_status cs_cuda_potrf(cs_queue *queue, const cs_potrf_args *args, cs_error *err);
 
 /* triangles.cu. The last is trsm for a stack with few columns, and a thread of one block to each row. */
 enum { CS_MOST_SUBSTITUTED_ROWS = 1024 };

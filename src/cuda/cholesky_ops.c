@@ -1,4 +1,4 @@
-/* The operations on lower triangles in CUDA, and those of them that are NVIDIA's. */
+/* The operations on lower triangles in CUDA, and those of them that are cuBLAS's. */
 #include "base/tune.h"
 #include "cuda/cholesky_kernels.h"
 #include "cuda/dense_kernels.h"
@@ -10,38 +10,6 @@ enum { MOST_PER_CALL = 65535 };
 
 static const cuComplex narrow_one = {1, 0}, narrow_minus_one = {-1, 0};
 static const cuDoubleComplex wide_one = {1, 0}, wide_minus_one = {-1, 0};
-
-static cs_vendor_dense potrf_call(const cs_view *a) {
-    return (cs_vendor_dense){
-        CS_POTRF,    a->dtype, .m = (int)a->rows, .n = (int)a->rows, .lda = (int)cs_view_leading(a),
-        .a = a->data};
-}
-
-/* The mode of the cuBLAS handle inside cuSOLVER is not ours to set, so any shortcut rules it out. */
-static cs_status potrf_workspace(cs_queue *queue, const cs_view *a, int64_t *bytes, cs_error *err) {
-    const cs_vendor_dense call = potrf_call(a);
-    cusolverDnHandle_t solver;
-    int elements;
-    CS_CHECK(cs_queue_solver(queue, &solver, err));
-    CS_CHECK(cs_cusolver_buffer_size(solver, &call, &elements, err));
-    *bytes = queue->shortcuts.any ? 0 : cs_max(elements, 1) * cs_dtype_size(a->dtype);
-    return CS_OK;
-}
-
-static cs_status potrf(cs_queue *queue, const cs_potrf_args *args, cs_error *err) {
-    if (!args->workspace)
-        return cs_cuda_factor_tiles(queue, &args->a, err);
-    cs_vendor_dense call = potrf_call(&args->a);
-    cusolverDnHandle_t solver;
-    void *info;
-    CS_CHECK(cs_queue_solver(queue, &solver, err));
-    CS_CHECK(cs_queue_scratch(queue, &info, err));
-    CS_CHECK(cs_cusolver_buffer_size(solver, &call, &call.lwork, err));
-    call.workspace = args->workspace;
-    call.info = info;
-    CS_CHECK(cs_cusolver_dense(solver, &call, err));
-    return cs_cuda_mark_failure(queue, &args->a, info, err);
-}
 
 static cs_status downdate(cs_queue *queue, const cs_downdate_args *args, cs_error *err) {
     const cs_view *a = &args->a, *b = &args->b, *c = &args->c;
@@ -117,5 +85,5 @@ static cs_status trsm(cs_queue *queue, const cs_trsm_args *args, cs_error *err) 
     return args->backward == CS_NO_TRANSPOSE ? CS_OK : solve_triangle(queue, args, args->backward, err);
 }
 
-const cs_cholesky_ops cs_cuda_cholesky_ops = {cs_cuda_take_triangle,   potrf_workspace, potrf, downdate, trsm,
+const cs_cholesky_ops cs_cuda_cholesky_ops = {cs_cuda_take_triangle, cs_cuda_potrf, downdate, trsm,
                                               cs_cuda_inspect_cholesky};

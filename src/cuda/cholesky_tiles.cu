@@ -226,19 +226,10 @@ template <typename T> __global__ void __launch_bounds__(CS_WARP) tile_kernel(cs_
         asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(finished), "r"(column + 1) : "memory");
 }
 
-__global__ void mark_kernel(cs_view a, const int *info) {
-    if (*info > 0)
-        cs_store(a.dtype, cs_view_at(&a, 0, *info - 1, *info - 1), cs_make_element(0, 0));
-}
-
 } // namespace
 
-cs_status cs_cuda_mark_failure(cs_queue *queue, const cs_view *a, const int *info, cs_error *err) {
-    return cs_launch(queue, "the marking kernel", mark_kernel, 1, 1, 0, err, *a, info);
-}
-
-cs_status cs_cuda_factor_tiles(cs_queue *queue, const cs_view *matrices, cs_error *err) {
-    const cs_view &a = *matrices;
+cs_status cs_cuda_potrf(cs_queue *queue, const cs_potrf_args *args, cs_error *err) {
+    const cs_view &a = args->a;
     const int64_t strips = cs_ceil_div(a.rows, TILE), tiles = strips * cs_ceil_div(a.cols, TILE);
     const int64_t most = tiles == 1 ? INT32_MAX : MOST_COUNTERS / strips;
     const int shared_bytes = (int)((tiles == 1 ? a.cols : 2 * TILE) * PITCH * cs_dtype_size(a.dtype));

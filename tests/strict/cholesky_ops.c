@@ -3,8 +3,6 @@
 
 #include "strict.h"
 
-enum { WORKSPACE_BYTES = 1000 };
-
 static void reach_columns(cs_view *view, int64_t rows, int64_t count) {
     if (view->rows != rows || view->count != count || view->cols < 1 ||
         view->row_stride != cs_dtype_size(view->dtype))
@@ -21,8 +19,7 @@ static void reach_take(cs_take_args *args) {
 }
 
 static void reach_potrf(cs_potrf_args *args) {
-    reach_columns(&args->a, cs_max(args->a.rows, args->a.cols), args->workspace ? 1 : args->a.count);
-    strict_reach(args->workspace, WORKSPACE_BYTES);
+    reach_columns(&args->a, cs_max(args->a.rows, args->a.cols), args->a.count);
 }
 
 static void reach_downdate(cs_downdate_args *args) {
@@ -51,9 +48,4 @@ STRICT_DEFERRED(cholesky, downdate, reach_downdate, cs_downdate_args)
 STRICT_DEFERRED(cholesky, trsm, reach_trsm, cs_trsm_args)
 STRICT_DEFERRED(cholesky, inspect, reach_inspect, cs_inspect_cholesky_args)
 
-static cs_status potrf_workspace(cs_queue *queue, const cs_view *a, int64_t *bytes, cs_error *err) {
-    *bytes = WORKSPACE_BYTES;
-    return strict_call("potrf_workspace", err);
-}
-
-const cs_cholesky_ops strict_cholesky_ops = {take, potrf_workspace, potrf, downdate, trsm, inspect};
+const cs_cholesky_ops strict_cholesky_ops = {take, potrf, downdate, trsm, inspect};

@@ -62,7 +62,7 @@ static cs_status launch_slab(void *arg, cs_error *err) {
     CS_CHECK(cs_context_order(context, plan->urgent, queue, err));
     for (int64_t first = left; first < right; first += tile) {
         const int64_t end = cs_min(first + tile, right);
-        const cs_potrf_args panel = {cs_view_block(a, first, a.rows, first, end), NULL};
+        const cs_potrf_args panel = {cs_view_block(a, first, a.rows, first, end)};
         CS_CHECK(apply(plan, plan->urgent, latest, first, first, end, err));
         CS_CHECK(backend->cholesky->potrf(plan->urgent, &panel, err));
     }

@@ -13,16 +13,11 @@ enum { CHOLESKY_KIND = CS_LU_KIND + 1, TRIANGULAR_KIND };
  * up to the second: on an H200, by 15% at n = 3000 and 7% at 4096. */
 #define LEAST_STREAMED_ORDER CS_TUNE("CHOLESKY_STREAMED_ORDER", 1025)
 #define LEAST_BLOCKED_ORDER CS_TUNE("CHOLESKY_BLOCKED_ORDER", 4480)
-/* In single precision, for which our kernel has no tensor cores, cuSOLVER is faster from this order on. */
-#define LEAST_VENDOR_ORDER CS_TUNE("CHOLESKY_VENDOR_ORDER", 2560)
-/* Its routines are not all safe from overflow once a matrix has 2^31 entries. */
-enum { MOST_VENDOR_ORDER = 46340 };
 /* Larger items of a stack fill the device one by one. */
 enum { MOST_BATCHED_ORDER = 1024 };
 /* A triangle travels as a staircase. Shorter or smaller steps would cost more than they save. */
 enum { MOST_STAIRS = 8, LEAST_STAIR = 32 };
 #define LEAST_STAIR_BYTES (256 * CS_KIB)
-enum { ALIGNMENT = 256 };
 
 static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job, const cs_view *shape,
                                    cs_route *route, cs_error *err) {
@@ -30,7 +25,6 @@ static cs_status choose_for_solves(cs_context *context, const cs_dense_job *job,
     return CS_OK;
 }
 
-/* The vendor's routine is chosen as a step of one item with no tiles. */
 static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_view *shape, cs_route *route,
                         cs_error *err) {
     CS_CHECK(choose_for_solves(context, job, shape, route, err));
@@ -38,28 +32,15 @@ static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_v
         return CS_OK;
     const int64_t n = shape->rows;
     const bool direct = route->loads = cs_takes_directly(job);
-    const bool single = cs_dtype_is_single(job->dtype);
-    if (job->method <= 0 && direct && single && n >= LEAST_VENDOR_ORDER && n <= MOST_VENDOR_ORDER) {
-        const cs_view packed = cs_view_packed(NULL, job->dtype, 1, n, n);
-        cs_queue *queue;
-        int64_t bytes;
-        CS_CHECK(cs_context_queue(context, 0, &queue, err));
-        CS_CHECK(context->backend->cholesky->potrf_workspace(queue, &packed, &bytes, err));
-        route->exclusive = bytes > 0;
-    }
     const bool large =
         !context->backend->on_host && n >= (direct ? LEAST_BLOCKED_ORDER : LEAST_STREAMED_ORDER);
-    if (route->exclusive || (job->method <= 0 && !large))
+    if (job->method <= 0 && !large)
         return CS_OK;
     *route = (cs_route){.exclusive = true, .loads = true};
     route->blocking.tile = job->method > 0 ? job->method : CS_TUNE("CHOLESKY_TILE", 256);
     route->blocking.slab =
         job->method > 0 ? cs_round_up(job->method + 1, CS_TAKEN_COLUMNS) : CS_TUNE("CHOLESKY_SLAB", 512);
     return CS_OK;
-}
-
-static bool is_the_vendors(const cs_route *route) {
-    return route->exclusive && !route->blocking.tile;
 }
 
 /* The steps run along the lines of the caller's memory. Given factors that are to stay come whole, with their
@@ -81,18 +62,9 @@ static cs_status no_workspace(const cs_batch *batch, int64_t *bytes, cs_error *e
     return CS_OK;
 }
 
-static int64_t bytes_of_sums(const cs_batch *batch) {
-    const cs_view *a = &batch->lu.factors;
-    return cs_round_up(a->count * cs_column_sums(a->rows) * (int64_t)sizeof(double), ALIGNMENT);
-}
-
-/* The sums of `take`, and then the vendor's. Only a job that factors has a workspace. */
+/* The sums of `take`. Only a job that factors has a workspace. */
 static cs_status workspace(const cs_batch *batch, int64_t *bytes, cs_error *err) {
-    *bytes = 0;
-    if (is_the_vendors(&batch->route))
-        CS_CHECK(
-            batch->context->backend->cholesky->potrf_workspace(batch->queue, &batch->lu.factors, bytes, err));
-    *bytes += bytes_of_sums(batch);
+    *bytes = batch->lu.factors.count * cs_column_sums(batch->lu.factors.rows) * (int64_t)sizeof(double);
     return CS_OK;
 }
 
@@ -101,9 +73,8 @@ static cs_status factor(const cs_batch *batch, const cs_dense_job *job, cs_error
     if (batch->route.blocking.tile)
         return cs_blocked_cholesky(batch, job, err);
     const cs_take_args whole = cs_batch_taking(batch, job);
-    void *room = is_the_vendors(&batch->route) ? (char *)batch->workspace + bytes_of_sums(batch) : NULL;
     CS_CHECK(ops->take(batch->queue, &whole, err));
-    return ops->potrf(batch->queue, &(cs_potrf_args){whole.to, room}, err);
+    return ops->potrf(batch->queue, &(cs_potrf_args){whole.to}, err);
 }
 
 static cs_status inspect(const cs_batch *batch, cs_error *err) {
