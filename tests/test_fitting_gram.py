@@ -16,6 +16,8 @@ from square_checks import with_values
 import cusolvepy as cs
 from cusolvepy import sparse
 from cusolvepy.sparse import _dense_rows
+from cusolvepy.sparse._engine import Tree
+from cusolvepy.sparse._fitting import determinants
 
 
 def assert_serves(qr, a, damp=None):
@@ -174,6 +176,28 @@ def test_a_heavy_datum_or_a_slight_ridge_needs_no_solve_for_each_column(device, 
     eigenvalues = 4 * np.sin(np.pi * np.arange(64) / 128) ** 2 + ridge**2 + 64 * weight**2 * np.eye(64)[0]
     found = sparse.qr_factor(a, device=device).covariance_diagonal()
     np.testing.assert_allclose(found, waves / waves.sum(axis=0) @ (1 / eigenvalues), DOUBLE_EPS ** (2 / 3))
+
+
+@pytest.mark.parametrize("weights", [(2.0**40, 2.0**40), (2.0**60, 1), (2.0**50, 4)])
+@pytest.mark.parametrize("damp", [None, 0.5])
+def test_the_determinant_under_heavy_rows_needs_no_fill(device, dtype, monkeypatch, weights, damp):
+    """Both dense rows are eigenvectors of the other rows' Gram matrix."""
+    phase = 1j if np.dtype(dtype).kind == "c" else 1
+    dense = np.array([np.ones(64), np.resize([1, -1, -1, 1], 64)]) * np.array(weights)[:, None]
+    a = with_dense_rows(monkeypatch, dense, 0) @ sp.diags_array(np.resize([1, phase], 64), dtype=dtype)
+    eigenvalues = 4 * np.sin(np.pi * np.arange(64) / 128) ** 2 + (damp or 0) ** 2
+    eigenvalues[[0, 32]] += 64 * np.square(weights)
+    qr = sparse.qr_factor(a.astype(dtype), damp=damp, device=device)
+    monkeypatch.setattr(determinants, "_despite_weights", None)
+    monkeypatch.setattr(Tree, "whole", None)
+    assert qr.logdet_gram() == pytest.approx(np.log(eigenvalues).sum(), 10 * float(np.finfo(dtype).eps))
+
+
+def test_the_determinant_under_redundant_heavy_rows(device, monkeypatch):
+    a = with_dense_rows(monkeypatch, np.outer([1e8, 2e8], np.ones(64)), 0)
+    monkeypatch.setattr(determinants, "_despite_weights", None)
+    monkeypatch.setattr(Tree, "whole", None)
+    assert sparse.qr_factor(a, device=device).logdet_gram() == pytest.approx(np.log(5e16 * 64**2), 1e-9)
 
 
 @pytest.mark.parametrize("weight", [1e-3, 1, 1e4])

@@ -20,6 +20,7 @@ from jax_checks import (
 from sparse_checks import convection, scattered
 from square_checks import chain, definite
 
+import cusolvepy as cs
 from cusolvepy import sparse
 
 pytestmark = pytest.mark.usefixtures("jax_device")
@@ -239,3 +240,40 @@ def refactored(values):
 def test_refusals(call, error, text):
     with pytest.raises(error, match=text):
         jax.eval_shape(call, A.data)
+
+
+@pytest.mark.parametrize("later", [jax.grad, lambda total: lambda b: jax.jvp(total, (b,), (b,))[1]])
+def test_a_derivative_that_needs_no_x_notices_a_refactor(later):
+    factors, b = sparse.factor(A), np.ones(2)
+    slope = jax.jit(later(lambda b: factors.solve(b).sum()))
+    assert_same(slope(b).sum(), np.array(2 / 3))
+    factors.refactor(2 * A)
+    with pytest.raises(CompiledError, match="traced before its factor object was refactored"):
+        slope(b).block_until_ready()
+
+
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_mapped_branch_that_is_not_taken_is_not_singular(is_dense):
+    def slopes(solve):
+        def total(values, is_taken):
+            return jax.lax.cond(is_taken, lambda own: solve(own, np.ones(2)).sum(), jnp.sum, values)
+
+        return jax.jit(jax.vmap(jax.grad(total)))
+
+    dense, stack = lambda values, b: cs.solve(densified(A, values), b), A.data * np.arange(1, 4)[:, None]
+    ours, theirs = slopes(dense if is_dense else by_analysis(A, method="lu")), slopes(by_jax(A))
+    for taken in np.array([[0, 1, 1], [1, 0, 1], [0, 0, 0], [1, 1, 1]], bool):
+        assert_same(ours(stack, taken), theirs(stack, taken))
+
+
+@pytest.mark.parametrize("kind", [BCOO, BCSR])
+def test_a_constant_matrix_is_read_while_tracing(kind):
+    constant, b = kind.from_scipy_sparse(A), jnp.ones(2)
+
+    def solutions(values, traced):
+        factors = sparse.factor(constant)
+        factors.refactor(constant)
+        analysis = sparse.analyze(constant, method="lu")
+        return factors.solve(traced), analysis.factor(values).solve(b), sparse.spsolve(constant, b)
+
+    assert_same(jax.jit(solutions)(A.data, b), [np.full(2, 1 / 3)] * 3)

@@ -51,8 +51,13 @@ class Matrices(ABC):
 
     def __call__(self, step: Step, b: Array, values: Array, serial: Array, *pattern: Array) -> Array:
         """Being callable also makes JAX's caches hold this weakly, and so let the factors go."""
-        factors, digits = None, on_host(serial).tolist()
-        if any(digits):
+        factors, digits = None, on_host(serial[:2]).tolist()
+        if digits[0] < 0:  # the program discards the results of blank items, so any other matrix serves them
+            if not (marks := on_host(serial[2:]) != 0).any():
+                shape = len(b), self.shape[not step.transposed], b.shape[2]
+                return np.asarray(np.zeros(shape, b.dtype), like=home_of(b))
+            values = values[np.where(marks, np.arange(len(marks)), marks.argmax())]
+        elif any(digits):
             home = home_of(b)
             ticket = *digits, len(values), home and home.place
             factors = self.shelf.take(
@@ -97,11 +102,16 @@ def _numbered(serial: Any, items: int) -> Any:
 
 @jax.jit
 def _serial_of(tickets: Any) -> Any:
-    """Zeros unless the tickets are as they were issued: a program may reorder or mix what it saves."""
+    """Zeros unless the tickets are as they were issued: a program may reorder or mix what it saves.
+
+    It is -1 if some are blank, as are the values that a mapped `cond` saves for a branch that is not taken.
+    A mark for each item that is not blank follows the two digits.
+    """
     if not tickets.size:
         return jnp.zeros(2, np.float32)
-    serial = tickets[0, :2]
-    return jnp.where((tickets == _numbered(serial, len(tickets))).all(), serial, 0).astype(np.float32)
+    serial, marks = tickets[0, :2], tickets[:, :2].any(axis=1)
+    serial = jnp.where((tickets == _numbered(serial, len(tickets))).all(), serial, 0)
+    return jnp.concatenate([jnp.where(marks.all(), serial, -1), marks], dtype=np.float32)
 
 
 def _issue(run: Runner, values: Any) -> Any:
@@ -187,7 +197,11 @@ def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, matrices:
     adjoint = tangent._replace(transposed=not step.transposed)
     x = solve(b, step._replace(claims=step.claims + 1 + (moves and rows != cols)))
     if not moves:
-        return x, solve(ad.instantiate_zeros(db), tangent)
+        change = solve(ad.instantiate_zeros(db), tangent)
+        if not values.size:
+            # Only the forward solve can tell that a factor object has changed, so XLA must not drop it.
+            change = change * jnp.where(jnp.isnan(x).any(axis=1, keepdims=True), math.nan, 1).astype(x.dtype)
+        return x, change
     change = -times(dvalues, x) if type(db) is ad.Zero else db - times(dvalues, x)
     if rows == cols:
         return x, solve(change, tangent)

@@ -111,6 +111,11 @@ class _PyTorch(Maker):
         return vector.unsqueeze(1)
 
 
+def _at_once() -> Any:
+    """Within `jit`, JAX would otherwise trace even what is computed from a constant matrix."""
+    return sys.modules["jax"].ensure_compile_time_eval()
+
+
 class _JAX(Maker):
     pads = True
 
@@ -124,7 +129,8 @@ class _JAX(Maker):
                 matrix.indices,
                 matrix.data,
             )
-        rows, cols = (matrix.row, matrix.col) if hasattr(matrix, "row") else matrix.indices.T
+        with _at_once():
+            rows, cols = (matrix.row, matrix.col) if hasattr(matrix, "row") else matrix.indices.T
         return "coo", rows, cols, matrix.data
 
     def like(self, model: Any, entries: Any) -> Any:
@@ -142,10 +148,16 @@ class _JAX(Maker):
         return np.asarray(indices)
 
     def copy(self, indices: Any) -> Any:
-        return indices.copy()  # the original may be donated
+        with _at_once():
+            return indices.copy()  # the original may be donated
 
     def equal(self, first: Any, second: Any) -> bool:
-        return bool((first == second).all())
+        with _at_once():
+            return bool((first == second).all())
+
+    def as_column(self, vector: Any) -> Any:
+        with _at_once():
+            return super().as_column(vector)
 
 
 _CUPY, _PYTORCH, _JAX_SPARSE = _CuPy(), _PyTorch(), _JAX()

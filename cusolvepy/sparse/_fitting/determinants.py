@@ -9,11 +9,14 @@ import numpy as np
 
 from cusolvepy._arrays import Array, widened
 from cusolvepy._gpu.array import on_host
+from cusolvepy.sparse._border import factor_qr
+from cusolvepy.sparse._dense_rows import without_rows
 from cusolvepy.sparse._elimination import invariants
 from cusolvepy.sparse._elimination.problem import EliminationProblem
 from cusolvepy.sparse._elimination.strategy import Request, Sample, Strategy
 from cusolvepy.sparse._engine import QRFactors
-from cusolvepy.sparse._factors import TOLERATED_ERROR
+from cusolvepy.sparse._entries import column_norms
+from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, TOLERATED_ERROR, Exponents, Mode
 from cusolvepy.sparse._fitting.inversion import fair_error
 from cusolvepy.sparse._fitting.kept import kept
 from cusolvepy.sparse._fitting.standing import bare, by_item, standing, wide_part
@@ -47,6 +50,52 @@ def _despite_weights(matrix: Matrix) -> float:
     return float(invariants.slogdet(solver)[1][0]) * (2 if is_square else 1)
 
 
+def _excess(matrix: Matrix) -> Array:
+    """By row, the power of two by which a dense one outweighs the other rows, in its median column."""
+    entries, dense = matrix.stacked, matrix.tree.dense_rows
+    indptr, excess = entries.indptr, np.zeros(matrix.entries.rows, np.int32)
+    sizes, peaks = abs(entries.values), np.zeros(entries.cols)
+    np.maximum.at(peaks, *(without_rows(dense, indptr, part)[1] for part in (entries.indices, sizes)))
+    for row in dense.tolist():
+        own, others = (
+            sizes[indptr[row] : indptr[row + 1]],
+            peaks[entries.indices[indptr[row] : indptr[row + 1]]],
+        )
+        if (shared := (own > 0) & (others > 0)).any():
+            excess[row] = max(np.median(np.frexp(own[shared])[1] - np.frexp(others[shared])[1]), 0)
+    return excess
+
+
+def _despite_heavy_rows(matrix: Matrix, allowed: float) -> float:
+    """From a QR of M with its dense rows D made 1/w as heavy. NaN if that errs too much.
+
+    The weights multiply the determinant by that of w (1/w² + S YᴴY S) w, where S² = 1 - 1/w², and Y is the
+    shortest solution of MᴴY = Dᴴ for that lighter M.
+    """
+    tree, excess = matrix.tree, _excess(matrix)
+    heavy, cols = np.flatnonzero(excess), tree.shape[1]
+    if heavy.size and matrix.damp is not None:  # Y must have the damping's rows too
+        return _despite_heavy_rows(bare(matrix), allowed)
+    if not heavy.size or tree.plan(False).deficient:
+        return math.nan
+    light = matrix.entries.scaled(Exponents(-excess, np.zeros(cols, np.int32)))
+    factors = factor_qr(tree, matrix.site, light.values[None], critical=ILL_CONDITIONED * DOUBLE_EPS)
+    error = np.max(np.maximum(DOUBLE_EPS / factors.smallest.clip(DOUBLE_EPS), factors.error))
+    if not error <= allowed:
+        return math.nan
+    found = factors.apply(Mode.SHORTEST, light.sparse()[heavy].conj().T.toarray(order="C"))
+    if found.is_poor(DOUBLE_EPS).any():
+        return math.nan
+    rest = np.ldexp(1.0, -excess[heavy])
+    panel = np.vstack([found.x * np.sqrt(1 - rest**2), np.diag(rest)])
+    norms = column_norms(panel)
+    values = np.linalg.svd(panel / norms, compute_uv=False)
+    if not values[-1] * TOLERATED_ERROR > DOUBLE_EPS:  # rounding decides whether the heavy rows are dependent
+        return math.nan
+    gained = 2 * (np.log(values).sum() + np.log(norms).sum() + math.log(2) * excess.sum())
+    return float(_from_diagonal(factors)[0] + gained)
+
+
 def _from_diagonal(factors: QRFactors) -> Array:
     values, exponents = diagonal_of(factors)
     with np.errstate(all="ignore"):  # an item that is not trusted may hold anything
@@ -76,14 +125,20 @@ def _damping_shift(problem: QRProblem) -> Array | float:
 def _logarithms(problem: QRProblem, skipped: Array) -> Array:
     problem = standing(problem) if problem.form.weights is None else problem
     solver, logarithms = problem.solver(problem.dtype), np.full(skipped.size, np.nan)
-    factors, done, eps = solver.factors, skipped, float(np.finfo(problem.dtype).eps)
+    factors, eps = solver.factors, float(np.finfo(problem.dtype).eps)
+    fair, inherent = fair_error(eps, solver.smallest), eps / solver.smallest.clip(eps * eps)
+    if problem.tree.rest and problem.dtype == widened(problem.dtype):
+        errors = np.maximum(inherent, factors.error) if isinstance(factors, QRFactors) else np.inf
+        for item in np.flatnonzero(~(solver.trusted & (errors <= eps**0.5)) & ~skipped).tolist():
+            logarithms[item] = _despite_heavy_rows(solver.matrix(item), fair[item])
+    done = skipped | np.isfinite(logarithms)
     if isinstance(factors, QRFactors):
-        inherent, wanted = eps / solver.smallest.clip(eps * eps), solver.trusted & ~skipped
-        if _is_worth_the_fill(factors, (factors.error > fair_error(eps, solver.smallest)) & wanted):
+        wanted = solver.trusted & ~done
+        if _is_worth_the_fill(factors, (factors.error > fair) & wanted):
             with contextlib.suppress(MemoryError):
                 factors = QRFactors(factors.tree.whole(), problem.site, problem.values, problem.form.damp)
         good = wanted & (np.maximum(inherent, factors.error) <= TOLERATED_ERROR)
-        logarithms[good], done = _from_diagonal(factors)[good], skipped | good
+        logarithms[good], done = _from_diagonal(factors)[good], done | good
     items = np.flatnonzero(~done)
     if problem.dtype == widened(problem.dtype):
         logarithms[items] = [_despite_weights(bare(solver.matrix(item))) for item in items.tolist()]
