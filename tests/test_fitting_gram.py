@@ -260,6 +260,15 @@ def test_a_null_space_in_mixed_units_is_sparse(device, rng):
     np.testing.assert_allclose(constants / constants[:, :1], 1, 1e-13)
 
 
+@pytest.mark.parametrize("ratio", [2, 0.5])
+def test_a_wide_matrix_keeps_columns_that_are_well_conditioned(device, ratio):
+    """Its null vector is geometric, and the column at the small end is a poor one to leave out."""
+    a = sp.diags_array([1.0, -ratio], offsets=[0, 1], shape=(24, 25))
+    qr = sparse.qr_factor(a, device=device)
+    assert np.linalg.cond(np.delete(a.toarray(), qr.dependent_columns, 1)) < 100
+    assert abs(qr.null_space()).max() < 10
+
+
 def test_each_item_has_its_own_null_space(device):
     a = grid_laplacian(4, 1.0)
     analysis, values = sparse.analyze(a), [a.data, grid_laplacian(4).data, 0 * a.data]

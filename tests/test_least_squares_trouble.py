@@ -186,6 +186,19 @@ def test_a_rank_in_doubt_is_not_silent(device, dtype):
     assert cs.lstsq(a, np.ones(2, dtype), 1e-4, device=device)[2].tolist() == [2, 1]
 
 
+@pytest.mark.parametrize(("rows", "stretch"), [(200, 1), (30, 1), (30, 1.3)])
+def test_singular_values_that_trail_off_do_not_spoil_the_fit(library, dtype, rng, rows, stretch):
+    t, noise = np.linspace(0, 1, rows), 0.01 * random(rng, rows, dtype)
+    b = (1 + t * t + noise).astype(dtype)
+    for columns in (46, 66):
+        a = np.vander(stretch * t, columns).astype(dtype)
+        with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+            x = library.down(cs.lstsq(library.up(a), library.up(b))[0])
+        rival = scipy.linalg.lstsq(a, b, 10 * np.finfo(dtype).eps)[0]
+        misfit, scipys = (np.linalg.norm(a @ own.astype(complex) - b) for own in (x, rival))
+        assert misfit <= max(np.linalg.norm(noise), 1.1 * scipys)  # the first is the parabola's own
+
+
 def test_an_overflow_is_not_silent(device, dtype):
     big = np.finfo(dtype).max / 2
     with pytest.warns(LinAlgWarning, match="overflowed"):

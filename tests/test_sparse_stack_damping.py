@@ -75,7 +75,8 @@ def test_a_stack_of_dense_matrices(device, dtype, rng, method, rows):
     stack[1] += (first == 0) / 10
     with pytest.raises(ValueError, match="outside the pattern"):
         analysis.factor(stack)
-    with pytest.raises(ValueError, match=rf"dense matrices must have shape \(k, {rows}, 8\)"):
-        analysis.factor(stack[..., 1:])
+    for wrong in (stack[..., 1:], stack[0, 1:], stack[None], first.ravel()):
+        with pytest.raises(ValueError, match=rf"dense matrices must have shape \(k, {rows}, 8\)"):
+            analysis.factor(wrong)
     factors.refactor(stack)
     assert relative_error(factors.solve(b), np.linalg.pinv(stack) @ b) <= in_eps(1e-13, dtype)

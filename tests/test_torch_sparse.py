@@ -453,3 +453,36 @@ def test_training_keeps_nothing_from_step_to_step(strict, rng):
     finally:
         gc.enable()
     assert held[-1][1] == held[1][1]
+
+
+def test_second_derivatives_where_a_coo_tensor_is_also_multiplied(real):
+    a, b = Matrix(real, 5), real.constant(real.array(5, 1))
+
+    def second(build, solve):
+        matrix = build(a.values)
+        loss = solve(matrix, b).square().sum() + (matrix @ b).sum()
+        (first,) = torch.autograd.grad(loss, a.values, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), a.values)
+
+    torch.testing.assert_close(second(a.coo, sparse.spsolve), second(a.dense, torch.linalg.solve))
+
+
+def test_a_hook_on_a_csr_tensor_is_heeded(real):
+    a, b = Matrix(real, 5), real.constant(real.array(5))
+    matrix = a.csr(a.values)
+    matrix.register_hook(lambda gradient: gradient * 2)
+    ours, theirs = sparse.spsolve(matrix, b), 2 * torch.linalg.solve(a.dense(a.values), b)
+    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), a.values) for x in (ours, theirs)))
+
+
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_the_size_of_a_residual_within_a_checkpoint(real, is_dense):
+    from torch.utils.checkpoint import checkpoint
+
+    a, b = Matrix(real, 7, 3), real.constant(real.array(7))
+
+    def size(values):
+        return (cs.lstsq(a.dense(values), b) if is_dense else sparse.lstsq(a.coo(values), b))[1].sum()
+
+    sizes = checkpoint(size, a.values, use_reentrant=False), size(a.values)
+    torch.testing.assert_close(*(torch.autograd.grad(one, a.values) for one in sizes))

@@ -80,8 +80,10 @@ def _keep_graph_through(node: Any) -> None:
 
     def attach(_: Any, gradients: tuple[Tensor | None]) -> tuple[Tensor] | None:
         (given,) = gradients
-        if given is None or not (given.requires_grad and given.is_sparse):
+        if given is None or not given.requires_grad:
             return None
+        if not given.is_sparse:  # another use of A, such as A @ x, made the sum of its gradients dense
+            return (given[rows, cols],)
         given = given.coalesce()
         own = Pattern((given.shape[0], given.shape[1]), *given.indices())
         at = positions_in(own, rows, cols)
@@ -93,10 +95,10 @@ def _keep_graph_through(node: Any) -> None:
 def _compressed_values(matrix: Tensor) -> Tensor:
     """Straight from the constructor's argument if it can be, since its own backward pass makes A dense."""
     node, values = matrix.grad_fn, matrix.values()
-    if node is not None and node.name() == "SparseCompressedTensorBackward0" and not matrix.retains_grad:
-        origin = node.next_functions[0][
-            0
-        ]  # a parameter shares its memory with A, through any number of steps
+    is_watched = matrix.retains_grad or matrix._backward_hooks
+    if node is not None and node.name() == "SparseCompressedTensorBackward0" and not is_watched:
+        # A parameter shares its memory with A, through any number of steps.
+        origin = node.next_functions[0][0]
         given = origin.variable if hasattr(origin, "variable") else node._saved_values
         if (given.data_ptr(), given.shape) == (values.data_ptr(), values.shape):
             return given

@@ -300,24 +300,24 @@ class _ResidualSize(Operation):
         ctx.save_for_forward(*tensors, output)
 
     @staticmethod
-    def _slope(ctx: Any) -> Tensor:
+    def _slope(ctx: Any, values: Tensor, x: Tensor, b: Tensor, size: Tensor) -> Tensor:
         """The gradient in the residual, which for a norm of zero is taken as zero."""
-        values, x, b, size = ctx.saved_tensors
         r: Tensor = b - ctx.form.product(values, x)
         return 2 * r if ctx.is_squared else r / size.where(size > 0, math.inf)[..., None, :]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        (values, x, b, _), w = ctx.saved_tensors, _ResidualSize._slope(ctx) * g.real[..., None, :]
+        values, x, b, size = ctx.saved_tensors  # which a checkpoint gives only once
+        w = _ResidualSize._slope(ctx, values, x, b, size) * g.real[..., None, :]
         gradient = like(ctx.form.pull(values, -w, x), values) if ctx.needs_input_grad[2] else None
         return None, None, gradient, -ctx.form.product(values, w, True), like(w, b)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
-        (values, x, _, size), (of_values, of_x, of_b) = ctx.saved_tensors, tangents[2:]
+        (values, x, b, size), (of_values, of_x, of_b) = ctx.saved_tensors, tangents[2:]
         change = of_b - ctx.form.product(values, of_x) - ctx.form.product(of_values, x)
-        slope: Tensor = (_ResidualSize._slope(ctx).conj() * change).real.sum(-2).to(size.dtype)
-        return slope
+        terms: Tensor = _ResidualSize._slope(ctx, values, x, b, size).conj() * change
+        return terms.real.sum(-2).to(size.dtype)
 
     generate_vmap_rule = True
 

@@ -151,7 +151,7 @@ def analyze(
     hermitian: bool | None = None,
     ordering: str | ArrayLike = "auto",
 ) -> Analysis:
-    """Orders and analyses the pattern of A, stored zeros included, without using a GPU.
+    """Orders and analyses the pattern of A, stored zeros included, on the host.
 
     `method` is "qr" or, for a square A, "cholesky", "ldl", "lu" or "auto". For those, A's values only guide
     the first plan, so typical ones are best. See `ldl_factor` for `triangle` and `hermitian`.

@@ -34,7 +34,7 @@ class LstsqResult(NamedTuple):
 
 
 class Analysis(Analyzed):
-    """The ordering and the fronts of a pattern, from `analyze`. It holds no values and nothing on a GPU.
+    """The ordering and the fronts of a pattern, from `analyze`. It holds no values.
 
     Its figures are those of the factorization that is tried first.
     """

@@ -122,12 +122,13 @@ class Structure:
             return self._embed(read_stored(values), reanalyze, kept)
         if values.ndim == 3 and values.shape[1:] == self.pattern.shape:
             return self._embed_stack(values, reanalyze)
-        if self.dense and values.ndim == 3:
+        if self.dense and values.shape != self.pattern.shape:
+            rows, cols = self.pattern.shape
             raise ValueError(
-                f"a stack of dense matrices must have shape (k, {self.pattern.shape[0]}, "
-                f"{self.pattern.shape[1]}), not {values.shape}"
+                f"a stack of dense matrices must have shape (k, {rows}, {cols}), and one alone "
+                f"({rows}, {cols}), not {values.shape}"
             )
-        if not self.dense or values.shape != self.pattern.shape:
+        if not self.dense:
             return self, require_finite(self._arrange(values, kept), "values")
         structure, data = self._embed(read_stored(on_host(values)), reanalyze, kept)
         return structure, np.asarray(data, like=home_of(values))

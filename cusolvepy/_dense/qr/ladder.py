@@ -6,6 +6,7 @@
 | A large bound on the error | x is corrected, with residuals in twice the precision    |
 | A rank in question         | It is found from R, and the null space is taken out of x |
 | Rows that QR cannot see    | graded.py                                                |
+| No gap at the cutoff       | x must fit as well as with a cutoff on M as it is        |
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ _FEW_COLUMNS = 8
 _MOST_SPREAD = 2**16
 # It takes about 10 ms for so many entries. Beyond them, R stands in for M unless the rows are at fault.
 _MANY_ENTRIES = 10_000
+_NOTABLY_WORSE = 1.01  # of two residuals
 
 
 def _allowed_error(problem: Problem) -> float:
@@ -62,6 +64,7 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
             continue
         found.x[item], found.rank[item] = x, graded.rank
         found.doubtful[item], found.plain[item] = doubtful, False
+        found.trailing[item] = graded.least <= np.sqrt(problem.tol)
         if not problem.shortest:
             found.residuals[item] = np.hypot.reduce(abs(b - m @ x))
 
@@ -116,6 +119,7 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
     found.rank[items], found.plain[items] = n - nullity, nullity == 0
     null, weighted = (vectors * dropped[:, None])[..., : nullity.max()], np.zeros(len(items), bool)
     found.doubtful[items] = (least <= rank.DOUBT * tol) & (problem.cond is None)
+    found.trailing[items] = (nullity > 0) & (least <= np.sqrt(tol)) & (problem.cond is None)
     if len(own := np.flatnonzero(nullity)):
         _drop_null_space(problem, found, items[own], part(reduced, own), null[own], units[own])
         if problem.cond is None:
@@ -126,6 +130,27 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
         for at in np.flatnonzero(long & ~weighted).tolist():
             long[at] = not _shorten_from_triangle(problem, found, int(items[at]), reduced[at])
     return items[weighted], items[long]
+
+
+def _misfits(problem: Problem, x: Array) -> Array:
+    """The norm of each column's residual."""
+    left = np.empty(problem.b.shape, x.dtype)
+    if problem.shortest:
+        _core.fit_pass(problem.place, False, problem.m, None, x, problem.b, defect=left)
+    else:
+        _core.fit_pass(problem.place, False, problem.m, -x, problem.b, sum=left)
+    return np.asarray(np.linalg.norm(left, axis=1))
+
+
+def _keep_fit(problem: Problem, found: Solution, items: Array) -> None:
+    """Vectors that are only just null in scaled units can spoil the fit, when taken out in the caller's."""
+    own = problem.part(items)
+    rival = solve(own._replace(cond=problem.tol))
+    x = on_host(rival.x)
+    misfit, least, most = (_misfits(own, each) for each in (on_host(found.x[items]), x, np.zeros_like(x)))
+    if len(at := np.flatnonzero((misfit > _NOTABLY_WORSE * least + np.sqrt(problem.tol) * most).any(axis=1))):
+        worse = items[at]
+        found.x[worse], found.rank[worse], found.doubtful[worse] = x[at], rival.rank[at], True
 
 
 def _underflowed(problem: Problem, found: Solution, items: Array) -> Array:
@@ -182,6 +207,8 @@ def _mend(problem: Problem, found: Solution, full_rank: Array, accurate: Array) 
     items = np.union1d(weighted, np.flatnonzero(found.doubtful & ~outside))
     if problem.cond is None and len(items) + len(long):
         _solve_by_grades(problem, found, items, long)
+    if len(items := np.flatnonzero(found.trailing)):
+        _keep_fit(problem, found, items)
 
 
 def solve(problem: Problem) -> Solution:

@@ -23,6 +23,7 @@ from cusolvepy.sparse._qr_problem import QRProblem
 from cusolvepy.sparse._split import Split
 
 _MOST_NAMED = 10
+_WEAK = 1e-4  # a singular value of the columns that a wide A keeps, below which a better choice is sought
 
 
 def _views_of_wide(problem: QRProblem, item: int) -> Iterator[tuple[Array, float | None]]:
@@ -42,7 +43,7 @@ def _split_of_wide(problem: QRProblem, item: int, rank: int) -> Split:
         other = QRProblem(structure, problem.site, values, damp, tol, "raise")
         found = other.solver(other.dtype).reveal().get(0)
         if found and found.rank == rank:
-            return found.split
+            return found.split.rechosen() if found.split.smallest < _WEAK else found.split
         del other, found
     chosen = np.arange(len(by_item(problem))) == item
     raise unavailable("null space", chosen, bool(problem.stack), "its rows and its columns differ in rank")
