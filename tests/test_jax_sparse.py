@@ -277,3 +277,12 @@ def test_a_constant_matrix_is_read_while_tracing(kind):
         return factors.solve(traced), analysis.factor(values).solve(b), sparse.spsolve(constant, b)
 
     assert_same(jax.jit(solutions)(A.data, b), [np.full(2, 1 / 3)] * 3)
+
+
+def test_a_refactor_is_noticed_after_the_factors_are_closed():
+    with sparse.factor(A) as factors:
+        solve = jax.jit(factors.solve)
+        assert_same(solve(np.ones(2)), np.full(2, 1 / 3))
+        factors.refactor(2 * A)
+    with pytest.raises(CompiledError, match="traced before its factor object was refactored"):
+        solve(np.ones(2)).block_until_ready()

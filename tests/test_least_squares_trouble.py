@@ -224,3 +224,17 @@ def test_problems_in_wild_units(device, backend, dtype, kind):
             determined = problem.sensitivity(right, rng).max() <= (1e-6 if dtype.char in "dD" else 1e-4)
             assert not determined, f"seed {seed} has errors of {errors}"
             assert caught or errors[0] <= 1e-3, f"seed {seed} is silently wrong"
+
+
+@pytest.mark.parametrize(("cond", "rank", "last"), [(1e-80, 2, 1e70), (1e-65, 1, 0), (1e-10, 1, 0)])
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3)])
+def test_a_tiny_cond_is_honoured(device, shape, cond, rank, last):
+    a = np.eye(*shape) * np.array([1, 1e-70, 0])[: shape[1]]
+    x, _, found, _ = cs.lstsq(a, np.ones(len(a)), cond, device=device)
+    assert found == rank
+    assert np.allclose(x[:2], [1, last], 1e-15, 0)
+
+
+def test_b_is_checked_where_there_are_no_unknowns():
+    with pytest.raises(ValueError, match="b must not contain"):
+        cs.lstsq(np.zeros((3, 0)), [1, np.nan, 1])

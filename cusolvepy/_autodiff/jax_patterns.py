@@ -181,7 +181,8 @@ class Factored(Matrices):
     """Factors that were made outside the program. Its derivatives go on using them after a `refactor`."""
 
     def __init__(self, factors: Any) -> None:
-        self._original, self._factors = weakref.ref(factors), copy.copy(factors)
+        self._refactors, self._factors = factors._refactors, copy.copy(factors)
+        self._seen = self._refactors[0]
         self._factors._current()
         super().__init__(self._factors.shape[-2:], factors._on_singular == "nan")
 
@@ -192,9 +193,7 @@ class Factored(Matrices):
         return self._factors
 
     def solve(self, factors: Any, values: Array, b: Array, step: Step, *pattern: Array) -> Array:
-        original = self._original()
-        has_changed = original and not original._closed and original._problem is not self._factors._problem
-        if has_changed and step.during is Pass.FORWARD:
+        if self._refactors[0] != self._seen and step.during is Pass.FORWARD:
             raise ValueError(
                 "this function was traced before its factor object was refactored, and would solve with the "
                 "old values. Pass the values as an argument, and factor them inside it"

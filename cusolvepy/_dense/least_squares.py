@@ -136,6 +136,8 @@ class Pseudoinverse:
             if check_finite:
                 self._require_finite(found)
             self._warn(found)
+        elif check_finite and not np.isfinite(on_host(sides.b)).all():
+            raise ValueError("b must not contain infs or NaNs")
         x = deliver(self._solutions(sides, None if found is None else found.x, shape[-1]))
         ranks = np.zeros(len(self._matrices), int) if found is None else found.rank
         rank = (

@@ -32,10 +32,12 @@ class HeldFactors(FactorObject, Generic[P]):
     def _start(self, site: Site, on_singular: str) -> None:
         self._place, self._site, self._on_singular = site.place, site, on_singular
         self._closed, self._lock = False, Lock()
+        self._refactors = [0]  # a count that a compiled function can watch after the object has gone
 
     def _vacate(self, data: Array, shape: tuple[int, int]) -> None:
         """Before new values are factored, so that the old factors' memory serves them."""
         self._problem = self._source = None
+        self._refactors[0] += 1
         self._shape, self._dtype = (*data.shape[:-1], *shape), data.dtype
 
     def _install(self, problem: P) -> None:
@@ -123,7 +125,7 @@ class HeldFactors(FactorObject, Generic[P]):
         twin = object.__new__(type(self))
         with self._lock:
             self._require_open()
-            vars(twin).update(vars(self), _lock=Lock())
+            vars(twin).update(vars(self), _lock=Lock(), _refactors=[0])
         return twin
 
     def _state_text(self) -> str:

@@ -177,8 +177,10 @@ def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     common = peak_exponents(m.reshape(len(m), -1, 1), 1)
     # One factor for all entries changes neither the rank nor which solution is shortest, if it loses none.
     uniform = ((abs(scaled(m, -common)) > 2.0 ** (1 - _core.fit_range)) | (m == 0)).all(axis=(1, 2))
-    if problem.cond is not None:  # for which such light columns are zero
-        m, uniform[:] = np.where(columns - common > 1 - _core.fit_range, m, 0), True
+    if problem.cond is not None:  # for which such light columns are zero, unless it is as tiny
+        light = columns - common <= 1 - _core.fit_range
+        m = np.where(light & (columns - common < np.log2(problem.cond)), 0, m)
+        uniform = ~(light & (m != 0)).any(axis=(1, 2))
     columns = np.where(uniform[:, None, None], common, columns)
     before, after = (columns.swapaxes(1, 2), 0) if problem.shortest else (0, columns.swapaxes(1, 2))
     shifts = peak_exponents(own.b, 1, -before)
