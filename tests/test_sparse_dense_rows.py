@@ -245,3 +245,19 @@ def test_which_rows_are_set_aside(n, spans, chosen):
     indptr = np.r_[0, np.cumsum([last - first for first, last in spans])]
     indices = np.concatenate([np.arange(*span) for span in spans])
     assert _dense_rows.find_dense_rows(n, indptr, indices).tolist() == list(chosen)
+
+
+@pytest.mark.parametrize("full_rows", [0, 1])
+def test_scattered_rows_are_set_aside_where_together_they_fill_r(device, rng, full_rows):
+    grid, n = differences(80), 80**2
+    sums = rng.random((12, n)) < 300 / n
+    a, x = over(grid, sums.astype(float), np.ones((full_rows, n))), rng.standard_normal(n)
+    analysis = sparse.analyze(a)
+    assert analysis.nnz == pickle.loads(pickle.dumps(analysis)).nnz == sparse.analyze(grid).nnz
+    assert_allclose(analysis.factor(a, device=device).solve(a @ x), x, 0, 1e-11)
+
+
+def test_long_rows_that_cause_little_fill_stay():
+    n = 150**2
+    a = over(differences(150), sp.kron(sp.eye_array(20, 150), np.ones((1, 150))))
+    assert not Tree(n, a.indptr, a.indices, "natural").dense_rows.size

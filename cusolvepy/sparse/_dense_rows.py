@@ -12,6 +12,8 @@ _LEAST_LENGTH = 512
 _MOST_ROWS = 1024
 # A row that is set aside takes a vector of the panel, and work on it. In entries of R, for each column.
 _COST = 2
+# Shorter rows can do harm together, but it is not looked into where R has fewer entries than this.
+_LEAST_SUSPECT, _LEAST_FILL = 100, 1e6
 
 
 def find_dense_rows(cols: int, indptr: Array, indices: Array) -> Array:
@@ -34,6 +36,26 @@ def find_dense_rows(cols: int, indptr: Array, indices: Array) -> Array:
     costs = aside + fill[: aside.size]
     count = costs.argmin()
     return np.sort(long[:count]) if 2 * costs[count] <= costs[0] else none
+
+
+def cost_of(cols: int, dense_rows: Array, fill: int) -> int:
+    """In entries of R."""
+    return fill + _COST * cols * dense_rows.size
+
+
+def suspect_rows(cols: int, indptr: Array, cost: int) -> Array:
+    """Long rows that might halve a `cost` that is known, or none.
+
+    Where their entries are scattered, the other rows join their triangles into one, which only an ordering
+    shows.
+    """
+    if cost >= _LEAST_FILL:
+        lengths = np.diff(indptr)
+        for least in (_LEAST_SUSPECT, _LEAST_LENGTH):
+            rows = np.flatnonzero(lengths >= least)
+            if rows.size <= min(_MOST_ROWS, cols // 8) and 2 * cost_of(cols, rows, 0) < cost:
+                return rows if float(lengths[rows].sum()) ** 2 >= cost else rows[:0]
+    return np.empty(0, np.intp)
 
 
 def without_rows(rows: Array, indptr: Array, entries: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from cusolvepy._arrays import Array
 from cusolvepy._gpu.array import Home
 from cusolvepy._gpu.selection import KeptTables
 from cusolvepy._runtime.devices import HOST, Place
-from cusolvepy.sparse._dense_rows import are_singletons, find_dense_rows, without_rows
+from cusolvepy.sparse._dense_rows import are_singletons, cost_of, find_dense_rows, suspect_rows, without_rows
 from cusolvepy.sparse._factors import Exponents, Factors, describe_values
 
 _METHODS = ("auto", "amd", "nd", "natural")
@@ -115,6 +115,8 @@ class Tree(Fronts):
             given = ordering if elimination_order is None else elimination_order
             method, self.order = read_ordering(given, cols)
             self.native = _core.Tree(self.indptr, self.indices, method, long_row, self.order)
+        if sets_aside:
+            self._try_suspects(elimination_order)
         self.nnz_r, self._singletons = self.native.counts()
         self.order.flags.writeable = False
 
@@ -125,16 +127,27 @@ class Tree(Fronts):
             return
         rest = without_rows(rows, *pattern)
         if not (peels and are_singletons(rows, cols, *pattern, rest[1])):
-            self.dense_rows = rows
-            self.rest = Tree(
-                cols,
-                *rest,
-                self._ordering,
-                line=self.line,
-                long_row=0,
-                elimination_order=elimination_order,
-                sets_aside=False,
-            )
+            self.dense_rows, self.rest = rows, self._of_rest(rest, elimination_order)
+
+    def _try_suspects(self, elimination_order: Array | None) -> None:
+        cols = self.shape[1]
+        cost = cost_of(cols, self.dense_rows, self.native.counts()[0])
+        rows = suspect_rows(cols, self.indptr, cost)
+        if rows.size > self.dense_rows.size:
+            rest = self._of_rest(without_rows(rows, self.indptr, self.indices), elimination_order)
+            if 2 * cost_of(cols, rows, rest.nnz_r) <= cost:
+                self.dense_rows, self.rest, self.native, self.order = rows, rest, rest.native, rest.order
+
+    def _of_rest(self, pattern: tuple[Array, Array], elimination_order: Array | None) -> Tree:
+        return Tree(
+            self.shape[1],
+            *pattern,
+            self._ordering,
+            line=self.line,
+            long_row=0,
+            elimination_order=elimination_order,
+            sets_aside=False,
+        )
 
     def _again(self, *, sets_aside: bool) -> Tree:
         return Tree(
