@@ -142,11 +142,16 @@ def test_auto_warns_once_and_cuda_never_falls_back(monkeypatch):
     assert cs.devices() == []
 
 
-def test_lapack_with_wide_integers_is_refused(monkeypatch):
-    monkeypatch.setattr(devices, "_known", devices._Known())
-    monkeypatch.setattr("scipy.linalg.cython_lapack._blas_int_size", lambda: 8, raising=False)
-    with pytest.raises(ImportError, match="64-bit integers"):
-        cs.det(np.eye(2), device="cpu")
+@pytest.mark.process
+def test_lapack_with_wide_integers_is_refused():
+    succeeds("""
+        import numpy as np, pytest, scipy.linalg.cython_lapack, cusolvepy as cs
+
+        scipy.linalg.cython_lapack._blas_int_size = lambda: 8
+        for _ in range(2):
+            with pytest.raises(ImportError, match="64-bit integers"):
+                cs.det(np.eye(2), device="cpu")
+    """)
 
 
 def fake_library(folder, name, code=""):

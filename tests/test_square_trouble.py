@@ -301,7 +301,8 @@ def test_qr_is_the_last_rung(device, dtype, rng):
 
 
 @pytest.mark.usefixtures("failing_eliminations")
-def test_where_qr_does_not_fit_what_is_known_is_said(small_strict):
+def test_where_qr_does_not_fit_what_is_known_is_said(small_strict, monkeypatch):
+    monkeypatch.setattr("cusolvepy.sparse._dense_rows._MOST_ROWS", 0)  # so that the border fills R
     grid, b = grid_laplacian(50), np.ones(2502)
     assert sparse.analyze(bordered(grid, np.ones((2500, 1)))).memory() > small_strict.capacity
     with pytest.raises(cs.SingularMatrixError, match=r"column 250[01]"):
