@@ -115,3 +115,14 @@ def test_a_determinant_that_rounding_spoils_comes_with_a_warning(device, rng):
     factors = sparse.lu_factor(q * np.r_[np.ones(29), 1e-13] @ q[::-1], device=device)
     with pytest.warns(LinAlgWarning, match="determinant may be"):
         assert factors.slogdet()[1] == pytest.approx(np.log(1e-13), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [4, 8, 13, 16])
+def test_units_alone_cast_no_doubt_on_a_determinant(device, seed):
+    rng, n = np.random.default_rng(seed), 130
+    pattern = rng.random((n, n)) < 2.5 / n
+    a = pattern * (rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n))) + np.eye(n)
+    exponents = rng.integers(-20, 21, (2, n))
+    factors = sparse.factor(sp.csr_array(a * 2.0 ** (exponents[0] + exponents[1, :, None])), device=device)
+    sign, logarithm = np.linalg.slogdet(a)
+    assert factors.slogdet() == pytest.approx((sign, logarithm + exponents.sum() * np.log(2)), abs=1e-10)

@@ -79,7 +79,8 @@ def _are_exact(factors: Eliminated, eps: float) -> Array:
     is_wide = factors.dtype == widened(factors.dtype)
     good = contraction <= min(_GOOD_ERROR * eps, TOLERATED_ERROR)
     unlifted = factors.outcomes["lifted"] == 0
-    return np.asarray(factors.sound & ((good & unlifted) | (factors.stable & is_wide)))
+    fair = factors.stable & is_wide & (contraction <= TOLERATED_ERROR)  # beyond that, the scales may be poor
+    return np.asarray(factors.sound & ((good & unlifted) | fair))
 
 
 def _corrected(search: Search, factors: Eliminated) -> _Determinant | None:
@@ -142,16 +143,17 @@ def _candidates(solver: EliminationSolver, item: int, *others: Iterator[Eliminat
 
 
 def _seek_determinant(solver: EliminationSolver, item: int, search: Search) -> _Determinant | None:
-    found = []
+    found, any_stable = [], False
     for factors in _candidates(solver, item, search.eliminations(Lift.FINE)):
         if factors.sound[0] and (factors.stable[0] or not factors.outcomes["lifted"][0]):
             signs, logarithms, _ = _from_pivots(factors)
             found.append(_Determinant(signs[0], logarithms[0], factors.outcomes["contraction"][0]))
             if _are_exact(factors, search.eps)[0]:
                 return found[-1]
+            any_stable |= factors.stable[0] and factors.dtype == widened(factors.dtype)
         del factors
     enough = _FAIR_ERROR if search.square.n > _SMALL_ORDER else _GOOD_ERROR * search.eps
-    for own in _despite_lifts(search):
+    for own in () if any_stable else _despite_lifts(search):
         if own and own.error <= TOLERATED_ERROR:
             found.append(own)
             if own.error <= enough:

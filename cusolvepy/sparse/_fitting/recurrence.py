@@ -1,4 +1,4 @@
-"""Entries of the inverse of some factors, by the native recurrence (Takahashi, Fagan and Chin, PICA 1973)."""
+"""Entries of the inverse of some factors, by the native recurrence (Takahashi, Fagan and Chen, PICA 1973)."""
 
 from __future__ import annotations
 
