@@ -53,8 +53,6 @@ cs_status cs_batch_factor(const cs_batch *batch, const cs_dense_job *job, cs_err
 /* fused.c. Fills in `route` if the fused operation is to serve the job. */
 cs_status cs_choose_fusing(cs_context *context, const cs_dense_job *job, const cs_view *shape,
                            cs_route *route, cs_error *err);
-/* Its panels are then 8 columns wide, which leaves LU about four times the error of LAPACK's. */
-bool cs_fusing_rounds_too_often(cs_dtype dtype, int64_t order);
 /* A packed stack, made row-major if `model` is, so that a transfer between the two reorders nothing. */
 cs_view cs_laid_like(cs_view packed, const cs_view *model);
 /* Where the batch's share of `a` is, once it has been loaded. */

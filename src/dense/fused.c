@@ -19,15 +19,10 @@ enum { MOST_LONE_COLUMNS = 256 };
 /* On the CPU the rival is LAPACK. */
 enum { MOST_HOST_ORDER = 64, MOST_HOST_COLUMNS = 2, MOST_HOST_ENTRIES = 100 };
 
-bool cs_fusing_rounds_too_often(cs_dtype dtype, int64_t order) {
-    return dtype == CS_COMPLEX128 && order > MOST_WIDE_ORDER;
-}
-
 static bool is_small(bool on_host, const cs_dense_job *job, const cs_view *shape, bool keeps) {
     const int64_t n = shape->rows, count = shape->count;
     const bool is_complex = cs_dtype_is_complex(job->dtype), factors = cs_job_factors(job);
-    if (n != shape->cols || n > (on_host ? MOST_HOST_ORDER : CS_MOST_SMALL_ORDER) ||
-        (factors && cs_fusing_rounds_too_often(job->dtype, n)))
+    if (n != shape->cols || n > (on_host ? MOST_HOST_ORDER : CS_MOST_SMALL_ORDER))
         return false;
     if (count == 1)
         return n <= (factors && !keeps && !is_complex ? MOST_LONE_ORDER : MOST_KEPT_ORDER);

@@ -10,6 +10,9 @@
 enum { TAKING_QUEUE = 1, FIRST_PRODUCT_QUEUE, PRODUCT_QUEUES = 2 };
 /* The host stays no further ahead, which bounds the wait after Ctrl-C. Each has an event of the context. */
 enum { SLABS_IN_FLIGHT = 4 };
+/* cuBLAS adds a product's terms one after another, twice as many if they are complex. In complex128, whole
+ * products would leave 3 to 4 eps in the factor from n = 1000. */
+enum { DEEPEST_COMPLEX_PRODUCT = 128 };
 
 typedef struct {
     const cs_batch *batch;
@@ -22,10 +25,15 @@ typedef struct {
 static cs_status apply(const schedule *plan, cs_queue *queue, int64_t first, int64_t end, int64_t left,
                        int64_t right, cs_error *err) {
     const cs_view a = plan->batch->lu.factors;
-    const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, end),
-                                   cs_view_block(a, left, right, first, end),
-                                   cs_view_block(a, left, a.rows, left, right)};
-    return first < end ? plan->batch->context->backend->cholesky->downdate(queue, &args, err) : CS_OK;
+    const int64_t deepest = a.dtype == CS_COMPLEX128 ? DEEPEST_COMPLEX_PRODUCT : a.cols;
+    for (; first < end; first += deepest) {
+        const int64_t stop = cs_min(first + deepest, end);
+        const cs_downdate_args args = {cs_view_block(a, left, a.rows, first, stop),
+                                       cs_view_block(a, left, right, first, stop),
+                                       cs_view_block(a, left, a.rows, left, right)};
+        CS_CHECK(plan->batch->context->backend->cholesky->downdate(queue, &args, err));
+    }
+    return CS_OK;
 }
 
 /* The event that stands for the factoring of the slab so many before this one. */

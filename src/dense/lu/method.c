@@ -18,8 +18,7 @@ static cs_status choose(cs_context *context, const cs_dense_job *job, const cs_v
     if (route->fusing.on)
         return CS_OK;
     const bool batched = cs_prefers_batched(shape->count, shape->rows, shape->cols);
-    if (cs_job_factors(job) && job->method != CS_VENDOR_METHOD &&
-        (job->method > 0 || !batched || cs_fusing_rounds_too_often(job->dtype, shape->rows)))
+    if (cs_job_factors(job) && job->method != CS_VENDOR_METHOD && (job->method > 0 || !batched))
         CS_CHECK(cs_choose_blocking(context, job->dtype, shape, job->method, &route->blocking, err));
     route->exclusive = route->blocking.tile > 0;
     route->batched = batched && !route->exclusive;
