@@ -50,21 +50,38 @@ def lapack_solve(a, b):
     return scipy.linalg.get_lapack_funcs("gesv", (a,))(a, b)[2]
 
 
-def factor_error(a, lu, piv):
-    """‖PA − LU‖∞ / ‖A‖∞."""
+def leading_bits(a, axis):
+    """So few that a product of two such matrices is exact."""
+    unit = np.exp2(np.frexp(abs(a).max(axis, keepdims=True))[1] - 19.0)
+    return np.round(a / unit) * unit
+
+
+def factor_error(a, lu, piv, exact=False):
+    """‖PA − LU‖∞ / ‖A‖∞. Unless it is `exact`, the rounding of the product is part of it."""
     steps, wide = min(a.shape), np.result_type(a, "d")
     rows = np.arange(len(a))
     for step, other in enumerate(piv):
         rows[[step, other]] = rows[[other, step]]
     lower = np.tril(lu[:, :steps], -1).astype(wide) + np.eye(len(a), steps)
-    return np.linalg.norm(a[rows] - lower @ np.triu(lu[:steps]), np.inf) / np.linalg.norm(a, np.inf)
+    upper = np.triu(lu[:steps]).astype(wide)
+    if exact:
+        left, right = leading_bits(lower, 1), leading_bits(upper, 0)
+        error = a[rows] - left @ right - left @ (upper - right) - (lower - left) @ upper
+    else:
+        error = a[rows] - lower @ upper
+    return np.linalg.norm(error, np.inf) / np.linalg.norm(a, np.inf)
 
 
 def assert_factors_as_well_as_lapack(a, factors, same_pivots=True):
     lu, piv = factors
     reference = scipy.linalg.lu_factor(a)
-    bound = max(3 * factor_error(a, *reference), 2 * np.finfo(a.dtype).eps)
-    assert_at_most("error in LU", factor_error(a, lu, piv), bound)
+    # The plain product can err by more than the factors do, and where it sums in LAPACK's order it repeats
+    # LAPACK's errors and hides them. So the exact one, at three times the cost, has the last word.
+    for exact in (False, True):
+        bound = max(3 * factor_error(a, *reference, exact), 2 * np.finfo(a.dtype).eps)
+        if (error := factor_error(a, lu, piv, exact)) <= bound:
+            break
+    assert_at_most("error in LU", error, bound)
     # True partial pivoting. Complex pivots are chosen by |re| + |im|, which allows √2.
     assert abs(np.tril(lu, -1)).max(initial=0) <= (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 1e-6)
     if same_pivots and a.dtype.char in "dD":  # in single precision, rounding decides some near ties

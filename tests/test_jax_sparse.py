@@ -22,6 +22,7 @@ from square_checks import chain, definite
 
 import cusolvepy as cs
 from cusolvepy import sparse
+from cusolvepy._autodiff import jax_patterns
 
 pytestmark = pytest.mark.usefixtures("jax_device")
 real_and_complex = pytest.mark.parametrize("kind", [float, complex])
@@ -30,6 +31,10 @@ real_and_complex = pytest.mark.parametrize("kind", [float, complex])
 def by_analysis(a, *options, factoring=None, **analysing):
     analysis = sparse.analyze(a, **analysing)
     return lambda values, b: analysis.factor(values, **factoring or {}).solve(b, *options)
+
+
+def factored_on(jax_device):
+    return sparse.factor(A, device="cpu" if jax_device.platform == "cpu" else "cuda")
 
 
 def by_jax(a, trans=0):
@@ -102,6 +107,7 @@ def test_mapping_and_hessians(rng):
 
 def test_matrices_as_arguments(rng, native_work):
     """With duplicates and padding. Two patterns of one size share a compiled function."""
+    jax_patterns._by_pattern.cache_clear()
     indices = np.array([[0, 0], [2, 2], [1, 1], [0, 1], [1, 1], [3, 3]])
     values, b = np.array([2.0, 3, 1, 1, 4, 9]), random(rng, 3)
     first, second = (BCOO((values, own), shape=(3, 3)) for own in (indices, indices[:, ::-1]))
@@ -243,8 +249,8 @@ def test_refusals(call, error, text):
 
 
 @pytest.mark.parametrize("later", [jax.grad, lambda total: lambda b: jax.jvp(total, (b,), (b,))[1]])
-def test_a_derivative_that_needs_no_x_notices_a_refactor(later):
-    factors, b = sparse.factor(A), np.ones(2)
+def test_a_derivative_that_needs_no_x_notices_a_refactor(jax_device, later):
+    factors, b = factored_on(jax_device), np.ones(2)
     slope = jax.jit(later(lambda b: factors.solve(b).sum()))
     assert_same(slope(b).sum(), np.array(2 / 3))
     factors.refactor(2 * A)
@@ -279,8 +285,8 @@ def test_a_constant_matrix_is_read_while_tracing(kind):
     assert_same(jax.jit(solutions)(A.data, b), [np.full(2, 1 / 3)] * 3)
 
 
-def test_a_refactor_is_noticed_after_the_factors_are_closed():
-    with sparse.factor(A) as factors:
+def test_a_refactor_is_noticed_after_the_factors_are_closed(jax_device):
+    with factored_on(jax_device) as factors:
         solve = jax.jit(factors.solve)
         assert_same(solve(np.ones(2)), np.full(2, 1 / 3))
         factors.refactor(2 * A)

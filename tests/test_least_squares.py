@@ -114,7 +114,10 @@ def test_a_triangle_too_large_for_the_device_is_a_memory_error(small_strict):
 
 
 @pytest.mark.parametrize("shape", [(6, 3), (3, 6), (80, 40)], ids=str)
-def test_a_stack_shares_its_launches(strict, rng, shape):
+def test_a_stack_shares_its_launches(strict, rng, monkeypatch, shape):
+    monkeypatch.setenv("CUSOLVEPY_NUM_THREADS", "2")  # an upload is cut up among the threads
+    cs.free_memory()
+
     def launches(count):
         strict.launches = 0
         cs.lstsq(random(rng, (count, *shape)), np.ones(shape[0]), device="cuda")
