@@ -62,3 +62,11 @@ def parse_trans(trans: int | str) -> int:
     elif isinstance(trans, int | np.integer) and 0 <= trans <= 2:
         return int(trans)
     raise ValueError(f'trans must be 0, 1, 2, "N", "T", "H" or "C", not {trans!r}')
+
+
+def adjoint(stack: Array) -> Array:
+    return stack.conj().swapaxes(-1, -2)
+
+
+def gaussian(*shape: int) -> Array:
+    return np.random.default_rng(0).standard_normal(shape)

@@ -127,18 +127,25 @@ class Tree(Fronts):
             return
         rest = without_rows(rows, *pattern)
         if not (peels and are_singletons(rows, cols, *pattern, rest[1])):
-            self.dense_rows, self.rest = rows, self._of_rest(rest, elimination_order)
+            self.dense_rows, self.rest = rows, self._like(rest, elimination_order)
 
     def _try_suspects(self, elimination_order: Array | None) -> None:
         cols = self.shape[1]
         cost = cost_of(cols, self.dense_rows, self.native.counts()[0])
         rows = suspect_rows(cols, self.indptr, cost)
         if rows.size > self.dense_rows.size:
-            rest = self._of_rest(without_rows(rows, self.indptr, self.indices), elimination_order)
+            rest = self._like(without_rows(rows, self.indptr, self.indices), elimination_order)
             if 2 * cost_of(cols, rows, rest.nnz_r) <= cost:
                 self.dense_rows, self.rest, self.native, self.order = rows, rest, rest.native, rest.order
 
-    def _of_rest(self, pattern: tuple[Array, Array], elimination_order: Array | None) -> Tree:
+    def _like(
+        self,
+        pattern: tuple[Array, Array],
+        elimination_order: Array | None = None,
+        *,
+        sets_aside: bool = False,
+    ) -> Tree:
+        """Of that pattern, by the same ordering and with no singletons."""
         return Tree(
             self.shape[1],
             *pattern,
@@ -146,30 +153,19 @@ class Tree(Fronts):
             line=self.line,
             long_row=0,
             elimination_order=elimination_order,
-            sets_aside=False,
-        )
-
-    def _again(self, *, sets_aside: bool) -> Tree:
-        return Tree(
-            self.shape[1],
-            self.indptr,
-            self.indices,
-            self._ordering,
-            line=self.line,
-            long_row=0,
             sets_aside=sets_aside,
         )
 
     def for_damping(self) -> Tree:
         """The tree to use with damping or dead columns, which leave no singletons."""
         if self._singletons and self._unpeeled is None:
-            self._unpeeled = self._again(sets_aside=True)
+            self._unpeeled = self._like((self.indptr, self.indices), sets_aside=True)
         return self._unpeeled or self
 
     def whole(self) -> Tree:
         """The tree with the fill of the dense rows."""
         if self.rest and self._whole is None:
-            self._whole = self._again(sets_aside=False)
+            self._whole = self._like((self.indptr, self.indices))
         return self._whole or self
 
     def plan(self, damped: bool) -> Plan:

@@ -19,15 +19,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cusolvepy._arrays import Array, DType, widened
+from cusolvepy._arrays import Array, DType, adjoint, widened
 
 _MOST_TURNS = 4  # each gains half the digits of the panel's dtype
 _MOST_CONDITION = 64  # of a Gram matrix that is inverted as it stands
 _MOST_CHOICES = 4  # the items of a stack revive so many columns in all, for each dense row
-
-
-def _adjoint(a: Array) -> Array:
-    return a.conj().swapaxes(-1, -2)
 
 
 class Basis(NamedTuple):
@@ -44,12 +40,12 @@ def orthonormalize(turn: Callable[[Array | None], Array], dtype: DType) -> Basis
     taken = np.broadcast_to(np.eye(gram.shape[-1], dtype=widened(dtype)), gram.shape)
     while True:
         gram = np.where(np.isfinite(gram).all(axis=(1, 2), keepdims=True), gram, 0).astype(taken.dtype)
-        both = gram + _adjoint(taken) @ taken
+        both = gram + adjoint(taken) @ taken
         norms = np.sqrt(both.diagonal(0, 1, 2).real.clip(np.finfo(float).tiny))[..., None]
-        values, vectors = np.linalg.eigh(both / norms / _adjoint(norms))
+        values, vectors = np.linalg.eigh(both / norms / adjoint(norms))
         last = vectors / norms / np.sqrt(values.clip(np.finfo(dtype).eps * values.shape[1]))[:, None]
         if turns == _MOST_TURNS or (_MOST_CONDITION * values[:, 0] >= values[:, -1]).all():
-            return Basis(taken @ last, last, _adjoint(last) @ gram @ last)
+            return Basis(taken @ last, last, adjoint(last) @ gram @ last)
         last = last.astype(dtype)
         taken, gram, turns = taken @ last, turn(last), turns + 1
 
@@ -66,7 +62,7 @@ class Revival(NamedTuple):
 def revive(rows: Array, left: Array, most: int, tol: float) -> Revival:
     """`rows` are those of W_K Z, and `left` is what the factorization dropped of each of those columns."""
     rows = rows if np.isfinite(rows).all() else np.zeros_like(rows)
-    q, r, order = scipy.linalg.qr(_adjoint(rows), mode="economic", pivoting=True, check_finite=False)
+    q, r, order = scipy.linalg.qr(adjoint(rows), mode="economic", pivoting=True, check_finite=False)
     pivots = abs(r.diagonal())[:most]
     count = int(np.cumprod(pivots > max(tol, np.finfo(float).tiny ** 0.25)).sum())
     chosen, others = order[:count], order[count:]
@@ -95,12 +91,12 @@ class Mixer:
         self.logdet = -2 * np.linalg.slogdet(basis.whole)[1]  # of the Gram matrix over that of R
         self._revived = np.zeros((items, side))
         system = np.tile(np.eye(side, dtype=dense.dtype), (items, 1, 1))
-        system[:, :width, :width] = basis.gram + _adjoint(dense) @ dense - _adjoint(lifts) @ lifts
+        system[:, :width, :width] = basis.gram + adjoint(dense) @ dense - adjoint(lifts) @ lifts
         self.columns = np.zeros_like(system)
         self.columns[:, :width, :width] = basis.last
         for item, (chosen, q, r, _) in revivals.items():
             own = width + chosen
-            system[item, :width, own], system[item, own, :width], system[item, own, own] = q.T, _adjoint(q), 0
+            system[item, :width, own], system[item, own, :width], system[item, own, own] = q.T, adjoint(q), 0
             self.columns[item][np.ix_(own, own)] = np.linalg.inv(r)
             self._revived[item, own] = 1
             self.logdet[item] += 2 * np.log(abs(r.diagonal())).sum()
@@ -108,9 +104,9 @@ class Mixer:
         values, vectors = np.linalg.eigh(np.nan_to_num(system, posinf=0, neginf=0))
         values = np.copysign(abs(values).clip(np.finfo(float).eps), values)
         self.logdet += np.log(abs(values)).sum(axis=1)
-        self.inverse = vectors / values[:, None] @ _adjoint(vectors)
+        self.inverse = vectors / values[:, None] @ adjoint(vectors)
         outer = np.concatenate([-self.columns, np.pad(dense, ((0, 0), (0, 0), (0, count)))], axis=1)
-        self.matrix = outer @ self.inverse @ _adjoint(outer)
+        self.matrix = outer @ self.inverse @ adjoint(outer)
         self.matrix[:, :width] *= -1
         self._width = width
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, gaussian
 from cusolvepy._scaling import scaled as times_power
 from cusolvepy.sparse._border import factor_qr
 from cusolvepy.sparse._engine import Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Factors, Mode
-from cusolvepy.sparse._split import Split, gaussian
+from cusolvepy.sparse._split import Split
 
 _FEW_DEAD = 8  # their basis costs less than a factorization
 _LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time

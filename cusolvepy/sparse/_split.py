@@ -16,7 +16,7 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, gaussian
 from cusolvepy.sparse._border import factor_qr
 from cusolvepy.sparse._engine import QRFactors
 from cusolvepy.sparse._entries import Scaling, column_norms
@@ -31,10 +31,6 @@ _FEW = 4  # vectors
 def _pivot_rows(basis: Array) -> Array:
     """As many rows as it has columns, and as independent as pivoting finds."""
     return scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
-
-
-def gaussian(*shape: int) -> Array:
-    return np.random.default_rng(0).standard_normal(shape)
 
 
 class Scaled:

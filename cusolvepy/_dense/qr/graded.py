@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, adjoint
 from cusolvepy._dense.qr.elimination import eliminate
-from cusolvepy._dense.qr.problem import EPS, Problem, Solution, adjoint
+from cusolvepy._dense.qr.problem import EPS, Problem, Solution
 from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
 

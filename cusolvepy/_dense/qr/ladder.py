@@ -14,10 +14,10 @@ from __future__ import annotations
 import numpy as np
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, adjoint
 from cusolvepy._dense.qr import rank
 from cusolvepy._dense.qr.graded import Graded
-from cusolvepy._dense.qr.problem import EPS, Problem, Solution, adjoint, part
+from cusolvepy._dense.qr.problem import EPS, Problem, Solution, part
 from cusolvepy._dense.qr.refine import Gram, refined
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._scaling import peak_exponents, scaled

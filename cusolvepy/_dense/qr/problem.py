@@ -23,10 +23,6 @@ def part(stack: Array, items: Array) -> Array:
     return stack if len(items) == len(stack) else stack[items]
 
 
-def adjoint(stack: Array) -> Array:
-    return stack.conj().swapaxes(-1, -2)
-
-
 class Problem(NamedTuple):
     """x = M⁺b or, with `shortest`, (Mᴴ)⁺b. M is not wide. Both have three axes, and may be on a GPU."""
 

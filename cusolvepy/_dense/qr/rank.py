@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array
-from cusolvepy._dense.qr.problem import Problem, Solution, adjoint
+from cusolvepy._arrays import Array, adjoint, gaussian
+from cusolvepy._dense.qr.problem import Problem, Solution
 from cusolvepy._dense.qr.refine import Gram
 
 # A singular value that is kept, but is within this factor of the cutoff, leaves the rank in doubt.
@@ -18,10 +18,6 @@ _MOST_SVD_ORDER = 192
 _SPARE_VECTORS, _GAP, _STEPS = 8, 100, 4
 # Gaussian vectors that estimate the size of each row's terms, and how far above the cutoff its sum may be.
 _PROBES, _ROW_SLACK = 4, 64
-
-
-def _gaussian(*shape: int) -> Array:
-    return np.random.default_rng(0).standard_normal(shape)
 
 
 def stacked(problem: Problem, r: Array, rows: Array, c: Array | None = None) -> Solution:
@@ -45,7 +41,7 @@ def _by_svd(r: Array) -> tuple[Array, Array]:
 
 def _norm(r: Array) -> float:
     """A little below the largest singular value."""
-    vectors = _gaussian(len(r), _SPARE_VECTORS)
+    vectors = gaussian(len(r), _SPARE_VECTORS)
     for _ in range(_STEPS):
         vectors = np.linalg.qr(adjoint(adjoint(r @ vectors) @ r))[0]
     return float(np.linalg.norm(r @ vectors, 2))
@@ -60,7 +56,7 @@ def _by_iteration(problem: Problem, r: Array) -> tuple[Array, Array] | None:
     gram = Gram(damped.triangle, damped.contraction)
     width = int((abs(r.diagonal()) <= level * norm).sum()) + _SPARE_VECTORS
     while width < n:
-        vectors = _gaussian(n, width).astype(r.dtype)
+        vectors = gaussian(n, width).astype(r.dtype)
         for _ in range(_STEPS):
             vectors = np.linalg.qr(gram.solve(problem, vectors[None])[0])[0]
         values, turn = svd(np.linalg.qr(r @ vectors, "r"))
@@ -94,13 +90,13 @@ def holds_for_every_row(problem: Problem, null: Array, units: Array, noise: Arra
     Those vectors are orthonormal or zero, for columns of M divided by `units`, and are good to `noise`.
     """
     (count, rows, n), width = problem.m.shape, null.shape[2]
-    vector = null @ _gaussian(width, 1)
+    vector = null @ gaussian(width, 1)
     floor = np.minimum(noise, _ROW_SLACK * problem.tol)[:, None, None] * abs(vector).max(
         axis=1, keepdims=True
     )
     vector = np.where(abs(vector) > floor, vector, 0) / units.swapaxes(1, 2)
     sums = np.empty((count, 1 + _PROBES, rows), null.dtype)
-    factors = np.hstack([np.ones((n, 1)), _gaussian(n, _PROBES)])
+    factors = np.hstack([np.ones((n, 1)), gaussian(n, _PROBES)])
     _core.fit_pass(problem.place, False, problem.m, vector * factors, sum=sums.swapaxes(1, 2))
     sizes = abs(sums)
     largest = sizes.max(axis=1)

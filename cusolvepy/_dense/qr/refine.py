@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array, widened
-from cusolvepy._dense.qr.problem import EPS, Problem, adjoint
+from cusolvepy._arrays import Array, adjoint, widened
+from cusolvepy._dense.qr.problem import EPS, Problem
 from cusolvepy._gpu.array import on_host
 
 _MOST_ROUNDS = 20

@@ -10,10 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, gaussian
 from cusolvepy.sparse._engine import Fronts, Site, read_ordering
-from cusolvepy.sparse._factors import ILL_CONDITIONED, Exponents, Factors, Mode, describe_values
-from cusolvepy.sparse._split import gaussian
+from cusolvepy.sparse._factors import (
+    ILL_CONDITIONED,
+    TOLERATED_ERROR,
+    Exponents,
+    Factors,
+    Mode,
+    describe_values,
+)
 
 _OUTCOME = np.dtype([("lifted", "f8"), ("failed", "f8"), ("asymmetry", "f8"), ("contraction", "f8")])
 # The contraction of a singular matrix is about 1 or more, but is below c by a chance of about c. A
@@ -124,6 +130,11 @@ class Eliminated(Factors):
             hopeful = (contraction <= _MOST_PROBED_CONTRACTION) & (outcomes["failed"] < 0)
             if (hopeful := hopeful & ~self.sound & (self.smallest > ILL_CONDITIONED * eps)).any():
                 self.sound |= hopeful & (self._probe() <= _MOST_PROBED_RESIDUAL)
+
+    @property
+    def accurate(self) -> Array:
+        """By item: as far as its conditioning allows, and within the tolerated error."""
+        return np.asarray(self.stable & (self.outcomes["contraction"] <= TOLERATED_ERROR))
 
     def _probe(self) -> Array:
         n = self.shape[0]

@@ -15,14 +15,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cusolvepy._arrays import Array, widened
+from cusolvepy._arrays import Array, gaussian, widened
 from cusolvepy._trouble import warn_ill_conditioned
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift
 from cusolvepy.sparse._elimination.search import Search
 from cusolvepy.sparse._elimination.solver import EliminationSolver
 from cusolvepy.sparse._factors import DOUBLE_EPS, TOLERATED_ERROR, Exponents, Mode
 from cusolvepy.sparse._ladder import locate
-from cusolvepy.sparse._split import gaussian
 
 # In units of eps: a relative error in a determinant that is not worth another factorization.
 _GOOD_ERROR = 1e4
@@ -54,6 +53,15 @@ def _are_odd(permutations: Array) -> Array:
     return np.asarray(np.bincount(np.r_[owners, owners[firsts]], minlength=items) % 2 == 1)
 
 
+def log_product(sizes: Array, *exponents: Array) -> Array:
+    """By row: the logarithm of the product of the sizes, over 2 to the sum of all the exponents."""
+    fractions, powers = np.frexp(sizes)
+    power = (powers - 1).sum(axis=1, dtype=np.int64) - sum(
+        part.sum(axis=1, dtype=np.int64) for part in exponents
+    )
+    return np.asarray(np.log(2 * fractions).sum(axis=1) + math.log(2) * power)
+
+
 def _from_pivots(factors: Eliminated) -> tuple[Array, Array, Exponents]:
     """The signs and the logarithms of the factored matrices' determinants, and their scales."""
     pivots, exchange, exponents = factors.pivots()
@@ -61,11 +69,7 @@ def _from_pivots(factors: Eliminated) -> tuple[Array, Array, Exponents]:
     with np.errstate(all="ignore"):  # an item that was not served may hold anything
         sizes = abs(pivots)
         signs = np.prod(np.sign(pivots.real) if factors.is_hermitian else pivots / sizes, axis=1)
-        fractions, powers = np.frexp(sizes)
-        power = sum(
-            part.sum(axis=1, dtype=np.int64) for part in (powers, -exponents.rows, -exponents.columns)
-        )
-        logarithms = np.log(2 * fractions).sum(axis=1) + math.log(2) * (power - pivots.shape[1])
+        logarithms = log_product(sizes, *exponents)
         if factors.recipe.kind is Kind.LU:
             matched = np.empty((1, tree.order.size), np.int32)
             matched[0, tree.order] = tree.row_order
@@ -79,7 +83,7 @@ def _are_exact(factors: Eliminated, eps: float) -> Array:
     is_wide = factors.dtype == widened(factors.dtype)
     good = contraction <= min(_GOOD_ERROR * eps, TOLERATED_ERROR)
     unlifted = factors.outcomes["lifted"] == 0
-    fair = factors.stable & is_wide & (contraction <= TOLERATED_ERROR)  # beyond that, the scales may be poor
+    fair = factors.accurate & is_wide  # stable factors that are not may have poor scales
     return np.asarray(factors.sound & ((good & unlifted) | fair))
 
 

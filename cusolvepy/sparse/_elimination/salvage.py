@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cusolvepy._arrays import Array
+from cusolvepy._arrays import Array, gaussian
 from cusolvepy._scaling import scaled
 from cusolvepy.sparse._elimination.engine import Eliminated, Lift, Recipe, SquareTree
 from cusolvepy.sparse._elimination.search import Search, Tried, plain_solve
@@ -15,7 +15,6 @@ from cusolvepy.sparse._elimination.symmetry import rounding_of
 from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._factors import DOUBLE_EPS, Mode
 from cusolvepy.sparse._formats import expand
-from cusolvepy.sparse._split import gaussian
 from cusolvepy.sparse._square import Salvaged
 
 # The backward error of an uncorrected solve that counts as stable.

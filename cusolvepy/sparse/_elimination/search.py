@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cusolvepy._arrays import Array, widened
+from cusolvepy._arrays import Array, gaussian, widened
 from cusolvepy._scaling import scaled
 from cusolvepy.sparse._border import factor_qr
 from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift, Recipe
@@ -24,7 +24,6 @@ from cusolvepy.sparse._engine import Site
 from cusolvepy.sparse._entries import Entries, Scaling
 from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Exponents, Factors, Mode
 from cusolvepy.sparse._ladder import Ladder
-from cusolvepy.sparse._split import gaussian
 
 _MOST_PURIFICATIONS = 8
 _WIDE_SPREAD = 53  # binary orders of magnitude

@@ -99,11 +99,8 @@ def _despite_heavy_rows(matrix: Matrix, allowed: float) -> float:
 def _from_diagonal(factors: QRFactors) -> Array:
     values, exponents = diagonal_of(factors)
     with np.errstate(all="ignore"):  # an item that is not trusted may hold anything
-        fractions, powers = np.frexp(abs(values.astype(widened(values.dtype))))
-        power = (powers - 1 - exponents).sum(axis=1, dtype=np.int64)
-        return np.asarray(
-            2 * (np.log(2 * fractions).sum(axis=1) + math.log(2) * power) + factors.logdet_shift
-        )
+        sizes = abs(values.astype(widened(values.dtype)))
+        return np.asarray(2 * invariants.log_product(sizes, exponents) + factors.logdet_shift)
 
 
 def _is_worth_the_fill(factors: QRFactors, rough: Array) -> bool:

@@ -19,7 +19,7 @@ from cusolvepy.sparse._elimination.engine import Eliminated, Kind, Lift
 from cusolvepy.sparse._elimination.solver import EliminationSolver
 from cusolvepy.sparse._elimination.strategy import Square
 from cusolvepy.sparse._elimination.symmetry import Padding
-from cusolvepy.sparse._factors import TOLERATED_ERROR, Exponents, Mode
+from cusolvepy.sparse._factors import Exponents, Mode
 from cusolvepy.sparse._fitting.inversion import Estimate, Inverse, invert, pick, unit_vectors
 from cusolvepy.sparse._fitting.kept import kept
 from cusolvepy.sparse._fitting.recurrence import Recurrence, Wanted, home_at
@@ -42,11 +42,6 @@ def _with_mirror_images(square: Square, wanted: Wanted, symmetric: bool) -> tupl
     return Square(padding.indptr, padding.indices, square.ordering), padding
 
 
-def _are_accurate(factors: Eliminated) -> Array:
-    """As far as their conditioning allows."""
-    return np.asarray(factors.stable & (factors.outcomes["contraction"] <= TOLERATED_ERROR))
-
-
 class _SquareInverse(Inverse):
     def __init__(self, solver: EliminationSolver, wanted: Wanted) -> None:
         self._solver, self.wanted = solver, wanted
@@ -54,7 +49,7 @@ class _SquareInverse(Inverse):
         # Solves need no corrections where the factors are as accurate as conditioning allows.
         factors, stored = solver.factors, solver.last_resort()[1]
         self._exact = None
-        if isinstance(factors, Eliminated) and (solver.served & _are_accurate(factors)).all():
+        if isinstance(factors, Eliminated) and (solver.served & factors.accurate).all():
             self._exact = factors
         sweeps = 1 if solver.lead.kind is Kind.LU else 2
         self.solve_work = sweeps * stored + 10 * wanted.n
@@ -123,7 +118,7 @@ class _SquareInverse(Inverse):
         factors, eps = self._with_all_in_reach(factors), self._solver.eps
         contraction = factors.outcomes["contraction"]
         is_wide = self.dtype == widened(self.dtype)
-        errors = np.where(_are_accurate(factors), np.minimum(contraction, aim), contraction)
+        errors = np.where(factors.accurate, np.minimum(contraction, aim), contraction)
         usable = served & factors.sound & (contraction * self.smallest.clip(max=1) <= eps ** (1 + _BLINDING))
         if not (usable if is_wide else usable & (errors <= aim)).any():
             return self.missing()
