@@ -8,52 +8,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from faults import holdings
-from torch_checks import FIXTURES, Tensors, assert_agree, check, gradients, torch
+from torch_checks import FIXTURES, Matrix, Tensors, assert_agree, check, gradients, torch
 
 import cusolvepy as cs
 from cusolvepy import sparse
 
 place, make, real = FIXTURES
-
-
-class Matrix:
-    """A random pattern with a strong diagonal, and values for it."""
-
-    def __init__(self, make, rows, cols=None, symmetric=False):
-        shape = rows, cols or rows
-        dense = make.array(*shape) * (make.rng.random(shape) < 0.4)
-        dense = dense + dense.conj().T if symmetric else dense
-        self.host, self.shape = sp.csr_array(dense + 9 * np.eye(*shape)), shape
-        self.indptr, self.cols = (
-            make.constant(self.host.indptr).long(),
-            make.constant(self.host.indices).long(),
-        )
-        self.rows, self.values = make.constant(self.host.tocoo().row).long(), make.of(self.host.data)
-
-    def dense(self, values):
-        matrices = values.new_zeros((*values.shape[:-1], *self.shape))
-        matrices[..., self.rows, self.cols] = values
-        return matrices
-
-    def csr(self, values):
-        if values.is_complex():
-            return self.coo(values)  # the only complex layout whose constructor PyTorch differentiates
-        return torch.sparse_csr_tensor(self.indptr, self.cols, values, self.shape, check_invariants=True)
-
-    def csc(self, values):
-        order = torch.argsort(self.cols, stable=True)
-        starts = torch.searchsorted(self.cols[order], torch.arange(self.shape[1] + 1, device=order.device))
-        return torch.sparse_csc_tensor(
-            starts, self.rows[order], values[order], self.shape, check_invariants=True
-        )
-
-    def coo(self, values):
-        """Out of order, and with each entry in two parts."""
-        places = torch.stack([self.rows, self.cols])
-        parts = torch.cat([values.flip(0) / 4, values * 3 / 4])
-        return torch.sparse_coo_tensor(
-            torch.cat([places.flip(1), places], 1), parts, self.shape, check_invariants=True
-        )
 
 
 def damped_solution(a, b, damp):
@@ -134,14 +94,6 @@ def test_operators_of_tracked_factors_give_numpy_arrays(real):
     A = Matrix(real, 4)
     for f in sparse.factor(A.csr(A.values)), cs.lu_factor(A.dense(A.values)):
         np.testing.assert_allclose(f.aslinearoperator() @ (A.host @ np.ones(4)), 1)
-
-
-def test_a_large_csr_tensor_is_never_made_dense(real):
-    n = 200_000
-    lines, values = torch.arange(n + 1, device=real.device), real.of(np.full(n, 2.0))
-    A = torch.sparse_csr_tensor(lines, lines[:-1], values, (n, n), check_invariants=True)
-    sparse.spsolve(A, np.ones(n), ordering="natural", device=real.device).sum().backward()
-    torch.testing.assert_close(values.grad, torch.full_like(values, -0.25))
 
 
 @pytest.mark.parametrize(("method", "trans"), [("lu", "N"), ("lu", "T"), ("auto", "H"), ("qr", "T")])
@@ -465,14 +417,6 @@ def test_second_derivatives_where_a_coo_tensor_is_also_multiplied(real):
         return torch.autograd.grad(first.square().sum(), a.values)
 
     torch.testing.assert_close(second(a.coo, sparse.spsolve), second(a.dense, torch.linalg.solve))
-
-
-def test_a_hook_on_a_csr_tensor_is_heeded(real):
-    a, b = Matrix(real, 5), real.constant(real.array(5))
-    matrix = a.csr(a.values)
-    matrix.register_hook(lambda gradient: gradient * 2)
-    ours, theirs = sparse.spsolve(matrix, b), 2 * torch.linalg.solve(a.dense(a.values), b)
-    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), a.values) for x in (ours, theirs)))
 
 
 @pytest.mark.parametrize("is_dense", [False, True])

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)  # more only spin, on matrices as small as these
@@ -82,3 +83,43 @@ def assert_agree(ours, theirs, *inputs, tolerance=1e-9):
     close = {"rtol": tolerance, "atol": tolerance}
     torch.testing.assert_close(found, wanted, **close)
     torch.testing.assert_close(gradients(found, inputs), gradients(wanted, inputs), **close)
+
+
+class Matrix:
+    """A random pattern with a strong diagonal, and values for it."""
+
+    def __init__(self, make, rows, cols=None, symmetric=False):
+        shape = rows, cols or rows
+        dense = make.array(*shape) * (make.rng.random(shape) < 0.4)
+        dense = dense + dense.conj().T if symmetric else dense
+        self.host, self.shape = sp.csr_array(dense + 9 * np.eye(*shape)), shape
+        self.indptr, self.cols = (
+            make.constant(self.host.indptr).long(),
+            make.constant(self.host.indices).long(),
+        )
+        self.rows, self.values = make.constant(self.host.tocoo().row).long(), make.of(self.host.data)
+
+    def dense(self, values):
+        matrices = values.new_zeros((*values.shape[:-1], *self.shape))
+        matrices[..., self.rows, self.cols] = values
+        return matrices
+
+    def csr(self, values):
+        if values.is_complex():
+            return self.coo(values)  # the only complex layout whose constructor PyTorch differentiates
+        return torch.sparse_csr_tensor(self.indptr, self.cols, values, self.shape, check_invariants=True)
+
+    def csc(self, values):
+        order = torch.argsort(self.cols, stable=True)
+        starts = torch.searchsorted(self.cols[order], torch.arange(self.shape[1] + 1, device=order.device))
+        return torch.sparse_csc_tensor(
+            starts, self.rows[order], values[order], self.shape, check_invariants=True
+        )
+
+    def coo(self, values):
+        """Out of order, and with each entry in two parts."""
+        places = torch.stack([self.rows, self.cols])
+        parts = torch.cat([values.flip(0) / 4, values * 3 / 4])
+        return torch.sparse_coo_tensor(
+            torch.cat([places.flip(1), places], 1), parts, self.shape, check_invariants=True
+        )

@@ -158,6 +158,21 @@ def refusing_gradient(result: Tensor, name: str, source: Tensor) -> Tensor:
     return _Final.apply(name, result, source) if source.requires_grad else result
 
 
+def last_order(values: Tensor) -> Tensor:
+    """For values that came through PyTorch's sparse operations, which silently drop higher derivatives."""
+
+    def refuse_graph(gradient: Tensor | None) -> None:
+        if gradient is not None and gradient.requires_grad:
+            raise NotImplementedError(
+                "higher derivatives do not pass through PyTorch's sparse operations: make A with one call of "
+                "sparse_csr_tensor, or pass its values to Analysis.factor"
+            )
+
+    if values.requires_grad:
+        values.register_hook(refuse_graph)
+    return values
+
+
 class Call:
     """A public call with its arguments, all by name."""
 

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cusolvepy._autodiff.torch_calls import as_tensor, is_tracked, plainly
+from cusolvepy._autodiff.torch_calls import as_tensor, is_tracked, last_order, plainly
+from cusolvepy._autodiff.torch_compressed import pattern_of, values_of
 from cusolvepy._autodiff.torch_forms import Pattern, Source, banded
 from cusolvepy._dense.options import band_of
 from cusolvepy.sparse._foreign import GPUIndices
@@ -54,21 +55,6 @@ def positions_in(whole: Pattern, rows: Tensor, cols: Tensor) -> Tensor:
     return places.clamp(max=max(len(whole.rows) - 1, 0))
 
 
-def _last_order(values: Tensor) -> Tensor:
-    """For values that came through PyTorch's sparse operations, which silently drop higher derivatives."""
-
-    def refuse_graph(gradient: Tensor | None) -> None:
-        if gradient is not None and gradient.requires_grad:
-            raise NotImplementedError(
-                "higher derivatives do not pass through PyTorch's sparse operations: make A with one call of "
-                "sparse_csr_tensor, or pass its values to Analysis.factor"
-            )
-
-    if values.requires_grad:
-        values.register_hook(refuse_graph)
-    return values
-
-
 def _keep_graph_through(node: Any) -> None:
     """The constructor of a COO tensor detaches the gradient of its values, and so drops second derivatives.
 
@@ -87,30 +73,9 @@ def _keep_graph_through(node: Any) -> None:
         given = given.coalesce()
         own = Pattern((given.shape[0], given.shape[1]), *given.indices())
         at = positions_in(own, rows, cols)
-        return (_last_order(given.values())[at].where((own.rows[at] == rows) & (own.cols[at] == cols), 0),)
+        return (last_order(given.values())[at].where((own.rows[at] == rows) & (own.cols[at] == cols), 0),)
 
     node.register_hook(attach)
-
-
-def _compressed_values(matrix: Tensor) -> Tensor:
-    """Straight from the constructor's argument if it can be, since its own backward pass makes A dense."""
-    node, values = matrix.grad_fn, matrix.values()
-    is_watched = matrix.retains_grad or matrix._backward_hooks
-    if node is not None and node.name() == "SparseCompressedTensorBackward0" and not is_watched:
-        # A parameter shares its memory with A, through any number of steps.
-        origin = node.next_functions[0][0]
-        given = origin.variable if hasattr(origin, "variable") else node._saved_values
-        if (given.data_ptr(), given.shape) == (values.data_ptr(), values.shape):
-            return given
-    return _last_order(values)
-
-
-def _compressed_pattern(matrix: Tensor) -> Pattern:
-    by_rows = matrix.layout is torch.sparse_csr
-    starts = matrix.crow_indices() if by_rows else matrix.ccol_indices()
-    inner = (matrix.col_indices() if by_rows else matrix.row_indices()).to(torch.int64, copy=True)
-    outer = torch.repeat_interleave(starts.diff().long(), output_size=len(inner))
-    return Pattern((matrix.shape[0], matrix.shape[1]), *((outer, inner) if by_rows else (inner, outer)))
 
 
 def _from_sparse(matrix: Tensor, kept: GPUIndices | None) -> Source:
@@ -118,8 +83,8 @@ def _from_sparse(matrix: Tensor, kept: GPUIndices | None) -> Source:
     if matrix.layout in (torch.sparse_csr, torch.sparse_csc):
         known: Any = {} if kept is None or torch.is_inference_mode_enabled() else _compressed
         if kept not in known:
-            known[kept] = _compressed_pattern(matrix)
-        return Source(_compressed_values(matrix), known[kept])
+            known[kept] = pattern_of(matrix)
+        return Source(values_of(matrix), known[kept])
     if not matrix.is_sparse:
         raise TypeError(f"a matrix that requires a gradient must be CSR, CSC or COO, not {matrix.layout}")
     entries, node = matrix.coalesce(), matrix.grad_fn
@@ -129,7 +94,7 @@ def _from_sparse(matrix: Tensor, kept: GPUIndices | None) -> Source:
     if node is not None and node.name() == "SparseCooTensorWithDimsAndTensorsBackward0":
         _keep_graph_through(node)
     elif node is not None and not hasattr(node, "variable"):
-        values = _last_order(values)
+        values = last_order(values)
     return Source(values, Pattern(shape, *entries.indices()))
 
 
