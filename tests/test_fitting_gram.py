@@ -161,6 +161,15 @@ def test_singleton_columns(device, rng):
     assert_is_root(qr.R, qr.permutation, a)
 
 
+def test_r_where_a_dense_row_is_a_singleton_and_a_column_is_empty(device, rng):
+    n = 600
+    rest = sp.eye_array(n, format="csr")[np.arange(2 * n) % (n - 2) + 2]
+    a = sp.vstack([np.r_[0, random(rng, n - 1)][None], rest], format="csr")
+    qr = sparse.qr_factor(a, device=device)
+    assert qr.dependent_columns.tolist() == [0]
+    assert_is_root(qr.R, qr.permutation, a)
+
+
 def with_dense_rows(monkeypatch, dense, ridge):
     """The other rows leave a constant undetermined, or nearly so, or not at all."""
     monkeypatch.setattr(_dense_rows, "_LEAST_LENGTH", 32)

@@ -59,7 +59,7 @@ def tree_of_r(problem: QRProblem) -> tuple[Tree, Array | None]:
     form = standing_structure(problem).form(problem.damp)
     tree = form.tree.whole()
     if form.damp is None and tree.plan(False).deficient:
-        return tree.for_damping(), np.zeros(tree.shape[1])
+        return tree.for_damping().whole(), np.zeros(tree.shape[1])
     return tree, form.damp
 
 
