@@ -124,6 +124,12 @@ def test_a_hard_item_in_a_stack(device, rng):
     assert_close(f.inv_diagonal(), expected, 1e4)
 
 
+def test_gpu_values_whose_inverse_needs_double_precision(library):
+    a, places = chain(300).astype(np.float32), np.arange(1, 301)
+    found = sparse.analyze(a, method="lu").factor(library.up(a.data)).inv_diagonal()
+    np.testing.assert_allclose(library.down(found), places * (301 - places) / 301, 1e-4)
+
+
 def inside_the_spectrum():
     """Every elimination lifts some of its pivots."""
     return sp.csr_array(adjacency(22, 22)[0] + 2 * sp.eye_array(484))

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cusolvepy._arrays import Array, DType, widened
-from cusolvepy._gpu.array import is_finite, on_host
+from cusolvepy._gpu.array import home_of, is_finite, on_host
 from cusolvepy._trouble import warn_ill_conditioned
 from cusolvepy.sparse._elimination.invariants import unavailable
 from cusolvepy.sparse._engine import Site
@@ -213,6 +213,7 @@ def _climb(inverse: Inverse, aim: Array, fair: Array, items: Array) -> tuple[Arr
         groups = list(np.flatnonzero(worst > fair)[:, None])
     for group in groups:
         own, worst[group] = _climb(inverse.part(group), aim[group], fair[group], items[group])
+        own = own if home_of(values) else on_host(own)
         with np.errstate(over="ignore", under="ignore"):
             values[group] = own.astype(values.dtype, copy=False)
     return values, worst
