@@ -143,6 +143,22 @@ def test_a_deficient_rank_is_an_error_in_solve(short_rows, device):
         sparse.spsolve(over((GRID.T @ GRID)[1:], centred(WAVES[:1])), np.ones(N), method="qr", device=device)
 
 
+@pytest.mark.slow
+def test_a_square_matrix_with_a_redundant_short_row(monkeypatch, device, rng):
+    """Rounding hides the dead column in about one of ten, and lifts hide it well in one of a hundred."""
+    monkeypatch.setattr(_dense_rows, "_LEAST_LENGTH", N // 2)
+    for _ in range(200):
+        stored = (rng.random((N, N)) < 2 / N) | np.eye(N, dtype=bool)
+        stored[:3] = True
+        a = stored * rng.integers(1, 5, (N, N)) * rng.choice([-1.0, 1.0], (N, N))
+        a[3] = a[4] + a[5]
+        with sparse.qr_factor(sp.csr_array(a), device=device) as qr:
+            assert is_bordered(qr)
+            assert qr.rank == np.linalg.matrix_rank(a)
+            with pytest.raises(cs.SingularMatrixError):
+                qr.solve(a.sum(axis=1))
+
+
 @pytest.mark.parametrize(("weight", "rank"), [(1e-3, N), (1e-7, N - 1)])
 def test_tol_speaks_of_the_whole_matrix(short_rows, device, rng, weight, rank):
     a = over(GRID, weight * ONES, 1e-6 * sp.eye_array(1, N))

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from cusolvepy import _core
-from cusolvepy._arrays import Array, widened
+from cusolvepy._arrays import Array, gaussian, widened
 from cusolvepy.sparse._dense_rows import without_rows
 from cusolvepy.sparse._engine import Plan, QRFactors, Site, Tree
 from cusolvepy.sparse._entries import Entries, Scaling
@@ -21,6 +21,7 @@ from cusolvepy.sparse._factors import DOUBLE_EPS, ILL_CONDITIONED, SINGULAR, Exp
 from cusolvepy.sparse._mixer import Mixer, Revival, commonest, orthonormalize, revive
 
 _MOST_CONTRACTION = 0.25  # as in the judge
+_NULL_ROUNDS = 16
 _STABLE = 1000  # in eps: a backward error that factors with the full fill would hardly better
 _WEAK = DOUBLE_EPS ** (1 / 3)  # a singular value of the other rows that is worth a lift
 
@@ -126,6 +127,32 @@ class BorderedFactors(QRFactors):
                 self._proven[item] = np.delete(found.left, found.chosen).min() <= _singular(self._critical)
         return revivals, broken
 
+    def seek_null_vector(self, values: Array, damp: Array | None = None) -> None:
+        """For one matrix, whose `values` and `damp` are scaled, where the contraction leaves a doubt.
+
+        Factors of a singular matrix may give a `smallest` as large as their own errors or, with lifts, act as
+        its pseudo-inverse. But corrections shrink all except a null vector, whose image bounds `smallest`.
+        """
+        is_doubted = self.flaw or self.contraction[0] > _MOST_CONTRACTION
+        if not is_doubted or self.smallest[0] <= _singular(self._critical):
+            return
+        entries = Entries.of(self.shape[1], self.tree.indptr, self.tree.indices, values)
+        matrix, rows = (entries if damp is None else entries.over(damp)).sparse(), entries.rows
+        solve = partial(self.apply, Mode.LEAST_SQUARES, scaled=True, plain=True)
+        vector = solve(gaussian(rows, 1).astype(self.dtype)).x
+        with np.errstate(all="ignore"):
+            for _ in range(_NULL_ROUNDS):
+                vector /= np.linalg.norm(vector)
+                image = matrix @ vector
+                self.smallest = np.fmin(self.smallest, np.linalg.norm(image))
+                if self.smallest[0] <= _singular(self._critical):
+                    break
+                vector -= solve(image[:rows]).x
+        if self.smallest[0] <= self._critical:
+            self.flaw = 0.0
+        elif (damp is None or not damp.any()) and (left := float(np.linalg.norm(vector))) > _MOST_CONTRACTION:
+            self.flaw, self.smallest[0] = left, 0
+
     def variance_shift(self) -> Array:
         items, n, rank = len(self.left), self.shape[1], self._mixer.inverse.shape[-1]
         spread, exponents = np.empty((items, n, rank), self.dtype), np.empty((items, n, 1), np.int32)
@@ -177,9 +204,9 @@ def _with_lifts(
     kept = np.where(np.isin(entries.indices, tree.order[dead]), 0, entries.values)
     values, diagonal = np.split(kept, [tree.indices.size])
     lifts = _find_lifts(tree, site, values, np.zeros(n) if damp is None else diagonal.real, max(tol, weak))
-    factors = BorderedFactors(
-        tree, site, values[None], None if damp is None else diagonal.real, max(tol, 0), lifts, **options
-    )
+    damp = None if damp is None else diagonal.real
+    factors = BorderedFactors(tree, site, values[None], damp, max(tol, 0), lifts, **options)
+    factors.seek_null_vector(values, damp)
     factors.left = np.where(dead[:, None], left, factors.left)
     return factors
 

@@ -9,7 +9,7 @@ import numpy as np
 from cusolvepy._arrays import Array
 from cusolvepy._trouble import SingularMatrixError, warn_ill_conditioned
 from cusolvepy.sparse._arguments import require_finite
-from cusolvepy.sparse._border import factor_qr
+from cusolvepy.sparse._border import BorderedFactors, factor_qr
 from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries, column_norms
 from cusolvepy.sparse._factors import SINGULAR, Exponents, Factors, Mode, Solution
@@ -24,7 +24,10 @@ def _square_method(tree: Tree, site: Site, eps: float) -> Method:
     def factor(values: Array, exponents: Exponents | None, critical: float) -> Factors | None:
         if tree.plan(False).deficient:
             return None
-        return factor_qr(tree, site, values, exponents=exponents, scales_rows=True, critical=critical)
+        factors = factor_qr(tree, site, values, exponents=exponents, scales_rows=True, critical=critical)
+        if exponents is not None and isinstance(factors, BorderedFactors):  # this verdict is the last
+            factors.seek_null_vector(values[0])
+        return factors
 
     return Method(
         tree.indptr,
