@@ -59,3 +59,8 @@ cs_status cs_pass_download_with(cs_pass *pass, void *host, const void *device, i
     memcpy(host, mailbox, (size_t)bytes);
     return CS_OK;
 }
+
+cs_status cs_pass_download_stack(cs_pass *pass, cs_view host, cs_stack device) {
+    return cs_download(pass->context, pass->queue, host,
+                       cs_view_packed(device.data, host.dtype, host.count, device.stride, 1), pass->err);
+}

@@ -45,5 +45,7 @@ cs_status cs_pass_download(cs_pass *pass, void *host, const void *device, int64_
 /* The same, and in the same wait a view. */
 cs_status cs_pass_download_with(cs_pass *pass, void *host, const void *device, int64_t bytes,
                                 cs_view host_view, cs_view device_view);
+/* Downloads one vector for each item of `host`, in its dtype. */
+cs_status cs_pass_download_stack(cs_pass *pass, cs_view host, cs_stack device);
 
 #endif

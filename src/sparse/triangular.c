@@ -54,11 +54,6 @@ static cs_status read_bands(const cs_triangular *self, cs_pass *pass, cs_stack d
     return pass->context->backend->inverse->diagonal(pass->queue, &args, pass->err);
 }
 
-static cs_status download(cs_pass *pass, cs_view to, cs_stack from) {
-    return cs_download(pass->context, pass->queue, to,
-                       cs_view_packed(from.data, to.dtype, to.count, from.stride, 1), pass->err);
-}
-
 cs_status cs_triangular_diagonal(cs_context *context, void *arg, cs_error *err) {
     const cs_triangular_request *request = arg;
     const cs_triangular *self = &request->source;
@@ -70,8 +65,8 @@ cs_status cs_triangular_diagonal(cs_context *context, void *arg, cs_error *err) 
     CS_TRY(start_pass(context, self->factors, &pass, err));
     CS_TRY(take_stack(&pass, pass.dtype, pass.items, exponents.rows, &diagonal));
     CS_TRY(read_bands(self, &pass, diagonal, (cs_stack){0}));
-    CS_TRY(download(&pass, request->views[0], diagonal));
-    CS_TRY(download(&pass, exponents, self->factors->exponents[CS_BY_COLUMN]));
+    CS_TRY(cs_pass_download_stack(&pass, request->views[0], diagonal));
+    CS_TRY(cs_pass_download_stack(&pass, exponents, self->factors->exponents[CS_BY_COLUMN]));
     CS_TRY(CS_NEW(by_column, exponents.rows, err));
     for (int64_t item = 0; item < pass.items; item++) {
         int32_t *own = (int32_t *)exponents.data + item * exponents.rows;
@@ -129,7 +124,7 @@ cs_status cs_triangular_rows(cs_context *context, void *arg, cs_error *err) {
     unpacking self = {request, {NULL}};
     cs_pass pass;
     CS_CHECK(start_pass(context, request->source.factors, &pass, err));
-    CS_CHECK(download(&pass, request->views[2], request->source.triangles.factors[0]));
+    CS_CHECK(cs_pass_download_stack(&pass, request->views[2], request->source.triangles.factors[0]));
     ((int64_t *)request->views[0].data)[plan->positions] = request->views[2].rows;
     const cs_status status = cs_workers_run(context->workers, (int)cs_clamp(pieces / 4, 1, CS_MAX_THREADS),
                                             plan->bands.count, unpack_band, &self, err);

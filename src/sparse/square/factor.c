@@ -213,11 +213,6 @@ cs_status cs_square_factor(cs_context *context, void *arg, cs_error *err) {
     return CS_OK;
 }
 
-static cs_status download(cs_pass *pass, cs_view to, cs_stack from) {
-    return cs_download(pass->context, pass->queue, to,
-                       cs_view_packed(from.data, to.dtype, to.count, from.stride, 1), pass->err);
-}
-
 cs_status cs_square_read_pivots(cs_context *context, void *arg, cs_error *err) {
     const cs_pivots_request *request = arg;
     const cs_square *self = request->square;
@@ -225,11 +220,11 @@ cs_status cs_square_read_pivots(cs_context *context, void *arg, cs_error *err) {
     const cs_view exchange = request->exchange;
     cs_pass pass = {context, .err = err};
     CS_CHECK(cs_context_queue(context, 0, &pass.queue, err));
-    CS_CHECK(download(&pass, request->pivots, self->pivots));
+    CS_CHECK(cs_pass_download_stack(&pass, request->pivots, self->pivots));
     for (int half = 0; half < 2; half++)
-        CS_CHECK(download(&pass, request->exponents[half], self->base.exponents[half]));
+        CS_CHECK(cs_pass_download_stack(&pass, request->exponents[half], self->base.exponents[half]));
     if (self->exchange.data)
-        CS_CHECK(download(&pass, exchange, self->exchange));
+        CS_CHECK(cs_pass_download_stack(&pass, exchange, self->exchange));
     for (int64_t item = 0; item < exchange.count; item++) {
         int32_t *own = (int32_t *)exchange.data + item * exchange.rows;
         for (const cs_node *node = analysis->nodes; node < analysis->nodes + analysis->node_count; node++)
