@@ -1,7 +1,14 @@
-"""Failing each host allocation and each backend call of a public call in turn."""
+"""Failing each host allocation and each backend call of a public call in turn, and interrupting one."""
 
 import gc
 import itertools
+import math
+import os
+import signal
+import threading
+import time
+
+import pytest
 
 import cusolvepy as cs
 from cusolvepy import _core
@@ -45,3 +52,21 @@ def sweep(strict, call, check):
                 break
             injected += 1
     return injected
+
+
+def interrupted_in(call, after=0.1, within=math.inf):
+    """The name of the function that a Ctrl-C ends. Both times are in seconds."""
+    sent = []
+    timer = threading.Timer(
+        after, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
+    )
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call()
+        assert time.monotonic() - sent[0] < within
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
+    return caught.traceback[-1].name

@@ -425,3 +425,16 @@ def test_pytorch_tensors_still_being_written(peer, rng):
     assert_close(tensor.cpu().numpy(), scipy.linalg.lu_factor(a)[0])
     with pytest.raises(ValueError, match=r"a cannot be read.*grad"):
         cusolver.cusolverDnDgetrf(**{**arguments, "a": tensor.requires_grad_()})
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("order", "CF")
+def test_a_buffer_fills_entries_that_lie_far_apart(gpu, rng, order, step):
+    """They are written in pieces."""
+    whole, values = np.zeros((7, 5 * 10**6), np.float32), random(rng, (7, 5), np.float32)
+    target = whole[::step, :: step * 10**6]
+    if order == "F":
+        target, values = target.T, values.T
+    DeviceBuffer.from_host(values).copy_to(target)
+    assert np.array_equal(target, values)
+    assert np.count_nonzero(whole) == values.size

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 from checks import assert_close, random, transposed
-from faults import sweep
+from faults import interrupted_in, sweep
 from figures import assert_at_most
-from test_square_objects import interrupted_in
 
 import cusolvepy as cs
 from cusolvepy._dense.least_squares import factored
@@ -66,6 +65,19 @@ def test_rows_on_both_sides_of_every_boundary(device, dtype, rng, m):
 def test_many_columns_and_items(device, dtype, rng, shape, columns):
     check_random(rng, device, dtype, shape, columns)
     check_random(rng, device, dtype, (*shape[:-2], shape[-1], shape[-2]), columns)
+
+
+@pytest.mark.parametrize("shape", [(50, 40), (40, 50), (2, 9, 4)])
+@pytest.mark.parametrize("columns", [4096, 4097, 8200])
+def test_right_hand_sides_in_strips(rng, dtype, shape, columns):
+    check_random(rng, "cpu", dtype, shape, columns)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "columns"), [((40, 33), 140_001), ((3, 40, 33), 70_001)])
+def test_work_arrays_that_are_cleared_and_copied_in_pieces(rng, shape, columns):
+    for _ in range(2):  # the second call's arrays are not new, and so not zero
+        check_random(rng, "cpu", np.dtype(float), shape, columns)
 
 
 @pytest.mark.parametrize(
@@ -272,6 +284,12 @@ def test_every_fault_is_survived(small_strict, rng, trouble):
     assert (
         sweep(small_strict, lambda: cs.lstsq(a, b, device="cuda")[0], lambda x: assert_close(x, right)) > 30
     )
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_call_with_many_right_hand_sides():
+    b = np.broadcast_to(1.0, (200, 1_000_000))
+    interrupted_in(lambda: cs.lstsq(np.eye(200, 150), b, device="cpu"), within=1)
 
 
 def test_ctrl_c_ends_a_long_call(device, backend, rng):

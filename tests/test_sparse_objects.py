@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from checks import grid_laplacian, random
-from faults import sweep
+from faults import interrupted_in, sweep
 from sparse_checks import (
     assert_backward_stable,
     assert_stationary,
@@ -354,17 +353,14 @@ def test_ctrl_c_ends_a_long_call(device, backend, rng, phase):
         work = lambda: analysis.factor(a, device=device)  # noqa: E731
     else:
         qr = sparse.qr_factor(scattered(rng, 1000 * scale, 1000 * scale, np.float32), device=device)
-        b = np.broadcast_to(np.float32(1), (1000 * scale, 200_000))  # x takes memory only as it is filled
+        b = np.broadcast_to(np.float32(1), (1000 * scale, 200_000))
         work = lambda: qr.solve(b)  # noqa: E731
-    sent = []
-    timer = threading.Timer(0.4, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT)))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            work()
-        assert time.monotonic() - sent[0] < 1
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
+    interrupted_in(work, after=0.4, within=1)
     assert sparse.spsolve(sp.eye_array(2), [1, 2], device=device).tolist() == [1, 2]
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_first_writes_to_a_large_result():
+    """The first columns of x touch every huge page of its 4 GB, and the system clears each one."""
+    factors = sparse.cho_factor(grid_laplacian(40, 1.0).astype(np.float32), device="cpu")
+    interrupted_in(lambda: factors.solve(np.broadcast_to(np.float32(1), (1600, 600_000))), within=1)

@@ -2,8 +2,6 @@
 
 import copy
 import gc
-import os
-import signal
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from checks import grid_laplacian, random
-from faults import sweep
+from faults import interrupted_in, sweep
 from gpu_arrays import DLPackArray
 from sparse_checks import convection, relative_error, scattered
 from square_checks import (
@@ -272,20 +270,6 @@ def test_threads_share_an_object_that_one_refactors_and_closes(device, rng, meth
         for scale in (4, 1, 4):
             factors.refactor(scale * a)
     assert all("factorization is closed" in str(worker.exception()) for worker in workers)
-
-
-def interrupted_in(call):
-    """The name of the function that a Ctrl-C ends, a tenth of a second into the call."""
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt) as caught:
-            call()
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
-    return caught.traceback[-1].name
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@
 
 #include "backend/convert.h"
 #include "base/alloc.h"
+#include "base/filling.h"
 #include "cpu/cpu.h"
 
 struct cs_event {
@@ -110,13 +111,11 @@ static cs_status transfer(cs_queue *queue, cs_direction direction, void *to, con
 }
 
 static cs_status zero(cs_queue *queue, void *to, int64_t bytes, cs_error *err) {
-    memset(to, 0, (size_t)bytes);
-    return CS_OK;
+    return cs_fill_zeros(queue->workers, to, bytes, err);
 }
 
 static cs_status copy(cs_queue *queue, const cs_view *to, const cs_view *from, cs_error *err) {
-    cs_view_copy(*to, *from);
-    return CS_OK;
+    return cs_fill_from(queue->workers, *to, *from, err);
 }
 
 static cs_status convert(cs_queue *queue, const cs_convert_args *args, cs_error *err) {

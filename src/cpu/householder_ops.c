@@ -64,42 +64,63 @@ static void add_column(const cs_view *to, double sign, const cs_view *from, int6
         sums[k] += sign * terms[k];
 }
 
+/* BLAS cannot be interrupted, so it gets many right-hand sides in strips of this width. */
+enum { STRIP = 4096 };
+
+static cs_view strip_of(cs_view view, int64_t left) {
+    return cs_view_cols(view, left, cs_min(STRIP, view.cols - left));
+}
+
+static void solve_item(const char *uplo, bool adjoint, const char *diag, const cs_view *triangle,
+                       const cs_view *x, int64_t item) {
+    const int order = (int)x->rows, cols = (int)x->cols, ldt = leading(triangle), ldx = leading(x);
+    cs_lapack[x->dtype].trsm("L", uplo, adjoint ? "C" : "N", diag, &order, &cols, &ONE,
+                             item_of(triangle, item), &ldt, item_of(x, item), &ldx);
+}
+
 static cs_status weigh(cs_queue *queue, const cs_weigh_args *args, cs_error *err) {
-    const cs_view *x = &args->x;
-    const int order = (int)x->rows, cols = (int)x->cols, ldg = leading(&args->gram), ldx = leading(x);
-    for (int64_t item = 0; item < x->count; item++) {
-        for (int col = 0; col < order; col++)
+    for (int64_t item = 0; item < args->x.count; item++)
+        for (int64_t col = 0; col < args->x.rows; col++)
             weigh_column(&args->gram, &args->tau, item, col + 1, col);
-        for (int col = 0; col < cols; col++) {
-            add_column(x, 1, &args->head, item, col);
-            weigh_column(x, &args->tau, item, 0, col);
+    for (int64_t left = 0; left < args->x.cols; left += STRIP) {
+        const cs_view x = strip_of(args->x, left), head = strip_of(args->head, left);
+        for (int64_t item = 0; item < x.count; item++) {
+            for (int64_t col = 0; col < x.cols; col++) {
+                add_column(&x, 1, &head, item, col);
+                weigh_column(&x, &args->tau, item, 0, col);
+            }
+            solve_item("L", false, "U", &args->gram, &x, item);
+            for (int64_t col = 0; col < x.cols; col++)
+                add_column(&head, -1, &x, item, col);
         }
-        cs_lapack[x->dtype].trsm("L", "L", "N", "U", &order, &cols, &ONE, item_of(&args->gram, item), &ldg,
-                                 item_of(x, item), &ldx);
-        for (int col = 0; col < cols; col++)
-            add_column(&args->head, -1, x, item, col);
+        CS_CHECK(cs_workers_poll(queue->workers, err));
     }
     return CS_OK;
 }
 
 static cs_status substitute(cs_queue *queue, const cs_substitute_args *args, cs_error *err) {
-    const cs_view *x = &args->x;
-    const int order = (int)x->rows, cols = (int)x->cols, ldt = leading(&args->triangle), ldx = leading(x);
-    for (int64_t item = 0; item < x->count; item++)
-        cs_lapack[x->dtype].trsm("L", "U", args->adjoint ? "C" : "N", "N", &order, &cols, &ONE,
-                                 item_of(&args->triangle, item), &ldt, item_of(x, item), &ldx);
+    for (int64_t left = 0; left < args->x.cols; left += STRIP) {
+        const cs_view x = strip_of(args->x, left);
+        for (int64_t item = 0; item < x.count; item++)
+            solve_item("U", args->adjoint, "N", &args->triangle, &x, item);
+        CS_CHECK(cs_workers_poll(queue->workers, err));
+    }
     return CS_OK;
 }
 
 static cs_status multiply(cs_queue *queue, const cs_multiply_args *args, cs_error *err) {
-    const cs_view *a = &args->a, *b = &args->b, *c = &args->c;
-    const int rows = (int)c->rows, cols = (int)c->cols, depth = (int)b->rows;
-    const int lda = leading(a), ldb = leading(b), ldc = leading(c);
-    for (int64_t item = 0; item < c->count; item++)
-        cs_lapack[c->dtype].gemm(args->adjoint ? "C" : "N", "N", &rows, &cols, &depth,
-                                 args->sign < 0 ? &MINUS_ONE : &ONE, item_of(a, item), &lda, item_of(b, item),
-                                 &ldb, args->sign ? &ONE : &ZERO, item_of(c, item), &ldc);
-    return cs_workers_poll(queue->workers, err);
+    for (int64_t left = 0; left < args->c.cols; left += STRIP) {
+        const cs_view a = args->a, b = strip_of(args->b, left), c = strip_of(args->c, left);
+        const int rows = (int)c.rows, cols = (int)c.cols, depth = (int)b.rows;
+        const int lda = leading(&a), ldb = leading(&b), ldc = leading(&c);
+        for (int64_t item = 0; item < c.count; item++)
+            cs_lapack[c.dtype].gemm(args->adjoint ? "C" : "N", "N", &rows, &cols, &depth,
+                                    args->sign < 0 ? &MINUS_ONE : &ONE, item_of(&a, item), &lda,
+                                    item_of(&b, item), &ldb, args->sign ? &ONE : &ZERO, item_of(&c, item),
+                                    &ldc);
+        CS_CHECK(cs_workers_poll(queue->workers, err));
+    }
+    return CS_OK;
 }
 
 /* Neighbouring entries are summed together, so that no addition waits for the one before. */

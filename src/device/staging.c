@@ -3,6 +3,7 @@
 #include "device/staging.h"
 
 #include "base/alloc.h"
+#include "base/filling.h"
 #include "base/tune.h"
 
 /* On PCIe 5, 2 MiB chunks reach 37 GB/s with 8 threads and 38 with 12; 8 MiB chunks fall out of cache and
@@ -162,8 +163,9 @@ static cs_view tile_of(const move *job, cs_view view, int64_t index) {
     return cs_view_items(view, item, cs_min(job->count, view.count - item));
 }
 
-static cs_status move_through(const cs_backend *backend, cs_queue *queue, cs_direction direction,
+static cs_status move_through(const cs_context *context, cs_queue *queue, cs_direction direction,
                               const chunk *part, const cs_view *host, const cs_view *device, cs_error *err) {
+    const cs_backend *backend = context->backend;
     const cs_view pinned = cs_view_packed(part->pinned, host->dtype, host->count, host->rows, host->cols);
     const cs_view bounce = cs_view_packed(part->bounce, host->dtype, host->count, host->rows, host->cols);
     const bool direct = device->dtype == host->dtype && cs_view_is_packed(device);
@@ -183,8 +185,7 @@ static cs_status move_through(const cs_backend *backend, cs_queue *queue, cs_dir
     CS_CHECK(backend->transfer(queue, CS_TO_HOST, pinned.data, landing, bytes, err));
     CS_CHECK(backend->record(queue, part->spent, err));
     CS_CHECK(backend->wait(part->spent, err));
-    cs_view_copy(*host, pinned);
-    return CS_OK;
+    return cs_fill_from(context->workers, *host, pinned, err);
 }
 
 static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) {
@@ -195,13 +196,9 @@ static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) 
     const cs_context *context = load->context;
     const cs_backend *backend = context->backend;
     const cs_view host = tile_of(job, job->host, index), device = tile_of(job, job->device, index);
-    if (backend->on_host) {
-        if (job->direction == CS_TO_DEVICE)
-            cs_view_copy(device, host);
-        else
-            cs_view_copy(host, device);
-        return CS_OK;
-    }
+    if (backend->on_host)
+        return job->direction == CS_TO_DEVICE ? cs_fill_from(context->workers, device, host, err)
+                                              : cs_fill_from(context->workers, host, device, err);
     lane *own = &context->staging->lanes[thread];
     own->turn ^= 1;
     cs_queue *queue = load->queues[0] ? load->queues[thread % CS_TRANSFER_QUEUES] : job->queue;
@@ -210,7 +207,7 @@ static cs_status move_tile(void *arg, int64_t index, int thread, cs_error *err) 
         CS_CHECK(backend->enter(context->device->ordinal, &visit, err));
     cs_status status = job->direction == CS_TO_HOST && load->ready ? backend->wait(load->ready, err) : CS_OK;
     if (status == CS_OK)
-        status = move_through(backend, queue, job->direction, &own->chunks[own->turn], &host, &device, err);
+        status = move_through(context, queue, job->direction, &own->chunks[own->turn], &host, &device, err);
     if (thread > 0)
         backend->leave(&visit);
     return status;
