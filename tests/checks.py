@@ -19,6 +19,15 @@ def well_conditioned(rng, shape, dtype=np.float64):
     return random(rng, shape, dtype) + (np.eye(n)[rng.permutation(n)] * (1 + n**0.5)).astype(dtype)
 
 
+def weighted_growth(seed, shape, gap, digits):
+    """A and b. A's inverse doubles from row to row, and its last rows are within `gap` of parallel."""
+    rng, (m, n) = np.random.default_rng(seed), shape
+    a = np.eye(m, n) - np.tri(m, n, -1) * rng.uniform(0.5, 1, shape)
+    a[n:] = a[n - 1] * rng.uniform(0.5, 1, (m - n, 1)) + gap * rng.standard_normal((m - n, n))
+    weights = 10 ** rng.uniform(-digits, digits, m)
+    return a * weights[:, None], rng.standard_normal(m) * weights
+
+
 def backward_error(a, x, b):
     """The worst ‖b − Ax‖∞ / (‖A‖∞‖x‖∞ + ‖b‖∞) over the items and columns, in double precision."""
     if x.ndim == 1:

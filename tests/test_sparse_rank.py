@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from checks import grid_laplacian, random
+from checks import grid_laplacian, random, weighted_growth
 from scipy.linalg import LinAlgWarning
 from sparse_checks import assert_stationary, convection, in_eps, of_rank, relative_error, scattered, shortest
 
@@ -160,3 +160,12 @@ def test_damping_below_rounding_gives_the_shortest_solution(device, rng, shape):
     with pytest.warns(LinAlgWarning):  # the rounding in A outweighs the damping, and so decides the exact x
         x = sparse.lstsq(a, b, damp=1e-20, device=device).x
     assert relative_error(x, shortest(a, b)) < 1e-11
+
+
+@pytest.mark.parametrize("seed", [1, 2, 7])
+def test_tiny_entries_of_a_null_vector_count_in_wild_units(seed):
+    """A repeated equation must not change the shortest solution."""
+    b = 10 ** np.random.default_rng(seed + 1).uniform(-8, 8, 32)
+    a = (weighted_growth(seed, (33, 32), 1e-9, 15)[0] * b).T
+    x = sparse.lstsq(sp.csr_array(np.r_[a, a[:1]]), np.r_[b, b[0]], device="cpu").x
+    assert relative_error(x, sparse.lstsq(sp.csr_array(a), b, device="cpu").x) < 1e-9

@@ -22,6 +22,7 @@ from cusolvepy.sparse._split import Split
 
 _FEW_DEAD = 8  # their basis costs less than a factorization
 _LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time
+_MOST_FINE = 2**22  # entries of a basis that keeps its noise, and so may be dense
 _ROUNDING = 16  # eps, of a vector's largest entry: a residual that cannot be bettered
 _LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
 
@@ -99,9 +100,9 @@ class _Basis(NullSpace):
     18(2), 1997). The vectors are then far from parallel in the caller's units too.
     """
 
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: Split, most_noise: float = 1) -> None:
         super().__init__(split)
-        self._noise = 0.0
+        self._noise, self._most_noise = 0.0, min(most_noise, split.scaled.matrix.eps**0.5)
         self._basis, self._own = self._find()
         self.is_long = bool(
             abs(self._basis.data).max() > _LONG_VECTOR or split.smallest * _LONG_VECTOR**2 < 1
@@ -111,7 +112,7 @@ class _Basis(NullSpace):
         """What counts as zero in each. Data in single precision may still be exactly dependent."""
         scaled, peak = self.split.scaled, abs(vectors).max(axis=0)
         missed = np.clip(64 * abs(scaled.sparse @ vectors).max(axis=0) / peak, DOUBLE_EPS, scaled.matrix.eps)
-        noise = np.minimum(8 * missed / min(self.split.smallest, 1), scaled.matrix.eps**0.5)
+        noise = np.minimum(8 * missed / min(self.split.smallest, 1), self._most_noise)
         self._noise = max(self._noise, float(noise.max()))
         return np.asarray(noise * peak)
 
@@ -195,8 +196,12 @@ class _Basis(NullSpace):
         while self._exchange():
             pass
         scaled, basis = self.split.scaled, self._basis
-        allowed = scaled.matrix.eps ** (2 / 3) * (abs(scaled.sparse) @ abs(basis))
-        self.exact = not ((abs(scaled.sparse @ basis) - allowed).data > 0).any()
+        missed, terms = abs(scaled.sparse @ basis), abs(scaled.sparse) @ abs(basis)
+        self.exact, self.is_tight = (
+            not ((missed - allowed * terms).data > 0).any()
+            for allowed in (scaled.matrix.eps ** (2 / 3), _ROUNDING * scaled.matrix.eps)
+        )
+        self.is_magnified = self._noise * self._spread > TOLERATED_ERROR
         # Data that are dependent only to single precision may keep a third of their digits.
         self.sure = self.exact or self._noise * self._spread <= max(TOLERATED_ERROR, self._noise ** (1 / 3))
         self.dead = np.isin(np.arange(basis.shape[0]), self._own)
@@ -231,4 +236,11 @@ def null_space_of(split: Split) -> NullSpace:
     basis = _Basis(split)
     if basis.is_long and (better := split.rechosen()) is not split:
         basis = _Basis(better)
-    return basis.prepare()
+    basis.prepare()
+    # Entries that were taken for noise may be true, and count in the caller's units.
+    affordable = np.count_nonzero(split.dead) <= max(_FEW_DEAD, _MOST_FINE // split.dead.size)
+    if basis.is_magnified and not basis.is_tight and affordable:
+        finer = _Basis(basis.split, split.scaled.matrix.eps)
+        finer.prepare()
+        return finer if finer.is_tight else basis
+    return basis
