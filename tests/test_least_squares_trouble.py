@@ -6,7 +6,7 @@ import exact
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import assert_close, random
+from checks import assert_close, random, weighted_growth
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -125,6 +125,35 @@ def test_one_light_row_among_many(device, dtype, rng):
     a, x = random(rng, (20_000, 4), dtype), np.arange(4).astype(dtype)
     a[:, 3], a[777] = a[:, 2], a[777] * 1e-25
     assert_close(cs.lstsq(a, a @ x, device=device)[0], x)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("seed", [155, 309, 608, 961, 2434, 2871])
+def test_digits_that_only_the_zeros_of_a_preserve(device, seed, wide):
+    rng = np.random.default_rng(seed)
+    a = rng.standard_normal((12, 10)) * (rng.random((12, 10)) < 0.2)
+    np.fill_diagonal(a, 1e-7 * rng.standard_normal(10))
+    a, b = a * 10 ** rng.uniform(-8, 8, (12, 1)), rng.standard_normal(12)
+    a, b = (a.T, b[:10]) if wide else (a, b)
+    assert_close(cs.lstsq(a, b, device=device)[0], exactly(a, b), 1e5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_single_precision_data_that_are_exactly_dependent(device, seed):
+    a, b = (part.astype(np.float32) for part in weighted_growth(seed, (9, 6), 1e-7, 12))
+    a = np.c_[a, a[:, 0]]
+    assert_close(cs.lstsq(a, b, device=device)[0], exactly(a, b).astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", [0, 4, 22, 25, 35])
+def test_a_sensitive_weighted_fit_is_right_or_says_so(device, seed):
+    a, b = weighted_growth(seed, (20, 16), 1e-12, 14)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        x = cs.lstsq(a, b, device=device)[0]
+    if caught:
+        assert "rounding" in str(caught[0].message)
+    else:
+        assert_close(x, exactly(a, b), 1e10)
 
 
 def test_the_shortest_solution_is_so_in_the_callers_units(device):

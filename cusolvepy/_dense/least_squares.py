@@ -109,6 +109,11 @@ class Pseudoinverse:
                 "Pass cond to say which singular values count as zero",
                 indices,
             )
+        if (sensitive := found.sensitive & ~found.doubtful).any():
+            subject, indices = self._locate(sensitive)
+            warn_ill_conditioned(
+                f"Ill-conditioned matrix: rounding the data could spoil the solution for {subject}", indices
+            )
         dtype = self._sides.arithmetic
         if dtype != found.x.dtype or not found.plain.all():
             with np.errstate(over="ignore"):

@@ -3,9 +3,14 @@
 Rook pivots leave L and U well conditioned, whatever the weights (Peters and Wilkinson, Comput. J. 13(3),
 1970). That fails if the rounding error of a heavy row passes for a pivot. So each entry has shadows, its
 first-order changes under some random rounding, and one that they account for is made zero.
+
+A last shadow follows the rounding of the data alone. Where it is far below the others, fill has cancelled and
+taken digits with it that the data determine.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +19,18 @@ from cusolvepy._dense.qr.problem import EPS
 
 # With two shadows, an error is so many times larger than they are by a chance of about 1e-4.
 _SHADOWS, _NOISE = 2, 16
+# Digits are lost in an entry with a larger relative error than this, unless the data have that share in it.
+_MOST_ERROR, _LEAST_SHARE = 1e-9, 1e-4
+
+
+class Elimination(NamedTuple):
+    """L and U, whose product is E, each followed by its shadows, and the rows and columns of the pivots."""
+
+    lower: Array
+    upper: Array
+    rows: Array
+    columns: Array
+    lost_digits: bool
 
 
 class _Factor:
@@ -21,11 +38,11 @@ class _Factor:
 
     def __init__(self, entries: Array, exponents: Array, rank: int, seed: int) -> None:
         self.entries, self.exponents, length = entries, exponents, len(exponents)
-        self.lines = np.zeros((1 + _SHADOWS, rank, length), entries.dtype)
+        self.lines = np.zeros((2 + _SHADOWS, rank, length), entries.dtype)
         self.sizes = np.zeros((rank, length))
         self.pivots: list[int] = []
-        self.spent = np.zeros(length, bool)
-        self.phases = np.random.default_rng(seed).uniform(100, 200, (_SHADOWS, length))
+        self.spent, self.lost_digits = np.zeros(length, bool), False
+        self.phases = np.random.default_rng(seed).uniform(100, 200, (_SHADOWS + 1, length))
 
     def reduced(self, other: _Factor, index: int, eps: float) -> Array:
         """A line of the Schur complement, whose entries had a relative error of `eps` at first."""
@@ -33,10 +50,15 @@ class _Factor:
         weights, lines = other.lines[:, :done, index], self.lines[:, :done]
         line = -weights @ lines[0]
         line[0] += entries
-        noise = eps * abs(entries) + EPS * (other.sizes[:done, index] @ self.sizes[:done])
+        rounding = eps * abs(entries)
+        noise = rounding + EPS * (other.sizes[:done, index] @ self.sizes[:done])
         # The cosine gives an entry the same random number in its row as in its column.
-        line[1:] += noise * np.cos(self.phases * other.phases[:, index, None]) - weights[0] @ lines[1:]
-        line[:, self.spent | (abs(line[0]) <= _NOISE * (noise + abs(line[1:]).sum(axis=0)))] = 0
+        draws = np.cos(self.phases * other.phases[:, index, None])
+        line[1:] += np.array([*[noise] * _SHADOWS, rounding]) * draws - weights[0] @ lines[1:]
+        size, error = abs(line[0]), noise + abs(line[1:-1]).sum(axis=0)
+        lost = (error > _MOST_ERROR * size) & (rounding + abs(line[-1]) < _LEAST_SHARE * error)
+        self.lost_digits |= bool((lost & ~self.spent).any())
+        line[:, self.spent | (size <= _NOISE * error)] = 0
         return np.asarray(line)
 
     def heaviest(self, line: Array) -> tuple[int, float]:
@@ -49,10 +71,8 @@ class _Factor:
         self.spent[pivot] = True
 
 
-def eliminate(
-    even: Array, rows: Array, columns: Array, rank: int, eps: float
-) -> tuple[Array, Array, Array, Array]:
-    """L and U, whose product is E, and the rows and columns of the pivots, of which `rank` are sought."""
+def eliminate(even: Array, rows: Array, columns: Array, rank: int, eps: float) -> Elimination:
+    """It seeks `rank` pivots."""
     lower, upper = _Factor(even.T, rows, rank, 0), _Factor(even, columns, rank, 1)
     while len(lower.pivots) < rank and not upper.spent.all():
         col, best = int(np.where(upper.spent, -np.inf, columns).argmax()), -np.inf
@@ -70,9 +90,10 @@ def eliminate(
             col, best = rival, score + rows[at]
         upper.spent[col] = True
     done = len(lower.pivots)
-    return (
-        lower.lines[0, :done].T,
-        upper.lines[0, :done],
+    return Elimination(
+        lower.lines[: 1 + _SHADOWS, :done].swapaxes(1, 2),
+        upper.lines[: 1 + _SHADOWS, :done],
         np.array(lower.pivots, int),
         np.array(upper.pivots, int),
+        lower.lost_digits or upper.lost_digits,
     )

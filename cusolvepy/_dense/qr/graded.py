@@ -10,14 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cusolvepy import _core
 from cusolvepy._arrays import Array, adjoint
-from cusolvepy._dense.qr.elimination import eliminate
+from cusolvepy._dense.qr.elimination import Elimination, eliminate
 from cusolvepy._dense.qr.problem import EPS, Problem, Solution
 from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
 
 _GROUNDING = 1e-6  # settles how much of a common factor the rows take, and how much the columns
 _LEAST_GAIN = 64  # in the condition, for scaling the rows to count as a cure
+# The shadows of L and U may move x by the tolerated error, or by so many of the roundings that they follow.
+_TOLERATED, _ROUNDINGS = _core.tolerated_errors[0], 10_000
+
+
+class Answer(NamedTuple):
+    x: Array
+    doubtful: bool  # see Solution
+    sensitive: bool = False
+    confirmed: bool = False  # by the sparse judge, at full rank
 
 
 def _mean_row_exponents(m: Array) -> Array:
@@ -58,6 +68,7 @@ class Graded(NamedTuple):
     columns: Array
     rank: int
     least: float  # of the singular values of E that count, over the largest
+    dropped: float  # the greatest of the others, likewise
 
     @classmethod
     def of(cls, problem: Problem, m: Array, rows: Array | None = None) -> Graded:
@@ -66,8 +77,9 @@ class Graded(NamedTuple):
         even = scaled(m, -rows - columns)
         alone = problem._replace(m=even[None], b=even[None, :, :1], shortest=False)
         values = np.linalg.svd(Solution(alone).triangle[0], compute_uv=False)
-        kept = values[values > problem.tol * values[0]]
-        return cls(even, rows, columns.T, len(kept), kept[-1] / kept[0] if len(kept) else 1)
+        values /= values[0] or 1
+        rank = int(np.count_nonzero(values > problem.tol))
+        return cls(even, rows, columns.T, rank, values[:rank].min(initial=1), values[rank:].max(initial=0))
 
     @classmethod
     def best(cls, problem: Problem, m: Array) -> tuple[Graded, bool]:
@@ -84,17 +96,11 @@ class Graded(NamedTuple):
         )
         return best, bool(cured or best.least > np.sqrt(tol))
 
-    def solve(self, problem: Problem, b: Array) -> tuple[Array, bool]:
-        """x, and whether it is in doubt."""
-        even, before, after, tol = self.even, self.rows, self.columns, problem.tol
-        # Only a deficient matrix has entries that the rounding of the data explains away.
-        eps = EPS if self.rank == even.shape[1] else max(problem.eps, tol / 4)
-        lower, upper, rows, columns = eliminate(even, before[:, 0], after[:, 0], self.rank, eps)
-        missed = abs(even - lower @ upper).sum(axis=1) / (1 + abs(lower) @ abs(upper).sum(axis=1))
-        sound = len(rows) == self.rank and missed.max() <= np.sqrt(tol)
-        diagonal = upper[np.arange(len(rows)), columns, None]
-        first = _left_inverse(lower, before, rows) / diagonal
-        second = adjoint(_left_inverse(adjoint(upper / diagonal), after, columns))
+    def _apply(self, problem: Problem, found: Elimination, lower: Array, upper: Array, b: Array) -> Array:
+        even, before, after = self.even, self.rows, self.columns
+        diagonal = upper[np.arange(len(upper)), found.columns, None]
+        first = _left_inverse(lower, before, found.rows) / diagonal
+        second = adjoint(_left_inverse(adjoint(upper / diagonal), after, found.columns))
         if problem.shortest:
             even, first, second, before, after = adjoint(even), adjoint(second), adjoint(first), after, before
 
@@ -103,4 +109,30 @@ class Graded(NamedTuple):
         b = scaled(b, -before - shifts)
         y = second @ (first @ b)
         y += second @ (first @ (b - even @ y))
-        return scaled(y, shifts - after), not sound or self.least <= DOUBT * tol
+        return scaled(y, shifts - after)
+
+    def solve(self, problem: Problem, b: Array, *, is_given: bool = True) -> Answer:
+        """Unless M `is_given` by the caller, it has rounding errors that its pattern does not show."""
+        even, tol, full = self.even, problem.tol, self.rank == self.even.shape[1]
+        # Only a deficient matrix has entries that the rounding of the data explains away. Data in single
+        # precision may still be exactly dependent.
+        exact = problem._replace(eps=EPS)
+        data = exact if self.dropped <= exact.tol else problem
+        eps = EPS if full else max(data.eps, data.tol / 4)
+        found = eliminate(even, self.rows[:, 0], self.columns[:, 0], self.rank, eps)
+        lower, upper = found.lower[0], found.upper[0]
+        missed = abs(even - lower @ upper).sum(axis=1) / (1 + abs(lower) @ abs(upper).sum(axis=1))
+        x = self._apply(problem, found, lower, upper, b)
+        if not (len(upper) == self.rank and missed.max() <= np.sqrt(tol) and self.least > DOUBT * tol):
+            return Answer(x, True)
+
+        shadows = zip(found.lower[1:], found.upper[1:], strict=True)
+        moved = np.array([self._apply(problem, found, lower + dl, upper + du, b) - x for dl, du in shadows])
+        sensitive = abs(moved).max(axis=(0, 1)) > max(_TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
+        if is_given and (found.lost_digits or (full and sensitive.any())):
+            from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
+
+            other, cleared = solve_by_pattern(problem, scaled(even, self.rows + self.columns.T), b, self.rank)
+            x[:, cleared] = other[:, cleared]
+            return Answer(x, False, bool(sensitive[~cleared].any()), full and bool(cleared.all()))
+        return Answer(x, False, bool(sensitive.any()))

@@ -57,14 +57,14 @@ def _solve_by_grades(problem: Problem, found: Solution, items: Array, long: Arra
         graded, better = Graded.best(problem, m)
         if not better and not needed:
             continue
-        x, doubtful = graded.solve(problem, b)
+        x, doubtful, sensitive, confirmed = graded.solve(problem, b)
         fits = graded.rank > found.rank[item] or _fits_as_well(problem, m, b, x, rival)
         if graded.rank < m.shape[1] and (doubtful or not fits):
             found.doubtful[item] = True
             continue
         found.x[item], found.rank[item] = x, graded.rank
-        found.doubtful[item], found.plain[item] = doubtful, False
-        found.trailing[item] = graded.least <= np.sqrt(problem.tol)
+        found.doubtful[item], found.sensitive[item], found.plain[item] = doubtful, sensitive, False
+        found.trailing[item] = graded.least <= np.sqrt(problem.tol) and not confirmed
         if not problem.shortest:
             found.residuals[item] = np.hypot.reduce(abs(b - m @ x))
 
@@ -73,14 +73,14 @@ def _shorten_from_triangle(problem: Problem, found: Solution, item: int, reduced
     """The same with R in place of M, for a fit whose rows are not at fault. Says whether that worked."""
     r, c = np.hsplit(reduced, [len(reduced)])
     graded = Graded.of(problem, r)
-    x, doubtful = graded.solve(problem, c)
+    x, doubtful, sensitive, _ = graded.solve(problem, c, is_given=False)
     if (
         doubtful
         or graded.rank != found.rank[item]
         or not _fits_as_well(problem, r, c, x, on_host(found.x[item]))
     ):
         return False
-    found.x[item] = x
+    found.x[item], found.sensitive[item] = x, sensitive
     return True
 
 
@@ -191,7 +191,11 @@ def _solve_in_range(problem: Problem, found: Solution, items: Array) -> None:
     found.x[items] = np.where(finite_b, again.x, np.nan)
     found.residuals[items] = np.where(finite_b[:, 0], again.residuals, np.nan)
     found.triangle[items] = scaled(again.triangle, columns)
-    found.rank[items], found.doubtful[items] = again.rank, again.doubtful
+    found.rank[items], found.doubtful[items], found.sensitive[items] = (
+        again.rank,
+        again.doubtful,
+        again.sensitive,
+    )
 
 
 def _mend(problem: Problem, found: Solution, full_rank: Array, accurate: Array) -> None:

@@ -73,6 +73,7 @@ class Solution:
         self.condition, self.scaled_condition, self.error = gauges[..., 0].T  # see cs_fit_gauges
         self.rank = np.full(count, n)
         self.doubtful = np.zeros(count, bool)  # rounding the data could change the rank
+        self.sensitive = self.doubtful.copy()  # it could spoil x, even at that rank
         self.trailing = self.doubtful.copy()  # its singular values come down towards the cutoff
         self.plain = np.ones(count, bool)  # R alone serves for other right-hand sides
         self.finite_m, self.finite_b = self.plain.copy(), self.plain.copy()
