@@ -192,7 +192,7 @@ class _Basis(NullSpace):
         self._basis = _without_noise(sp.csc_array(basis @ others + pivots @ shares), own, least)
         return True
 
-    def prepare(self) -> NullSpace:
+    def prepare(self) -> _Basis:
         while self._exchange():
             pass
         scaled, basis = self.split.scaled, self._basis
@@ -240,7 +240,6 @@ def null_space_of(split: Split) -> NullSpace:
     # Entries that were taken for noise may be true, and count in the caller's units.
     affordable = np.count_nonzero(split.dead) <= max(_FEW_DEAD, _MOST_FINE // split.dead.size)
     if basis.is_magnified and not basis.is_tight and affordable:
-        finer = _Basis(basis.split, split.scaled.matrix.eps)
-        finer.prepare()
+        finer = _Basis(basis.split, split.scaled.matrix.eps).prepare()
         return finer if finer.is_tight else basis
     return basis

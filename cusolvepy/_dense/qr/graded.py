@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cusolvepy import _core
 from cusolvepy._arrays import Array, adjoint
 from cusolvepy._dense.qr.elimination import Elimination, eliminate
-from cusolvepy._dense.qr.problem import EPS, Problem, Solution
+from cusolvepy._dense.qr.problem import EPS, TOLERATED, Problem, Solution
 from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
 
 _GROUNDING = 1e-6  # settles how much of a common factor the rows take, and how much the columns
 _LEAST_GAIN = 64  # in the condition, for scaling the rows to count as a cure
 # The shadows of L and U may move x by the tolerated error, or by so many of the roundings that they follow.
-_TOLERATED, _ROUNDINGS = _core.tolerated_errors[0], 10_000
+_ROUNDINGS = 10_000
 
 
 class Answer(NamedTuple):
@@ -128,7 +127,7 @@ class Graded(NamedTuple):
 
         shadows = zip(found.lower[1:], found.upper[1:], strict=True)
         moved = np.array([self._apply(problem, found, lower + dl, upper + du, b) - x for dl, du in shadows])
-        sensitive = abs(moved).max(axis=(0, 1)) > max(_TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
+        sensitive = abs(moved).max(axis=(0, 1)) > max(TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
         if is_given and (found.lost_digits or (full and sensitive.any())):
             from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
 

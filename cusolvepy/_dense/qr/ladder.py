@@ -17,7 +17,7 @@ from cusolvepy import _core
 from cusolvepy._arrays import Array, adjoint
 from cusolvepy._dense.qr import rank
 from cusolvepy._dense.qr.graded import Graded
-from cusolvepy._dense.qr.problem import EPS, Problem, Solution, part
+from cusolvepy._dense.qr.problem import EPS, TOLERATED, Problem, Solution, part
 from cusolvepy._dense.qr.refine import Gram, refined
 from cusolvepy._gpu.array import home_of, on_host
 from cusolvepy._scaling import peak_exponents, scaled
@@ -36,7 +36,7 @@ def _allowed_error(problem: Problem) -> float:
     """Over the eps of the arithmetic."""
     allowed = EPS ** (2 / 3)
     if problem.b.shape[2] > _FEW_COLUMNS:  # beyond half the digits, a shortest x would not be backward stable
-        allowed = EPS**0.5 if problem.shortest else _core.tolerated_errors[0]
+        allowed = EPS**0.5 if problem.shortest else TOLERATED
     return float(max(allowed, problem.eps) / EPS)
 
 

@@ -10,7 +10,7 @@ from cusolvepy._dense.qr.problem import EPS, Problem
 from cusolvepy._runtime.devices import cpu
 from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries
-from cusolvepy.sparse._factors import Mode
+from cusolvepy.sparse._factors import Mode, Solution
 from cusolvepy.sparse._rank import Revealed, Tolerance
 from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
@@ -25,7 +25,8 @@ def solve_by_pattern(problem: Problem, m: Array, b: Array, rank: int) -> tuple[A
         found = LiveColumns(matrix, np.ones(rank, bool), None).solve(mode, b)
     else:
         revealed = Revealed(matrix, Tolerance.of(None, m.shape, problem.eps))
-        found = revealed.solve(mode, b, min_norm=True, rounded=False)
-        if revealed.rank != rank or revealed.doubtful:
-            found.verdicts["error"] = np.inf
+        if revealed.rank == rank and not revealed.doubtful:
+            found = revealed.solve(mode, b, min_norm=True, rounded=False)
+        else:
+            found = Solution.missing(m.shape[not problem.shortest], b)
     return found.x, ~found.is_poor(EPS)

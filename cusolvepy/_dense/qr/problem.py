@@ -14,6 +14,7 @@ from cusolvepy._gpu.exchange import empty_result
 from cusolvepy._runtime.devices import Place
 
 EPS = float(np.finfo(np.float64).eps)  # of the arithmetic, whatever the data's
+TOLERATED = _core.tolerated_errors[0]  # a relative error of x
 _LONGEST_SUM = 2048  # of terms that are added one after another: the rows of a fold on the CPU
 _FEW_ENTRIES = 2**15  # an R of no more comes to the host, even for arrays on a GPU
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from cusolvepy import _core
 from cusolvepy._arrays import Array, adjoint, widened
-from cusolvepy._dense.qr.problem import EPS, Problem
+from cusolvepy._dense.qr.problem import EPS, TOLERATED, Problem
 from cusolvepy._gpu.array import on_host
 
 _MOST_ROUNDS = 20
-_TOLERATED = _core.tolerated_errors[0]
 
 
 class Gram(NamedTuple):
@@ -52,7 +51,7 @@ class _Progress:
         return bool(self._ended.all()) or len(self._steps) == _MOST_ROUNDS
 
     def converged(self) -> Array:
-        return np.asarray((self._steps[-1] * self._contraction <= _TOLERATED).all(axis=1))
+        return np.asarray((self._steps[-1] * self._contraction <= TOLERATED).all(axis=1))
 
 
 def _fit(problem: Problem, gram: Gram, doubled: bool, start: Array | None) -> tuple[Array, Array]:
