@@ -128,7 +128,7 @@ def test_one_light_row_among_many(device, dtype, rng):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-@pytest.mark.parametrize("seed", [155, 309, 608, 961, 2434, 2871])
+@pytest.mark.parametrize("seed", [148, 155, 230, 309, 608, 921, 961, 1500, 2434, 2871])
 def test_digits_that_only_the_zeros_of_a_preserve(device, seed, wide):
     rng = np.random.default_rng(seed)
     a = rng.standard_normal((12, 10)) * (rng.random((12, 10)) < 0.2)
@@ -145,15 +145,27 @@ def test_single_precision_data_that_are_exactly_dependent(device, seed):
     assert_close(cs.lstsq(a, b, device=device)[0], exactly(a, b).astype(np.float32))
 
 
-@pytest.mark.parametrize("seed", [0, 4, 22, 25, 35])
-def test_a_sensitive_weighted_fit_is_right_or_says_so(device, seed):
-    a, b = weighted_growth(seed, (20, 16), 1e-12, 14)
+def assert_right_or_says_so(a, b, device):
     with warnings.catch_warnings(record=True, action="always") as caught:
         x = cs.lstsq(a, b, device=device)[0]
     if caught:
         assert "rounding" in str(caught[0].message)
     else:
         assert_close(x, exactly(a, b), 1e10)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 22, 25, 35])
+def test_a_sensitive_weighted_fit_is_right_or_says_so(device, seed):
+    assert_right_or_says_so(*weighted_growth(seed, (20, 16), 1e-12, 14), device)
+
+
+@pytest.mark.parametrize("seed", [1613, 4182, 6442])
+def test_faint_pivots_and_a_repeated_equation_are_right_or_say_so(device, seed):
+    rng = np.random.default_rng(seed)
+    a = rng.standard_normal((24, 25)) * (rng.random((24, 25)) < 0.1)
+    np.fill_diagonal(a, 1e-5 * rng.standard_normal(24))
+    rows = [*range(24), 0]
+    assert_right_or_says_so(a[rows], rng.standard_normal(24)[rows], device)
 
 
 def test_the_shortest_solution_is_so_in_the_callers_units(device):

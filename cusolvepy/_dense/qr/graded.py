@@ -127,11 +127,15 @@ class Graded(NamedTuple):
 
         shadows = zip(found.lower[1:], found.upper[1:], strict=True)
         moved = np.array([self._apply(problem, found, lower + dl, upper + du, b) - x for dl, du in shadows])
-        sensitive = abs(moved).max(axis=(0, 1)) > max(TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
-        if is_given and (found.lost_digits or (full and sensitive.any())):
+        allowed = max(TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
+        sensitive = abs(moved).max(axis=(0, 1)) > allowed
+        hangs_on_zeros = self.least <= np.sqrt(tol) and not even.all()
+        if is_given and (found.lost_digits or (full and (sensitive.any() or hangs_on_zeros))):
             from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
 
-            other, cleared = solve_by_pattern(problem, scaled(even, self.rows + self.columns.T), b, self.rank)
+            m = scaled(even, self.rows + self.columns.T)
+            other, cleared, converged = solve_by_pattern(problem, m, b, self.rank)
+            sensitive |= converged & (abs(other - x).max(axis=0) > allowed)
             x[:, cleared] = other[:, cleared]
             return Answer(x, False, bool(sensitive[~cleared].any()), full and bool(cleared.all()))
         return Answer(x, False, bool(sensitive.any()))

@@ -29,6 +29,8 @@ _FEW_COLUMNS = 8
 _MOST_SPREAD = 2**16
 # It takes about 10 ms for so many entries. Beyond them, R stands in for M unless the rows are at fault.
 _MANY_ENTRIES = 10_000
+# Corrections with R leave an error of (eps / s)², for a least singular value s, and may not show it.
+_LEAST_CORRECTABLE = 1024 * EPS
 _NOTABLY_WORSE = 1.01  # of two residuals
 
 
@@ -117,7 +119,8 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
     dropped = values <= tol
     nullity, least = dropped.sum(axis=1), np.where(dropped, 1, values).min(axis=1)
     found.rank[items], found.plain[items] = n - nullity, nullity == 0
-    null, weighted = (vectors * dropped[:, None])[..., : nullity.max()], np.zeros(len(items), bool)
+    null = (vectors * dropped[:, None])[..., : nullity.max()]
+    weighted = (nullity == 0) & (least <= _LEAST_CORRECTABLE)
     found.doubtful[items] = (least <= rank.DOUBT * tol) & (problem.cond is None)
     found.trailing[items] = (nullity > 0) & (least <= np.sqrt(tol)) & (problem.cond is None)
     if len(own := np.flatnonzero(nullity)):
