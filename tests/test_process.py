@@ -31,6 +31,11 @@ def test_signals_and_thread_counts(device, backend, name):
     assert run_scenario("guest.py", backend, name) == ""
 
 
+@pytest.mark.parametrize("name", ["sparse", "dense", "middle"])
+def test_the_tour_of_the_kernels(gpu, backend, name):
+    assert run_scenario("kernels.py", backend, name) == ""
+
+
 @pytest.mark.threads
 def test_threads_share_a_handle(gpu, backend):
     assert run_scenario("guest.py", backend, "threads_share_a_handle") == ""

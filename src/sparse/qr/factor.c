@@ -1,7 +1,6 @@
 /* The numeric factorization: scale, run the tasks, estimate the conditioning, and drop Q if R alone will do.
  */
 #include "base/alloc.h"
-#include "device/staging.h"
 #include "sparse/judge.h"
 #include "sparse/qr/border.h"
 #include "sparse/refine.h"
@@ -158,8 +157,7 @@ static cs_status report_columns(const workspace *space, const cs_qr_request *job
         if (!has_dead)
             return CS_OK;
     }
-    return cs_download(pass.context, pass.queue, job->left,
-                       cs_view_packed(qr->left.data, CS_FLOAT64, pass.items, qr->left.stride, 1), pass.err);
+    return cs_pass_download_stack(&pass, job->left, qr->left);
 }
 
 cs_status cs_qr_factor(cs_context *context, void *arg, cs_error *err) {
