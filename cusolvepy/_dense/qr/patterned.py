@@ -16,7 +16,7 @@ from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
 
 def solve_by_pattern(problem: Problem, m: Array, b: Array, rank: int) -> tuple[Array, Array, Array]:
-    """One item's x, on the host, and masks of the columns that the judge has cleared and that have converged."""
+    """One item's x, on the host, and masks of the columns that the judge has cleared, and that converged."""
     entries = Entries.of_sparse(sp.csr_array(m))
     tree = Tree(entries.cols, entries.indptr, entries.indices, "auto")
     matrix = Matrix(tree, Site(cpu()), entries, None, EPS)
