@@ -31,7 +31,7 @@ def test_signals_and_thread_counts(device, backend, name):
     assert run_scenario("guest.py", backend, name) == ""
 
 
-@pytest.mark.parametrize("name", ["sparse", "dense", "middle"])
+@pytest.mark.parametrize("name", ["sparse", "scans", "dense", "middle"])
 def test_the_tour_of_the_kernels(gpu, backend, name):
     assert run_scenario("kernels.py", backend, name) == ""
 

@@ -1,7 +1,4 @@
-"""Small checked calls that between them launch each variant of our kernels, for compute-sanitizer.
-
-Those of the blocked LU's panels are left to `test_every_kernel_variant`.
-"""
+"""Small checked calls for compute-sanitizer, which reach the kernels of all but the blocked LU."""
 
 import time
 
@@ -76,6 +73,18 @@ def sparse_square(dtype):
         assert_meets_each_equation(with_values(a, values), factors.solve(b), b)
 
 
+def scans(dtype):
+    """Columns that are summed in chunks, the diagonal of R, and the symmetry of values on the device."""
+    dense = random(rng, (16500, 2), dtype)
+    qr = sparse.qr_factor(a := sp.csr_array(dense), device=DEVICE)
+    check_fits(a, qr)
+    assert np.isclose(qr.logdet_gram(), np.linalg.slogdet(widen(dense).conj().T @ dense)[1], 1e-4)
+    a, b = of_kind(rng, "ldl", 30, dtype), random(rng, 30, dtype)
+    factors = sparse.analyze(a, method="auto").factor(on_device(a.data), device=DEVICE)
+    assert factors.method == "ldl"
+    assert_meets_each_equation(a, factors.solve(b), b)
+
+
 def small_stacks(dtype):
     for count, n in [(9, 3), (9, 7), (9, 13), (5, 27), (2, 70)]:
         a, b = random(rng, (count, n, n), dtype), random(rng, (count, n, 2), dtype)
@@ -111,6 +120,7 @@ def least_squares(dtype):
 run(
     {
         "sparse": lambda: in_each_dtype(sparse_qr, dense_rows, sparse_square),
+        "scans": lambda: in_each_dtype(scans),
         "dense": lambda: in_each_dtype(small_stacks, cholesky, least_squares),
         "middle": lambda: in_each_dtype(middle_stacks),
     }
