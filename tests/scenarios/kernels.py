@@ -80,9 +80,10 @@ def scans(dtype):
     check_fits(a, qr)
     assert np.isclose(qr.logdet_gram(), np.linalg.slogdet(widen(dense).conj().T @ dense)[1], 1e-4)
     a, b = of_kind(rng, "ldl", 30, dtype), random(rng, 30, dtype)
-    factors = sparse.analyze(a, method="auto").factor(on_device(a.data), device=DEVICE)
-    assert factors.method == "ldl"
-    assert_meets_each_equation(a, factors.solve(b), b)
+    factors, skewed = sparse.factor(a, device=DEVICE), a.data * np.linspace(1, 1.1, a.nnz, dtype=dtype)
+    factors.refactor(on_device(skewed))
+    assert factors.method == "lu"
+    assert_meets_each_equation(with_values(a, skewed), factors.solve(b), b)
 
 
 def small_stacks(dtype):
@@ -93,7 +94,9 @@ def small_stacks(dtype):
 
 
 def middle_stacks(dtype):
-    a, b = random(rng, (12, 513, 513), dtype), random(rng, (12, 513, 1), dtype)
+    """The least order and count that reach the fused kernel with half-width panels."""
+    count = 9 if np.dtype(dtype).kind == "c" else 6
+    a, b = random(rng, (count, 513, 513), dtype), random(rng, (count, 513, 1), dtype)
     assert_solves(a, cs.solve(a, b, device=DEVICE), b)
 
 
