@@ -169,3 +169,13 @@ def test_tiny_entries_of_a_null_vector_count_in_wild_units(seed):
     a = (weighted_growth(seed, (33, 32), 1e-9, 15)[0] * b).T
     x = sparse.lstsq(sp.csr_array(np.r_[a, a[:1]]), np.r_[b, b[0]], device="cpu").x
     assert relative_error(x, sparse.lstsq(sp.csr_array(a), b, device="cpu").x) < 1e-9
+
+
+@pytest.mark.parametrize("seed", [30, 88, 5956, 6488, 9569])
+@pytest.mark.parametrize("gap", [0, 0.5])
+def test_the_noise_in_a_null_vector_does_not_count_in_wild_units(device, seed, gap):
+    """An equation that is given twice counts with the mean of its sides."""
+    b, twice = 10 ** np.random.default_rng(seed + 1).uniform(-5, 5, 6), [0, 1, 2, 3, 4, 5, 2]
+    a = sp.csr_array((weighted_growth(seed, (9, 6), 1e-7, 12)[0] * b).T)
+    x = sparse.lstsq(a[twice], b[twice] * [1, 1, 1 + gap, 1, 1, 1, 1 - gap], device=device).x
+    assert relative_error(x, sparse.lstsq(a, b, device=device).x) < 1e-6

@@ -24,6 +24,8 @@ _FEW_DEAD = 8  # their basis costs less than a factorization
 _LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time
 _MOST_FINE = 2**22  # entries of a basis that keeps its noise, and so may be dense
 _ROUNDING = 16  # eps, of a vector's largest entry: a residual that cannot be bettered
+# Factors with a least singular value above this may leave a solve uncorrected, with errors of κ² eps.
+_WELL_CONDITIONED = 0.1
 _LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
 
 
@@ -116,12 +118,17 @@ class _Basis(NullSpace):
         self._noise = max(self._noise, float(noise.max()))
         return np.asarray(noise * peak)
 
+    def _corrected(self, vectors: Array) -> Array:
+        """Null vectors with no more noise than `_noise_in` expects, where the units would magnify it."""
+        needed = self.split.smallest > _WELL_CONDITIONED and self._spread > _LONG_VECTOR
+        return self.split.completed(vectors) if needed else vectors
+
     def _share_a_solve(self, group: Array) -> tuple[Any, Array]:
         """The vectors of those dead columns that have an island to themselves, and the columns."""
         scaled, size = self.split.scaled, self.split.dead.size
         weights = np.zeros((size, 1))
         weights[group] = 1 + abs(gaussian(group.size, 1)) % 1
-        vector = self.split.completed(weights)
+        vector = self._corrected(self.split.completed(weights))
         support = np.flatnonzero((abs(vector) > self._noise_in(vector)) | (weights > 0))
         labels = scaled.islands(support)
         homes = labels[np.searchsorted(support, group)]
@@ -145,7 +152,7 @@ class _Basis(NullSpace):
 
     def _one_by_one(self, dead: Array, noise_in: Callable[[Array], Array]) -> Iterator[Any]:
         done = 0
-        for vectors in self.split.null_blocks(dead):
+        for vectors in map(self._corrected, self.split.null_blocks(dead)):
             own = dead[done : (done := done + vectors.shape[1])]
             yield _without_noise(sp.csc_array(vectors), own, noise_in(vectors))
 
