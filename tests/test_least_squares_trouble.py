@@ -159,13 +159,20 @@ def test_a_sensitive_weighted_fit_is_right_or_says_so(device, seed):
     assert_right_or_says_so(*weighted_growth(seed, (20, 16), 1e-12, 14), device)
 
 
-@pytest.mark.parametrize("seed", [1613, 4182, 6442])
+@pytest.mark.parametrize("seed", [1613, 4182, 6442, 7703, 8850])
 def test_faint_pivots_and_a_repeated_equation_are_right_or_say_so(device, seed):
     rng = np.random.default_rng(seed)
     a = rng.standard_normal((24, 25)) * (rng.random((24, 25)) < 0.1)
     np.fill_diagonal(a, 1e-5 * rng.standard_normal(24))
     rows = [*range(24), 0]
     assert_right_or_says_so(a[rows], rng.standard_normal(24)[rows], device)
+
+
+def test_uneven_columns_do_not_magnify_the_error_of_a_null_vector(device):
+    rng, shape = np.random.default_rng(12070), (33, 32)
+    a = rng.standard_normal(shape) * ((rng.random(shape) < 1 / 16) | np.eye(*shape, dtype=bool))
+    a, b = (a * 10 ** rng.uniform(-6, 0, shape))[:, [*range(32), 0]], rng.standard_normal(33)
+    assert_close(cs.lstsq(a, b, device=device)[0], exactly(a, b), 1e5)
 
 
 def test_the_shortest_solution_is_so_in_the_callers_units(device):

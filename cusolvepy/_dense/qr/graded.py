@@ -133,9 +133,9 @@ class Graded(NamedTuple):
         if is_given and (found.lost_digits or (full and (sensitive.any() or hangs_on_zeros))):
             from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
 
-            m = scaled(even, self.rows + self.columns.T)
-            other, cleared, converged = solve_by_pattern(problem, m, b, self.rank)
-            sensitive |= converged & (abs(other - x).max(axis=0) > allowed)
+            other, cleared = solve_by_pattern(data, scaled(even, self.rows + self.columns.T), b, self.rank)
+            # The shadows do not follow the entries that were made zero, so lost digits need a second witness.
+            sensitive |= found.lost_digits & ~(abs(other - x).max(axis=0) <= allowed)
             x[:, cleared] = other[:, cleared]
             return Answer(x, False, bool(sensitive[~cleared].any()), full and bool(cleared.all()))
         return Answer(x, False, bool(sensitive.any()))

@@ -29,8 +29,9 @@ _FEW_COLUMNS = 8
 _MOST_SPREAD = 2**16
 # It takes about 10 ms for so many entries. Beyond them, R stands in for M unless the rows are at fault.
 _MANY_ENTRIES = 10_000
-# Corrections with R leave an error of (eps / s)², for a least singular value s, and may not show it.
-_LEAST_CORRECTABLE = 1024 * EPS
+# For a least singular value s, corrections with R leave an error of (eps / s)² and may not show it. At a
+# deficient rank, it is a fraction of eps / s times the columns' spread. Below this s, either nears 1e-4.
+_FAINT = 1024 * EPS
 _NOTABLY_WORSE = 1.01  # of two residuals
 
 
@@ -91,8 +92,8 @@ def _correct(problem: Problem, found: Solution, items: Array, gram: Gram, start:
     found.doubtful[items] |= ~converged
 
 
-def _uneven(units: Array) -> Array:
-    return np.asarray(units.max(axis=(1, 2)) > _MOST_SPREAD * units.min(axis=(1, 2)))
+def _spread(units: Array) -> Array:
+    return np.asarray(units.max(axis=(1, 2)) / units.min(axis=(1, 2)))
 
 
 def _drop_null_space(
@@ -102,7 +103,9 @@ def _drop_null_space(
     n = reduced.shape[1]
     regular = rank.stacked(problem, reduced[..., :n], adjoint(null) * units, reduced[..., n:])
     basis = np.linalg.qr(null / units.swapaxes(1, 2))[0] * null.any(axis=1, keepdims=True)
-    gram = Gram(regular.triangle, regular.contraction, basis * ~_uneven(units)[:, None, None])
+    gram = Gram(
+        regular.triangle, regular.contraction, basis * (_spread(units) <= _MOST_SPREAD)[:, None, None]
+    )
     if problem.shortest:
         _correct(problem, found, items, gram, None)
     else:
@@ -119,8 +122,7 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
     dropped = values <= tol
     nullity, least = dropped.sum(axis=1), np.where(dropped, 1, values).min(axis=1)
     found.rank[items], found.plain[items] = n - nullity, nullity == 0
-    null = (vectors * dropped[:, None])[..., : nullity.max()]
-    weighted = (nullity == 0) & (least <= _LEAST_CORRECTABLE)
+    null, weighted = (vectors * dropped[:, None])[..., : nullity.max()], least <= _FAINT
     found.doubtful[items] = (least <= rank.DOUBT * tol) & (problem.cond is None)
     found.trailing[items] = (nullity > 0) & (least <= np.sqrt(tol)) & (problem.cond is None)
     if len(own := np.flatnonzero(nullity)):
@@ -128,7 +130,8 @@ def _find_rank(problem: Problem, found: Solution, items: Array) -> tuple[Array, 
         if problem.cond is None:
             noise = tol / least[own]
             weighted[own] = ~rank.holds_for_every_row(problem.part(items[own]), null[own], units[own], noise)
-    long = (nullity > 0) & _uneven(units)
+    spread = _spread(units)
+    long = (nullity > 0) & ((spread > _MOST_SPREAD) | ((least <= _FAINT * spread) & (problem.cond is None)))
     if not problem.shortest and problem.m.shape[1] * n > _MANY_ENTRIES:
         for at in np.flatnonzero(long & ~weighted).tolist():
             long[at] = not _shorten_from_triangle(problem, found, int(items[at]), reduced[at])

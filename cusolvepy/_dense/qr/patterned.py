@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cusolvepy._arrays import Array
-from cusolvepy._dense.qr.problem import EPS, TOLERATED, Problem
+from cusolvepy._dense.qr.problem import EPS, Problem
 from cusolvepy._runtime.devices import cpu
 from cusolvepy.sparse._engine import Site, Tree
 from cusolvepy.sparse._entries import Entries
@@ -15,8 +15,8 @@ from cusolvepy.sparse._rank import Revealed, Tolerance
 from cusolvepy.sparse._stiff import LiveColumns, Matrix
 
 
-def solve_by_pattern(problem: Problem, m: Array, b: Array, rank: int) -> tuple[Array, Array, Array]:
-    """One item's x, on the host, and masks of the columns that the judge has cleared, and that converged."""
+def solve_by_pattern(problem: Problem, m: Array, b: Array, rank: int) -> tuple[Array, Array]:
+    """One item's x, on the host, and a mask of the columns that the judge has cleared."""
     entries = Entries.of_sparse(sp.csr_array(m))
     tree = Tree(entries.cols, entries.indptr, entries.indices, "auto")
     matrix = Matrix(tree, Site(cpu()), entries, None, EPS)
@@ -29,4 +29,4 @@ def solve_by_pattern(problem: Problem, m: Array, b: Array, rank: int) -> tuple[A
             found = revealed.solve(mode, b, min_norm=True, rounded=False)
         else:
             found = Solution.missing(m.shape[not problem.shortest], b)
-    return found.x, ~found.is_poor(EPS), found.is_stable(EPS) & (found.verdicts["step"] <= TOLERATED)
+    return found.x, ~found.is_poor(EPS)
