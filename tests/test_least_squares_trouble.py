@@ -159,6 +159,14 @@ def test_a_sensitive_weighted_fit_is_right_or_says_so(device, seed):
     assert_right_or_says_so(*weighted_growth(seed, (20, 16), 1e-12, 14), device)
 
 
+@pytest.mark.parametrize("seed", [244, 337, 822, 1483, 1935, 9503, 9916, 10665])
+def test_an_error_that_two_shadows_miss_is_not_silent(device, seed):
+    """They come out small by chance, or seem to account for an entry that is a few times the rounding."""
+    rng = np.random.default_rng([seed, 1])
+    n = rng.integers(6, 15)
+    assert_right_or_says_so(*weighted_growth(seed, (n + 4, n), 10 ** rng.uniform(-13, -8), 14), device)
+
+
 @pytest.mark.parametrize("seed", [1613, 4182, 6442, 7703, 8850])
 def test_faint_pivots_and_a_repeated_equation_are_right_or_say_so(device, seed):
     rng = np.random.default_rng(seed)

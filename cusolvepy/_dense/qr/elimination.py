@@ -17,10 +17,19 @@ import numpy as np
 from cusolvepy._arrays import Array
 from cusolvepy._dense.qr.problem import EPS
 
-# With two shadows, an error is so many times larger than they are by a chance of about 1e-4.
-_SHADOWS, _NOISE = 2, 16
 # Digits are lost in an entry with a larger relative error than this, unless the data have that share in it.
 _MOST_ERROR, _LEAST_SHARE = 1e-9, 1e-4
+
+
+class Care(NamedTuple):
+    """How many shadows an entry has, and the multiple of its error up to which it is made zero."""
+
+    shadows: int
+    noise: int
+
+
+# With either, a rounding error escapes by a chance of at most about 1e-4.
+QUICK, THOROUGH = Care(2, 16), Care(8, 2)
 
 
 class Elimination(NamedTuple):
@@ -31,18 +40,20 @@ class Elimination(NamedTuple):
     rows: Array
     columns: Array
     lost_digits: bool
+    hasty: bool  # it made an entry zero that THOROUGH might keep
 
 
 class _Factor:
     """L, or the transpose of U. A line is a column of L or a row of U, with its shadows."""
 
-    def __init__(self, entries: Array, exponents: Array, rank: int, seed: int) -> None:
+    def __init__(self, entries: Array, exponents: Array, rank: int, care: Care, seed: int) -> None:
         self.entries, self.exponents, length = entries, exponents, len(exponents)
-        self.lines = np.zeros((2 + _SHADOWS, rank, length), entries.dtype)
+        self.lines = np.zeros((2 + care.shadows, rank, length), entries.dtype)
         self.sizes = np.zeros((rank, length))
         self.pivots: list[int] = []
-        self.spent, self.lost_digits = np.zeros(length, bool), False
-        self.phases = np.random.default_rng(seed).uniform(100, 200, (_SHADOWS + 1, length))
+        self.care, self.spent = care, np.zeros(length, bool)
+        self.lost_digits = self.hasty = False
+        self.phases = np.random.default_rng(seed).uniform(100, 200, (care.shadows + 1, length))
 
     def reduced(self, other: _Factor, index: int, eps: float) -> Array:
         """A line of the Schur complement, whose entries had a relative error of `eps` at first."""
@@ -54,11 +65,13 @@ class _Factor:
         noise = rounding + EPS * (other.sizes[:done, index] @ self.sizes[:done])
         # The cosine gives an entry the same random number in its row as in its column.
         draws = np.cos(self.phases * other.phases[:, index, None])
-        line[1:] += np.array([*[noise] * _SHADOWS, rounding]) * draws - weights[0] @ lines[1:]
-        size, error = abs(line[0]), noise + abs(line[1:-1]).sum(axis=0)
+        line[1:] += np.array([*[noise] * self.care.shadows, rounding]) * draws - weights[0] @ lines[1:]
+        size, error = abs(line[0]), noise + 2 * abs(line[1:-1]).mean(axis=0)
         lost = (error > _MOST_ERROR * size) & (rounding + abs(line[-1]) < _LEAST_SHARE * error)
         self.lost_digits |= bool((lost & ~self.spent).any())
-        line[:, self.spent | (size <= _NOISE * error)] = 0
+        explained = size <= self.care.noise * error
+        self.hasty |= bool((explained & (size > THOROUGH.noise * error) & ~self.spent).any())
+        line[:, self.spent | explained] = 0
         return np.asarray(line)
 
     def heaviest(self, line: Array) -> tuple[int, float]:
@@ -71,9 +84,9 @@ class _Factor:
         self.spent[pivot] = True
 
 
-def eliminate(even: Array, rows: Array, columns: Array, rank: int, eps: float) -> Elimination:
+def eliminate(even: Array, rows: Array, columns: Array, rank: int, eps: float, care: Care) -> Elimination:
     """It seeks `rank` pivots."""
-    lower, upper = _Factor(even.T, rows, rank, 0), _Factor(even, columns, rank, 1)
+    lower, upper = _Factor(even.T, rows, rank, care, 0), _Factor(even, columns, rank, care, 1)
     while len(lower.pivots) < rank and not upper.spent.all():
         col, best = int(np.where(upper.spent, -np.inf, columns).argmax()), -np.inf
         while (column := lower.reduced(upper, col, eps))[0].any():
@@ -91,9 +104,10 @@ def eliminate(even: Array, rows: Array, columns: Array, rank: int, eps: float) -
         upper.spent[col] = True
     done = len(lower.pivots)
     return Elimination(
-        lower.lines[: 1 + _SHADOWS, :done].swapaxes(1, 2),
-        upper.lines[: 1 + _SHADOWS, :done],
+        lower.lines[:-1, :done].swapaxes(1, 2),
+        upper.lines[:-1, :done],
         np.array(lower.pivots, int),
         np.array(upper.pivots, int),
         lower.lost_digits or upper.lost_digits,
+        lower.hasty or upper.hasty,
     )

@@ -6,12 +6,13 @@ that of E. With E = L U, M⁺ is (U D)⁺ (W L)⁺, and the pivots make both of 
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cusolvepy._arrays import Array, adjoint
-from cusolvepy._dense.qr.elimination import Elimination, eliminate
+from cusolvepy._dense.qr.elimination import QUICK, THOROUGH, Elimination, eliminate
 from cusolvepy._dense.qr.problem import EPS, TOLERATED, Problem, Solution
 from cusolvepy._dense.qr.rank import DOUBT
 from cusolvepy._scaling import peak_exponents, scaled
@@ -20,6 +21,8 @@ _GROUNDING = 1e-6  # settles how much of a common factor the rows take, and how 
 _LEAST_GAIN = 64  # in the condition, for scaling the rows to count as a cure
 # The shadows of L and U may move x by the tolerated error, or by so many of the roundings that they follow.
 _ROUNDINGS = 10_000
+# The factors by which the shadows of a quick and of a thorough elimination may fall short of the error.
+_QUICK_SHORTFALL, _SHORTFALL = 32, 2
 
 
 class Answer(NamedTuple):
@@ -110,6 +113,11 @@ class Graded(NamedTuple):
         y += second @ (first @ (b - even @ y))
         return scaled(y, shifts - after)
 
+    def _moved(self, problem: Problem, found: Elimination, b: Array, x: Array) -> Array:
+        """The furthest that the shadows take each column from x."""
+        shadows = zip(found.lower[0] + found.lower[1:], found.upper[0] + found.upper[1:], strict=True)
+        return np.asarray(np.max([abs(self._apply(problem, found, *own, b) - x) for own in shadows], (0, 1)))
+
     def solve(self, problem: Problem, b: Array, *, is_given: bool = True) -> Answer:
         """Unless M `is_given` by the caller, it has rounding errors that its pattern does not show."""
         even, tol, full = self.even, problem.tol, self.rank == self.even.shape[1]
@@ -118,17 +126,19 @@ class Graded(NamedTuple):
         exact = problem._replace(eps=EPS)
         data = exact if self.dropped <= exact.tol else problem
         eps = EPS if full else max(data.eps, data.tol / 4)
-        found = eliminate(even, self.rows[:, 0], self.columns[:, 0], self.rank, eps)
+        factor = partial(eliminate, even, self.rows[:, 0], self.columns[:, 0], self.rank, eps)
+        found = factor(QUICK)
         lower, upper = found.lower[0], found.upper[0]
         missed = abs(even - lower @ upper).sum(axis=1) / (1 + abs(lower) @ abs(upper).sum(axis=1))
         x = self._apply(problem, found, lower, upper, b)
         if not (len(upper) == self.rank and missed.max() <= np.sqrt(tol) and self.least > DOUBT * tol):
             return Answer(x, True)
 
-        shadows = zip(found.lower[1:], found.upper[1:], strict=True)
-        moved = np.array([self._apply(problem, found, lower + dl, upper + du, b) - x for dl, du in shadows])
         allowed = max(TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
-        sensitive = abs(moved).max(axis=(0, 1)) > allowed
+        moved = self._moved(problem, found, b, x)
+        sensitive = moved > allowed
+        if (~sensitive & (found.hasty | (_QUICK_SHORTFALL * moved > allowed))).any():
+            sensitive |= _SHORTFALL * self._moved(problem, factor(THOROUGH), b, x) > allowed
         hangs_on_zeros = self.least <= np.sqrt(tol) and not even.all()
         if is_given and (found.lost_digits or (full and (sensitive.any() or hangs_on_zeros))):
             from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
