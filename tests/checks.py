@@ -28,6 +28,14 @@ def weighted_growth(seed, shape, gap, digits):
     return a * weights[:, None], rng.standard_normal(m) * weights
 
 
+def faint_pivots(seed):
+    """A sparse A with a faint diagonal, as an array, and b. The last equation repeats the first."""
+    rng, rows = np.random.default_rng(seed), [*range(24), 0]
+    a = rng.standard_normal((24, 25)) * (rng.random((24, 25)) < 0.1)
+    np.fill_diagonal(a, 1e-5 * rng.standard_normal(24))
+    return a[rows], rng.standard_normal(24)[rows]
+
+
 def backward_error(a, x, b):
     """The worst ‖b − Ax‖∞ / (‖A‖∞‖x‖∞ + ‖b‖∞) over the items and columns, in double precision."""
     if x.ndim == 1:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from checks import grid_laplacian, random, weighted_growth
+from checks import faint_pivots, grid_laplacian, random, weighted_growth
 from scipy.linalg import LinAlgWarning
 from sparse_checks import assert_stationary, convection, in_eps, of_rank, relative_error, scattered, shortest
 
@@ -169,6 +169,13 @@ def test_tiny_entries_of_a_null_vector_count_in_wild_units(seed):
     a = (weighted_growth(seed, (33, 32), 1e-9, 15)[0] * b).T
     x = sparse.lstsq(sp.csr_array(np.r_[a, a[:1]]), np.r_[b, b[0]], device="cpu").x
     assert relative_error(x, sparse.lstsq(sp.csr_array(a), b, device="cpu").x) < 1e-9
+
+
+@pytest.mark.parametrize("seed", [194, 196, 748, 8534])
+def test_entries_of_a_null_vector_below_eps_show_that_it_is_exact(device, seed):
+    a, b = faint_pivots(seed)
+    x = sparse.lstsq(sp.csr_array(a), b, device=device).x
+    assert relative_error(x, sparse.lstsq(sp.csr_array(a[:-1]), b[:-1], device="cpu").x) < 1e-10
 
 
 @pytest.mark.parametrize("seed", [30, 88, 5956, 6488, 9569])

@@ -24,6 +24,7 @@ _FEW_DEAD = 8  # their basis costs less than a factorization
 _LARGE_BASIS = 100  # entries for each column, from which a few digits are given up to save the time
 _MOST_FINE = 2**22  # entries of a basis that keeps its noise, and so may be dense
 _ROUNDING = 16  # eps, of a vector's largest entry: a residual that cannot be bettered
+_CORRECTED_NOISE = DOUBLE_EPS**1.5  # of that entry: doubled residuals get far smaller ones than eps right
 # Factors with a least singular value above this may leave a solve uncorrected, with errors of κ² eps.
 _WELL_CONDITIONED = 0.1
 _LONG_VECTOR = 100  # one that is so much longer than its entry for its dead column costs two digits
@@ -210,7 +211,8 @@ class _Basis(NullSpace):
         )
         self.is_magnified = self._noise * self._spread > TOLERATED_ERROR
         # Data that are dependent only to single precision may keep a third of their digits.
-        self.sure = self.exact or self._noise * self._spread <= max(TOLERATED_ERROR, self._noise ** (1 / 3))
+        rounded = self._noise ** (1 / 3) if scaled.matrix.eps > DOUBLE_EPS else 0
+        self.sure = self.exact or self._noise * self._spread <= max(TOLERATED_ERROR, rounded)
         self.dead = np.isin(np.arange(basis.shape[0]), self._own)
         self._basis = sp.diags_array(self._units) @ basis
         entries = Entries.of_sparse(self._basis)
@@ -247,6 +249,8 @@ def null_space_of(split: Split) -> NullSpace:
     # Entries that were taken for noise may be true, and count in the caller's units.
     affordable = np.count_nonzero(split.dead) <= max(_FEW_DEAD, _MOST_FINE // split.dead.size)
     if basis.is_magnified and not basis.is_tight and affordable:
-        finer = _Basis(basis.split, split.scaled.matrix.eps).prepare()
-        return finer if finer.is_tight else basis
+        for noise in (split.scaled.matrix.eps, _CORRECTED_NOISE):
+            finer = _Basis(basis.split, noise).prepare()
+            if finer.is_tight or finer.exact > basis.exact:
+                return finer
     return basis
