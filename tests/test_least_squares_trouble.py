@@ -6,7 +6,7 @@ import exact
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import assert_close, random, weighted_growth
+from checks import assert_close, faint_pivots, random, weighted_growth
 from scipy.linalg import LinAlgWarning
 
 import cusolvepy as cs
@@ -128,7 +128,7 @@ def test_one_light_row_among_many(device, dtype, rng):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-@pytest.mark.parametrize("seed", [148, 155, 230, 309, 608, 921, 961, 1500, 2434, 2871])
+@pytest.mark.parametrize("seed", [148, 155, 230, 309, 464, 608, 921, 961, 1104, 1500, 1656, 2434, 2871])
 def test_digits_that_only_the_zeros_of_a_preserve(device, seed, wide):
     rng = np.random.default_rng(seed)
     a = rng.standard_normal((12, 10)) * (rng.random((12, 10)) < 0.2)
@@ -169,11 +169,13 @@ def test_an_error_that_two_shadows_miss_is_not_silent(device, seed):
 
 @pytest.mark.parametrize("seed", [1613, 4182, 6442, 7703, 8850])
 def test_faint_pivots_and_a_repeated_equation_are_right_or_say_so(device, seed):
-    rng = np.random.default_rng(seed)
-    a = rng.standard_normal((24, 25)) * (rng.random((24, 25)) < 0.1)
-    np.fill_diagonal(a, 1e-5 * rng.standard_normal(24))
-    rows = [*range(24), 0]
-    assert_right_or_says_so(a[rows], rng.standard_normal(24)[rows], device)
+    assert_right_or_says_so(*faint_pivots(seed), device)
+
+
+@pytest.mark.parametrize("seed", [126, 161, 609, 8534])
+def test_a_repeated_equation_changes_nothing_where_two_methods_agree(device, seed):
+    a, b = faint_pivots(seed)
+    assert_close(cs.lstsq(a, b, device=device)[0], cs.lstsq(a[:-1], b[:-1], device="cpu")[0], 1e5)
 
 
 def test_uneven_columns_do_not_magnify_the_error_of_a_null_vector(device):

@@ -29,7 +29,7 @@ class Answer(NamedTuple):
     x: Array
     doubtful: bool  # see Solution
     sensitive: bool = False
-    confirmed: bool = False  # by the sparse judge, at full rank
+    confirmed: bool = False  # by the sparse judge
 
 
 def _mean_row_exponents(m: Array) -> Array:
@@ -118,6 +118,11 @@ class Graded(NamedTuple):
         shadows = zip(found.lower[0] + found.lower[1:], found.upper[0] + found.upper[1:], strict=True)
         return np.asarray(np.max([abs(self._apply(problem, found, *own, b) - x) for own in shadows], (0, 1)))
 
+    def _by_pattern(self, problem: Problem, b: Array) -> tuple[Array, Array]:
+        from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
+
+        return solve_by_pattern(problem, scaled(self.even, self.rows + self.columns.T), b, self.rank)
+
     def solve(self, problem: Problem, b: Array, *, is_given: bool = True) -> Answer:
         """Unless M `is_given` by the caller, it has rounding errors that its pattern does not show."""
         even, tol, full = self.even, problem.tol, self.rank == self.even.shape[1]
@@ -131,7 +136,13 @@ class Graded(NamedTuple):
         lower, upper = found.lower[0], found.upper[0]
         missed = abs(even - lower @ upper).sum(axis=1) / (1 + abs(lower) @ abs(upper).sum(axis=1))
         x = self._apply(problem, found, lower, upper, b)
-        if not (len(upper) == self.rank and missed.max() <= np.sqrt(tol) and self.least > DOUBT * tol):
+        if self.least <= DOUBT * tol:
+            return Answer(x, True)
+        if not (len(upper) == self.rank and missed.max() <= np.sqrt(tol)):  # a pivot was lost in the fill
+            if is_given:
+                other, cleared = self._by_pattern(data, b)
+                if cleared.all():
+                    return Answer(other, False, False, full)
             return Answer(x, True)
 
         allowed = max(TOLERATED, _ROUNDINGS * eps) * abs(x).max(axis=0)
@@ -140,12 +151,15 @@ class Graded(NamedTuple):
         if (~sensitive & (found.hasty | (_QUICK_SHORTFALL * moved > allowed))).any():
             sensitive |= _SHORTFALL * self._moved(problem, factor(THOROUGH), b, x) > allowed
         hangs_on_zeros = self.least <= np.sqrt(tol) and not even.all()
-        if is_given and (found.lost_digits or (full and (sensitive.any() or hangs_on_zeros))):
-            from cusolvepy._dense.qr.patterned import solve_by_pattern  # scipy.sparse is slow to import
-
-            other, cleared = solve_by_pattern(data, scaled(even, self.rows + self.columns.T), b, self.rank)
-            # The shadows do not follow the entries that were made zero, so lost digits need a second witness.
-            sensitive |= found.lost_digits & ~(abs(other - x).max(axis=0) <= allowed)
-            x[:, cleared] = other[:, cleared]
-            return Answer(x, False, bool(sensitive[~cleared].any()), full and bool(cleared.all()))
-        return Answer(x, False, bool(sensitive.any()))
+        mends = found.lost_digits or (full and sensitive.any())
+        if not (is_given and (mends or hangs_on_zeros)):
+            return Answer(x, False, bool(sensitive.any()))
+        other, cleared = self._by_pattern(data, b)
+        agrees = abs(other - x).max(axis=0) <= allowed
+        # The shadows do not follow the entries that were made zero, so lost digits need a second witness.
+        sensitive |= found.lost_digits & ~agrees
+        # At a deficient rank the judge does not bound the error of the null space, and so needs one too.
+        confirmed = cleared & (full | agrees)
+        taken = cleared if mends else confirmed
+        x[:, taken] = other[:, taken]
+        return Answer(x, False, bool(sensitive[~taken].any()), bool(confirmed.all()))
