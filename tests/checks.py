@@ -19,6 +19,14 @@ def well_conditioned(rng, shape, dtype=np.float64):
     return random(rng, shape, dtype) + (np.eye(n)[rng.permutation(n)] * (1 + n**0.5)).astype(dtype)
 
 
+def definite(rng, shape, dtype=np.float64):
+    """With a condition number near 50."""
+    n = shape[-1]
+    half = random(rng, (*shape[:-1], min(n, 96)), np.result_type(dtype, "d"))
+    gram = half @ transposed(half, 2)
+    return ((gram + transposed(gram, 2)) / 2 + np.eye(n) * (0.1 + n / 100)).astype(dtype)
+
+
 def weighted_growth(seed, shape, gap, digits):
     """A and b. A's inverse doubles from row to row, and its last rows are within `gap` of parallel."""
     rng, (m, n) = np.random.default_rng(seed), shape

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import assert_close, assert_solves, random, transposed
+from checks import assert_close, assert_solves, definite, random, transposed
 from faults import sweep
 from figures import assert_at_most
 from scipy.linalg import LinAlgWarning
@@ -16,14 +16,6 @@ import cusolvepy as cs
 from cusolvepy._dense import options
 
 both_triangles = pytest.mark.parametrize("lower", [False, True])
-
-
-def definite(rng, shape, dtype=np.float64):
-    """With a condition number near 50."""
-    n = shape[-1]
-    half = random(rng, (*shape[:-1], min(n, 96)), np.result_type(dtype, "d"))
-    gram = half @ transposed(half, 2)
-    return ((gram + transposed(gram, 2)) / 2 + np.eye(n) * (0.1 + n / 100)).astype(dtype)
 
 
 def only(a, lower):

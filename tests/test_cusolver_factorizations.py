@@ -5,9 +5,9 @@ import ctypes
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import assert_close, assert_solves, random, transposed
+from checks import assert_close, assert_solves, definite, random, transposed
 from faults import sweep
-from test_cholesky import assert_factors, definite, only
+from test_cholesky import assert_factors, only
 from test_cusolver import DENSE_MISTAKES, fetched, foreign, routine, up
 
 from cusolvepy import cusolver

@@ -12,10 +12,9 @@ import pytest
 import scipy.linalg
 import scipy.sparse as sp
 from backends import ROOT
-from checks import assert_close, assert_solves, grid_laplacian, random, well_conditioned
+from checks import assert_close, assert_solves, definite, grid_laplacian, random, well_conditioned
 from faults import sweep
 from sparse_checks import convection, of_rank, relative_error, scattered, shortest
-from test_cholesky import definite
 from test_sparse_qr import with_singletons
 
 import cusolvepy as cs

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from checks import assert_close, assert_solves, random, transposed
+from checks import assert_close, assert_solves, definite, random, transposed
 from faults import sweep
 from scipy.linalg import LinAlgWarning
-from test_cholesky import definite, only
+from test_cholesky import only
 
 import cusolvepy as cs
 

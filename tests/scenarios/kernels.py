@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scenario import BACKEND, DEVICE, run
 
 # isort: split
-from checks import assert_close, assert_solves, random, transposed, well_conditioned
+from checks import assert_close, assert_solves, definite, random, transposed
 from gpu_arrays import CuPy, KnownArray
 from sparse_checks import assert_stationary, factor_with_or_without_q, scattered, widen
 from square_checks import FACTORS, assert_meets_each_equation, chain, of_kind, rescaled, with_values
@@ -102,9 +102,7 @@ def middle_stacks(dtype):
 
 def cholesky(dtype):
     for shape in [(9, 5, 5), (3, 70, 70), (300, 300)]:
-        root, b = well_conditioned(rng, shape, dtype), random(rng, (*shape[:-1], 2), dtype)
-        a = root @ transposed(root, 2)
-        a = (a + transposed(a, 2)) / 2
+        a, b = definite(rng, shape, dtype), random(rng, (*shape[:-1], 2), dtype)
         assert_solves(a, cs.solve(a, b, assume_a="pos", device=DEVICE), b)
         factors = cs.cho_factor(on_device(a), lower=True, device=DEVICE)
         assert_solves(a, factors.solve(b), b)
